@@ -1,0 +1,19 @@
+/* The limits that docs/limits.md states. Input past one is refused with EFBIG. */
+#ifndef CKPTFS_LIMIT_H
+#define CKPTFS_LIMIT_H
+
+#include <stdint.h>
+
+enum {
+    MOST_DIMENSIONS = 32,
+    MOST_ITEMS = 4000000, /* tensors, values and folders in one checkpoint */
+    MOST_NESTING = 100,   /* folders, lists and blocks within each other */
+    MOST_PICKLE_NODES = 1 << 26,
+    MOST_PICKLE_MARKS = 10000,  /* containers that a pickle has open at once */
+    LARGEST_HEADER = 100000000, /* a safetensors header, a shard index */
+    LARGEST_PROGRAM = 1 << 28,
+    LARGEST_VALUE = 1 << 24, /* one file of meta/ or program/, as typed */
+};
+#define LARGEST_TENSOR ((uint64_t)1 << 46)
+
+#endif

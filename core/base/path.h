@@ -1,0 +1,22 @@
+/* File paths. Results are borrowed from the argument or made in the arena. */
+#ifndef CKPTFS_PATH_H
+#define CKPTFS_PATH_H
+
+#include "core/base/arena.h"
+
+const char *path_name(const char *path);
+const char *path_folder(Arena *arena, const char *path);
+const char *path_join(Arena *arena, const char *folder, const char *name);
+/* The name without its last extension. */
+Str path_stem(const char *path);
+/* What follows "<folder>/" in `path`, or NULL if it lies elsewhere. */
+const char *path_below(const char *folder, const char *path);
+/* Whether a relative path stays below the folder that it starts from. */
+bool path_stays_inside(Str relative);
+
+/* Absolute, with the links in its folders resolved but its last name kept. It need not exist. */
+const char *path_absolute(Arena *arena, const char *path);
+/* The same, with a last name that is a link followed too, even to a missing file. */
+const char *path_real(Arena *arena, const char *path);
+
+#endif

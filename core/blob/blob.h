@@ -1,0 +1,87 @@
+/* A Blob is a run of bytes that can be read at any offset: a file, a part of another blob, or
+ * bytes computed from one. Tensors, staged edits and the files of a plan are all blobs, so data is
+ * read only when something asks for it. Any number of threads may read one blob. */
+#ifndef CKPTFS_BLOB_H
+#define CKPTFS_BLOB_H
+
+#include "core/base/buf.h"
+
+/* The size of the pieces in which long runs are worked through. */
+enum { CHUNK = 1 << 20 };
+
+typedef struct Blob Blob;
+
+typedef struct {
+    Blob *blob;
+    uint64_t off, len;
+} Span;
+
+typedef struct {
+    /* Fills `to` completely, or fails. The range lies within the blob. */
+    int (*read)(Blob *blob, void *to, size_t len, uint64_t off, Err *err);
+    /* For a blob that only passes on bytes of others: the longest span that its bytes from `off`
+     * are. A span with no blob leaves them to `read`. */
+    Span (*under)(Blob *blob, uint64_t off);
+    /* For a blob that is a whole open file: its descriptor. */
+    int (*descriptor)(Blob *blob);
+    /* Its bytes do not come from a checkpoint. */
+    bool literal;
+} BlobOps;
+
+struct Blob {
+    const BlobOps *ops;
+    uint64_t size;
+};
+
+/* Reads exactly `len` bytes. A range past the end is damage. */
+int blob_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err);
+/* The same, into the arena and with a NUL after it. */
+int blob_load(Arena *arena, Span span, Str *out, Err *err);
+/* Where the start of a span really lies: a span, maybe shorter, of a blob that has no other under
+ * it. */
+Span blob_resolve(Span span);
+
+static inline Span blob_whole(Blob *blob)
+{
+    return (Span){blob, 0, blob->size};
+}
+
+/* Calls `visit` on each chunk of a span in turn, with the chunk's offset in the span. The bytes
+ * are the visitor's to change. Stops at, and returns, the first result that is not 0. */
+typedef int (*ChunkVisitor)(void *context, void *bytes, size_t len, uint64_t at, Err *err);
+int blob_scan(Span span, ChunkVisitor visit, void *context, Err *err);
+/* 1 if the two hold the same bytes, 0 if not. */
+int blob_equal(Span a, Span b, Err *err);
+int blob_xxh3(Span span, uint64_t *hash, Err *err);
+
+/* For a blob that is computed in units of at most 128 bytes: reads any range through `whole`,
+ * which is asked only for whole units. */
+int blob_read_units(Blob *blob, size_t unit, int (*whole)(Blob *, void *, size_t, uint64_t, Err *),
+                    void *to, size_t len, uint64_t off, Err *err);
+
+/* Both borrow what they are given. */
+Blob *blob_memory(Arena *arena, Str bytes);
+Blob *blob_slice(Arena *arena, Span span);
+/* As many zeros as anyone needs. */
+Blob *blob_zeros(void);
+
+/* A blob made of spans of others, end to end. */
+typedef struct {
+    Blob blob;
+    Arena *arena;
+    VEC(struct RopePiece) pieces;
+    Blob *literals; /* the bytes that were copied in */
+} Rope;
+
+Rope *rope_new(Arena *arena);
+void rope_add(Rope *rope, Span span);
+/* These copy. */
+void rope_bytes(Rope *rope, const void *bytes, size_t len);
+void rope_le(Rope *rope, uint64_t value, size_t width);
+
+/* Reads and writes all of `len` bytes of a file, as -1 with errno on failure. A read that meets
+ * the end fails with ENODATA. */
+int read_fully(int fd, void *to, size_t len, uint64_t off);
+int write_fully(int fd, const void *from, size_t len, uint64_t off);
+
+#endif

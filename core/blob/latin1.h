@@ -1,0 +1,14 @@
+/* Bytes as pickle protocol 2 stores them: as text, in which each byte of 0x80 or more takes two.
+ * Both directions keep an index of where each block starts, so a read costs the same anywhere. */
+#ifndef CKPTFS_LATIN1_H
+#define CKPTFS_LATIN1_H
+
+#include "core/blob/blob.h"
+
+/* The `size` bytes that `text` spells. Nothing is read until they are; the first read checks and
+ * indexes the whole text. */
+Blob *latin1_decoder(Arena *arena, Span text, uint64_t size);
+/* The text that spells `bytes`, which are read once now to find its length. */
+int latin1_encoder(Arena *arena, Blob *bytes, Blob **out, Err *err);
+
+#endif

@@ -1,0 +1,35 @@
+/* Comparing two tensors of as many elements, every one of them, in double precision. */
+#ifndef CKPTFS_COMPARE_H
+#define CKPTFS_COMPARE_H
+
+#include "core/blob/blob.h"
+#include "core/num/dtype.h"
+
+/* If given, a and b are equal where |a - b| <= atol + rtol * |b|, or both are NaN. If not, they
+ * are equal where their bits are, or across dtypes, where their values are. */
+typedef struct {
+    bool given;
+    double rtol, atol;
+} Tolerance;
+
+typedef struct {
+    Blob *bytes;
+    DType dtype;
+} Operand;
+
+/* The errors are |a - b| and that over |b|. Where just one of the two is NaN or infinite, both are
+ * infinite. The cosine is of the elements that are finite on both sides. */
+typedef struct {
+    uint64_t count, differing;
+    double abs, rel;
+    uint64_t abs_at, rel_at; /* the first element that has each */
+    double cosine;
+} Difference;
+
+/* Whether elements of these two types can be set side by side. Packed ones compare as bytes. */
+bool compare_possible(DType a, DType b);
+/* 1 if no element differs, else 0. Stops at the first that does. */
+int compare_equal(Operand a, Operand b, const Tolerance *tolerance, Err *err);
+int compare_fully(Operand a, Operand b, const Tolerance *tolerance, Difference *out, Err *err);
+
+#endif

@@ -1,0 +1,291 @@
+#include "core/num/number.h"
+
+#include <ctype.h>
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+_Static_assert(LDBL_MANT_DIG >= 64, "long double must hold any 64-bit integer");
+
+/* A floating type of 16 bits or fewer. Codes are given without their sign. */
+typedef struct {
+    int mantissa, bias;
+    unsigned sign;     /* the sign bit */
+    unsigned largest;  /* the code of the largest finite value */
+    unsigned infinity; /* what infinity becomes */
+    unsigned nan;      /* equal to `sign` in the types with no negative zero */
+} Small;
+
+static const Small smalls[DT_COUNT] = {
+    [DT_FLOAT16] = {10, 15, 0x8000, 0x7bff, 0x7c00, 0x7e00},
+    [DT_BFLOAT16] = {7, 127, 0x8000, 0x7f7f, 0x7f80, 0x7fc0},
+    [DT_E4M3FN] = {3, 7, 0x80, 0x7e, 0x7e, 0x7f},
+    [DT_E4M3FNUZ] = {3, 8, 0x80, 0x7f, 0x80, 0x80},
+    [DT_E5M2] = {2, 15, 0x80, 0x7b, 0x7c, 0x7f},
+    [DT_E5M2FNUZ] = {2, 16, 0x80, 0x7f, 0x80, 0x80},
+};
+
+static double from_bits(uint64_t bits)
+{
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static double small_decode(const Small *s, unsigned code)
+{
+    uint64_t sign = code & s->sign ? 1ULL << 63 : 0;
+    unsigned magnitude = code & ~s->sign, exponent = magnitude >> s->mantissa;
+    uint64_t fraction = (uint64_t)(magnitude - (exponent << s->mantissa)) << (52 - s->mantissa);
+    if (code == s->sign && s->nan == s->sign)
+        return NAN;
+    if (magnitude > s->largest)
+        return from_bits(sign | 0x7ffULL << 52 | (fraction ? fraction | 1ULL << 51 : 0));
+    if (exponent == 0)
+        return magnitude * from_bits(sign | (uint64_t)(1024 - s->bias - s->mantissa) << 52);
+    return from_bits(sign | (uint64_t)(exponent + 1023 - s->bias) << 52 | fraction);
+}
+
+static bool small_encode(DType dtype, double value, unsigned *code)
+{
+    const Small *s = &smalls[dtype];
+    uint64_t bits = load_le(&value, 8), fraction = bits & ((1ULL << 52) - 1);
+    unsigned sign = bits >> 63 ? s->sign : 0;
+    if (isnan(value)) {
+        unsigned payload = dtype == DT_FLOAT16 ? (unsigned)(fraction >> 42) : 0;
+        *code = dtype == DT_BFLOAT16 ? s->nan : sign | s->nan | payload;
+        return true;
+    }
+    if (isinf(value)) {
+        *code = sign | s->infinity;
+        return true;
+    }
+    int exponent = (int)(bits >> 52 & 0x7ff) - 1023 + s->bias;
+    int shift = MIN(52 - s->mantissa + MAX(1 - exponent, 0), 60);
+    uint64_t whole = fraction | 1ULL << 52;
+    uint64_t rounded = (whole + (1ULL << (shift - 1)) - 1 + (whole >> shift & 1)) >> shift;
+    uint64_t magnitude = ((uint64_t)MAX(exponent - 1, 0) << s->mantissa) + rounded;
+    *code = (unsigned)magnitude | (magnitude || s->nan != s->sign ? sign : 0);
+    return magnitude <= s->largest;
+}
+
+/* A bare exponent: the sign is dropped, and a value halfway between two powers goes up. */
+static bool exponent_encode(double value, unsigned *code)
+{
+    float single = (float)value;
+    uint32_t bits = (uint32_t)load_le(&single, 4) & 0x7fffffff;
+    *code = bits <= 0x400000 ? 0 : MIN((bits + 0x400000) >> 23, 0xffU);
+    return *code < 0xff || !isfinite(value);
+}
+
+bool real_encode(DType dtype, double value, void *to)
+{
+    if (dtype == DT_FLOAT64) {
+        memcpy(to, &value, 8);
+        return true;
+    }
+    if (dtype == DT_FLOAT32) {
+        float single = (float)value;
+        memcpy(to, &single, 4);
+        return !isinf(single) || isinf(value);
+    }
+    unsigned code;
+    bool fits =
+        dtype == DT_E8M0FNU ? exponent_encode(value, &code) : small_encode(dtype, value, &code);
+    store_le(to, code, dtype_width(dtype));
+    return fits;
+}
+
+/* Narrows to a double whose last bit tells that more followed, so that a second rounding is right.
+ */
+static double round_to_odd(long double value)
+{
+    double near = (double)value;
+    if (!isfinite(near) || near == value || (load_le(&near, 8) & 1))
+        return near;
+    return nextafter(near, value > near ? INFINITY : -INFINITY);
+}
+
+bool number_encode(DType dtype, long double value, void *to)
+{
+    DTypeClass class = dtypes[dtype].class;
+    if (class == CLASS_FLOAT) {
+        double narrow = dtype == DT_FLOAT64 ? (double)value : round_to_odd(value);
+        return real_encode(dtype, narrow, to) && (!isinf(narrow) || isinf(value));
+    }
+    long double past = class == CLASS_BOOL ? 2
+                                           : (long double)(1ULL << (dtypes[dtype].bits - 1)) *
+                                                 (class == CLASS_SIGNED ? 1 : 2);
+    if (!(value >= (class == CLASS_SIGNED ? -past : 0) && value < past))
+        return false;
+    uint64_t magnitude = (uint64_t)fabsl(value);
+    store_le(to, value < 0 ? -magnitude : magnitude, dtype_width(dtype));
+    return (long double)magnitude == fabsl(value);
+}
+
+long double number_exact(DType dtype, const void *from)
+{
+    double real;
+    switch (dtypes[dtype].class) {
+    case CLASS_BOOL:
+        return load_le(from, 1) != 0;
+    case CLASS_SIGNED:
+        return (long double)load_le_signed(from, dtype_width(dtype));
+    case CLASS_FLOAT:
+        number_decode(dtype, from, &real, 1);
+        return real;
+    default:
+        return (long double)load_le(from, dtype_width(dtype));
+    }
+}
+
+static inline float single_at(const char *from)
+{
+    float single;
+    memcpy(&single, from, 4);
+    return single;
+}
+
+void number_decode(DType dtype, const void *from, double *to, size_t n)
+{
+    const char *bytes = from;
+    size_t width = dtype_width(dtype);
+    if (dtype == DT_FLOAT64)
+        memcpy(to, from, 8 * n);
+    else if (dtype == DT_FLOAT32)
+        for (size_t i = 0; i < n; i++)
+            to[i] = single_at(bytes + 4 * i);
+    else if (dtype == DT_BFLOAT16)
+        for (size_t i = 0; i < n; i++)
+            to[i] = single_at((char *)&(uint32_t){(uint32_t)load_le(bytes + 2 * i, 2) << 16});
+    else if (dtype == DT_FLOAT16)
+        for (size_t i = 0; i < n; i++)
+            to[i] = small_decode(&smalls[DT_FLOAT16], (unsigned)load_le(bytes + 2 * i, 2));
+    else if (dtype == DT_E8M0FNU)
+        for (size_t i = 0; i < n; i++)
+            to[i] = (uint8_t)bytes[i] == 0xff ? NAN : ldexp(1, (uint8_t)bytes[i] - 127);
+    else if (dtypes[dtype].class == CLASS_FLOAT)
+        for (size_t i = 0; i < n; i++)
+            to[i] = small_decode(&smalls[dtype], (uint8_t)bytes[i]);
+    else
+        for (size_t i = 0; i < n; i++)
+            to[i] = (double)number_exact(dtype, bytes + width * i);
+}
+
+/* Reads the number that `text` starts with, rounding once. */
+static bool real_scan(const char *text, char **end, DType dtype, void *to)
+{
+    errno = 0;
+    if (dtype == DT_FLOAT32) {
+        float single = strtof(text, end);
+        memcpy(to, &single, 4);
+        return !(isinf(single) && errno);
+    }
+    double value = strtod(text, end), stored;
+    bool overflowed = isinf(value) && errno;
+    if (!real_encode(dtype, value, to) || overflowed)
+        return false;
+    number_decode(dtype, to, &stored, 1);
+    return !isinf(value) == !isinf(stored) && !(value < 0 && stored > 0);
+}
+
+size_t real_print(char text[NUMBER_TEXT], DType dtype, double value)
+{
+    if (!isfinite(value))
+        return (size_t)sprintf(text, "%s", isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
+    /* So few digits always survive a trip through a normal value, and %g drops those not needed. */
+    int digits = dtype == DT_FLOAT64 && fabs(value) >= DBL_MIN   ? DBL_DIG
+                 : dtype == DT_FLOAT32 && fabs(value) >= FLT_MIN ? FLT_DIG
+                                                                 : 1;
+    for (;; digits++) {
+        char element[8];
+        double again = NAN;
+        int n = snprintf(text, NUMBER_TEXT, "%.*g", digits, value);
+        if (real_scan(text, NULL, dtype, element))
+            number_decode(dtype, element, &again, 1);
+        if (again != value && digits < DBL_DECIMAL_DIG)
+            continue;
+        if (strchr(text, '+') && fabs(value) < 1e5)
+            n = snprintf(text, NUMBER_TEXT, "%.0f", value);
+        return (size_t)n;
+    }
+}
+
+size_t number_print(char text[NUMBER_TEXT], DType dtype, const void *element)
+{
+    DType scalar = dtype_scalar(dtype);
+    double parts[2];
+    if (dtypes[dtype].class < CLASS_FLOAT)
+        return (size_t)snprintf(text, NUMBER_TEXT, "%.0Lf", number_exact(dtype, element));
+    number_decode(scalar, element, parts, dtype == scalar ? 1 : 2);
+    size_t n = real_print(text, scalar, parts[0]);
+    if (dtype == scalar)
+        return n;
+    char imaginary[NUMBER_TEXT];
+    real_print(imaginary, scalar, parts[1]);
+    return n + (size_t)snprintf(text + n, NUMBER_TEXT - n, "%s%.30sj",
+                                imaginary[0] == '-' ? "" : "+", imaginary);
+}
+
+size_t number_widest(DType dtype)
+{
+    static const uint8_t integer[] = {[1] = 4, [2] = 6, [4] = 11, [8] = 20};
+    static const uint8_t real[] = {[1] = 9, [2] = 12, [4] = 15, [8] = 24};
+    size_t width = dtype_width(dtype_scalar(dtype));
+    switch (dtypes[dtype].class) {
+    case CLASS_COMPLEX:
+        return 2 * (size_t)real[width] + 1;
+    case CLASS_FLOAT:
+        return real[width];
+    default:
+        return integer[width];
+    }
+}
+
+/* Takes 1, 2j and 1+2j, with or without parentheses. */
+static bool complex_scan(char *text, char **end, DType part, char *element)
+{
+    size_t width = dtype_width(part), n = strlen(text);
+    if (text[0] == '(' && text[n - 1] == ')') {
+        text[n - 1] = '\0';
+        text++;
+    }
+    memset(element, 0, 2 * width);
+    bool fits = real_scan(text, end, part, element);
+    if (*end == text || **end == '\0')
+        return fits;
+    if (tolower((uint8_t) * *end) == 'j') {
+        memcpy(element + width, element, width);
+        memset(element, 0, width);
+    } else if (**end == '+' || **end == '-') {
+        fits &= real_scan(*end, end, part, element + width);
+    }
+    *end = tolower((uint8_t) * *end) == 'j' ? *end + 1 : text;
+    return fits;
+}
+
+int number_parse(Str text, DType dtype, void *element, Err *err)
+{
+    static const char *const truths[] = {"false", "true"};
+    char copy[512], *end = copy;
+    bool fits = false;
+    for (size_t i = 0; dtype == DT_BOOL && i < 2; i++)
+        if (str_is_nocase(text, truths[i]))
+            text = str(i ? "1" : "0");
+    copy[0] = '?';
+    if (text.n && text.n < sizeof copy && !memchr(text.at, '\0', text.n)) {
+        memcpy(copy, text.at, text.n);
+        copy[text.n] = '\0';
+        if (dtypes[dtype].class == CLASS_COMPLEX)
+            fits = complex_scan(copy, &end, dtype_scalar(dtype), element);
+        else if (dtypes[dtype].class == CLASS_FLOAT)
+            fits = real_scan(copy, &end, dtype, element);
+        else
+            fits = number_encode(dtype, strtold(copy, &end), element);
+    }
+    if (*end || end == copy)
+        return REFUSE(err, "'%.*s' is not %s", STR_ARG(text),
+                      dtype == DT_BOOL ? "true or false" : "a number");
+    return fits ? 0 : REFUSE(err, "%s cannot hold '%.*s'", dtype_name(dtype), STR_ARG(text));
+}

@@ -1,0 +1,144 @@
+#include "core/num/stats.h"
+
+#include "core/num/number.h"
+#include "core/num/vector.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <xxhash.h>
+
+enum { BATCH = 1024 };
+
+/* Sums that outgrow a double, or fall below one, still fit a long double. */
+typedef struct {
+    DType dtype;
+    XXH3_state_t *hash;
+    Stats *stats;
+    long double count, mean, deviations, squares;
+} Totals;
+
+typedef struct {
+    double min, max, sum, zeros;
+} Survey;
+
+VECTORIZED static Survey survey(const double *x, size_t n)
+{
+    double min[LANES], max[LANES], sum[LANES] = {0}, zeros[LANES] = {0};
+    for (size_t k = 0; k < LANES; k++)
+        min[k] = max[k] = x[0];
+    size_t whole = n - n % LANES;
+    for (size_t i = 0; i < whole; i += LANES) {
+#pragma GCC unroll 1
+        for (size_t k = 0; k < LANES; k++) {
+            min[k] = x[i + k] < min[k] ? x[i + k] : min[k];
+            max[k] = x[i + k] > max[k] ? x[i + k] : max[k];
+            sum[k] += x[i + k];
+            zeros[k] += x[i + k] == 0 ? 1.0 : 0.0;
+        }
+    }
+    Survey s = {x[0], x[0], lanes_sum(sum), lanes_sum(zeros)};
+    for (size_t k = 0; k < LANES; k++)
+        s = (Survey){MIN(s.min, min[k]), MAX(s.max, max[k]), s.sum, s.zeros};
+    for (size_t i = whole; i < n; i++)
+        s = (Survey){MIN(s.min, x[i]), MAX(s.max, x[i]), s.sum + x[i], s.zeros + (x[i] == 0)};
+    return s;
+}
+
+/* The sum of squared distances from `center`. */
+VECTORIZED static double spread(const double *x, size_t n, double center)
+{
+    double sum[LANES] = {0};
+    size_t whole = n - n % LANES;
+    for (size_t i = 0; i < whole; i += LANES)
+        for (size_t k = 0; k < LANES; k++)
+            sum[k] += (x[i + k] - center) * (x[i + k] - center);
+    for (size_t i = whole; i < n; i++)
+        sum[0] += (x[i] - center) * (x[i] - center);
+    return lanes_sum(sum);
+}
+
+/* Counts what is not finite and takes it out. Returns how many are left. */
+static size_t keep_finite(double *x, size_t n, Stats *stats)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < n; i++) {
+        stats->nan += isnan(x[i]) != 0;
+        stats->inf += isinf(x[i]) != 0;
+        if (isfinite(x[i]))
+            x[kept++] = x[i];
+    }
+    return kept;
+}
+
+static void add_batch(Totals *t, double *x, size_t n)
+{
+    Survey s = survey(x, n);
+    if (!isfinite(s.sum) && (n = keep_finite(x, n, t->stats)))
+        s = survey(x, n);
+    if (n == 0)
+        return;
+    t->stats->min = t->count ? MIN(t->stats->min, s.min) : s.min;
+    t->stats->max = t->count ? MAX(t->stats->max, s.max) : s.max;
+    t->stats->zeros += (uint64_t)s.zeros;
+    /* Extreme values are scaled by a power of two, so that their squares neither overflow nor
+     * vanish. */
+    double largest = MAX(fabs(s.min), fabs(s.max));
+    int exponent = largest > 1e100 || (largest < 1e-100 && largest > 0) ? ilogb(largest) : 0;
+    for (size_t i = 0; exponent && i < n; i++)
+        x[i] = ldexp(x[i], -exponent);
+    double center = (exponent ? survey(x, n).sum : s.sum) / (double)n;
+    long double scale = exponent ? ldexpl(1, exponent) : 1, mean = center * scale,
+                deviations = spread(x, n, center) * scale * scale;
+    long double shift = mean - t->mean, count = t->count + n;
+    t->deviations += deviations + shift * shift * t->count * n / count;
+    t->squares += deviations + mean * mean * n;
+    t->mean += shift * n / count;
+    t->count = count;
+}
+
+static int add_chunk(void *totals, void *bytes, size_t len, uint64_t at, Err *err)
+{
+    Totals *t = totals;
+    size_t width = dtype_width(t->dtype);
+    bool complex = dtypes[t->dtype].class == CLASS_COMPLEX;
+    double x[2 * BATCH];
+    XXH3_64bits_update(t->hash, bytes, len);
+    for (size_t done = 0; dtypes[t->dtype].class != CLASS_PACKED && done < len / width;
+         done += BATCH) {
+        size_t n = MIN(len / width - done, (size_t)BATCH);
+        number_decode(dtype_scalar(t->dtype), (char *)bytes + done * width, x, complex ? 2 * n : n);
+        for (size_t i = 0; complex && i < n; i++)
+            x[i] = isnan(x[2 * i]) || isnan(x[2 * i + 1]) ? NAN : hypot(x[2 * i], x[2 * i + 1]);
+        add_batch(t, x, n);
+    }
+    return 0;
+}
+
+int stats_compute(Blob *bytes, DType dtype, Stats *out, Err *err)
+{
+    Totals t = {.dtype = dtype, .hash = XXH3_createState(), .stats = out};
+    *out = (Stats){.min = NAN, .max = NAN};
+    if (!t.hash)
+        return FAIL_MEMORY(err);
+    XXH3_64bits_reset(t.hash);
+    int rc = blob_scan(blob_whole(bytes), add_chunk, &t, err);
+    out->mean = t.count ? (double)t.mean : NAN;
+    out->std = t.count ? (double)sqrtl(t.deviations / t.count) : NAN;
+    out->l2 = dtypes[dtype].class == CLASS_PACKED ? NAN : (double)sqrtl(t.squares);
+    out->xxh3 = XXH3_64bits_digest(t.hash);
+    XXH3_freeState(t.hash);
+    return rc;
+}
+
+void stats_print(Buf *out, const Stats *s)
+{
+    static const char *const keys[] = {"min", "max", "mean", "std", "l2"};
+    const double reals[] = {s->min, s->max, s->mean, s->std, s->l2};
+    char text[NUMBER_TEXT];
+    for (size_t i = 0; i < COUNT(keys); i++) {
+        real_print(text, DT_FLOAT64, reals[i]);
+        buf_printf(out, "%s=%s\n", keys[i], text);
+    }
+    buf_printf(out, "zeros=%" PRIu64 "\nnan=%" PRIu64 "\ninf=%" PRIu64 "\nxxh3=%016" PRIx64 "\n",
+               s->zeros, s->nan, s->inf, s->xxh3);
+}

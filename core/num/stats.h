@@ -1,0 +1,21 @@
+/* A tensor's statistics, in one pass and in double precision.
+ *
+ * The first five are of its finite elements, and NaN if it has none (l2 is then 0). A complex
+ * element counts as its magnitude. A packed tensor has only its hash. */
+#ifndef CKPTFS_STATS_H
+#define CKPTFS_STATS_H
+
+#include "core/blob/blob.h"
+#include "core/num/dtype.h"
+
+typedef struct {
+    double min, max, mean, std, l2; /* std is the population's, as NumPy's is */
+    uint64_t zeros, nan, inf;
+    uint64_t xxh3; /* of its raw bytes */
+} Stats;
+
+int stats_compute(Blob *bytes, DType dtype, Stats *out, Err *err);
+/* Appends the key=value lines of a .stats file. */
+void stats_print(Buf *out, const Stats *stats);
+
+#endif
