@@ -1,0 +1,260 @@
+#include "core/commit/commit.h"
+
+#include "core/base/path.h"
+#include "core/commit/replay.h"
+
+#include <fcntl.h>
+#include <linux/limits.h>
+#include <sys/file.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+/* Past its first difference, a piece this long is taken to differ without being compared. */
+enum { LONG_PIECE = CHUNK };
+
+static int patch_piece(Arena *arena, PlanFile *file, Range piece, Err *err)
+{
+    size_t before = file->patches.n;
+    while (piece.start < piece.end && file->patches.n == before) {
+        Range step = {piece.start, MIN(piece.end, piece.start + LONG_PIECE)};
+        TRY(patches_between(arena, &file->old->blob, file->content, step, &file->patches, err));
+        piece.start = step.end;
+    }
+    if (piece.start < piece.end)
+        PUSH(arena, &file->patches,
+             (Patch){piece.start, {file->content, piece.start, piece.end - piece.start}});
+    return 0;
+}
+
+/* Gives 1 and the file's patches if none of its bytes move, else 0. */
+static int find_patches(Arena *arena, PlanFile *file, Err *err)
+{
+    VEC(Range) literal = {0};
+    if (!plan_file_exists(file) || !file->content || file->content->size != file->old->blob.size)
+        return 0;
+    for (uint64_t at = 0; at < file->content->size;) {
+        Span leaf = blob_resolve((Span){file->content, at, file->content->size - at});
+        if (leaf.blob->ops->literal)
+            PUSH(arena, &literal, (Range){at, at + leaf.len});
+        else if (leaf.blob != &file->old->blob || leaf.off != at)
+            return 0;
+        at += leaf.len;
+    }
+    for (size_t i = 0; i < literal.n; i++)
+        TRY(patch_piece(arena, file, literal.at[i], err));
+    return 1;
+}
+
+int commit_prepare(Commit *commit, Plan *plan, Err *err)
+{
+    size_t kept = 0;
+    commit->replaced = commit->atomic;
+    for (size_t i = 0; i < plan->files.n; i++) {
+        PlanFile file = plan->files.at[i];
+        int in_place = find_patches(plan->arena, &file, err);
+        TRY(in_place);
+        if (in_place && file.patches.n == 0)
+            continue;
+        /* A patch would reach the file's other names too, and a torn keystone loads as nothing. */
+        commit->replaced |=
+            !in_place || file.old == plan->keystone || source_stat(file.old).st_nlink > 1;
+        plan->files.at[kept++] = file;
+    }
+    plan->files.n = kept;
+    return 0;
+}
+
+static int check_unchanged(const Plan *plan, Err *err)
+{
+    struct stat st;
+    for (size_t i = 0; i < plan->files.n; i++) {
+        const PlanFile *file = &plan->files.at[i];
+        if (plan_file_exists(file))
+            TRY(source_check(file->old, err));
+        else if (lstat(file->path, &st) == 0)
+            return FAIL(err, EEXIST, "'%s' already exists", file->path);
+    }
+    return plan->keystone ? source_check(plan->keystone, err) : 0;
+}
+
+static void begin_changes(Commit *commit, const Plan *plan)
+{
+    commit->unfinished = true;
+    for (size_t i = 0; i < plan->files.n; i++)
+        if (plan->files.at[i].old)
+            source_begin_commit(plan->files.at[i].old);
+    if (plan->keystone)
+        source_begin_commit(plan->keystone);
+}
+
+static int run_journal(Commit *commit, const Plan *plan, const Journal *journal, Err *err)
+{
+    Output out = {.fd = -1};
+    Err ignored;
+    int rc = journal_write(plan->arena, journal, commit->io, &out, err);
+    if (rc == 0)
+        rc = output_sync(&out, err);
+    if (rc == 0)
+        rc = io_sync_folder(commit->io, journal->folder, err);
+    if (rc == 0)
+        rc = check_unchanged(plan, err);
+    if (rc < 0) {
+        output_close(&out, rc, &ignored);
+        io_remove(commit->io, journal->path, &ignored);
+        return rc;
+    }
+    begin_changes(commit, plan);
+    rc = output_close(&out, replay_apply(commit->io, journal, err), err);
+    return rc < 0 ? rc : replay_retire(commit->io, journal, err);
+}
+
+static int patch(Commit *commit, const Plan *plan, Journal *journal, Err *err)
+{
+    for (size_t i = 0; i < plan->files.n; i++) {
+        const PlanFile *file = &plan->files.at[i];
+        JournalFile *entry = journal_add(plan->arena, journal, file->path, ACTION_PATCH);
+        Rope *witness = rope_new(plan->arena);
+        for (size_t k = 0; k < file->patches.n; k++)
+            rope_add(witness,
+                     (Span){&file->old->blob, file->patches.at[k].off,
+                            MIN(file->patches.at[k].bytes.len, WITNESS - witness->blob.size)});
+        entry->patches = file->patches;
+        entry->witness = &witness->blob;
+        TRY(journal_stamp(file->content, NULL, &entry->stamp_after, err));
+        /* Better to learn now than after the journal that the file cannot be written in place. */
+        Output out;
+        TRY(output_close(&out, output_open(&out, commit->io, file->path, err), err));
+    }
+    return run_journal(commit, plan, journal, err);
+}
+
+static int copy_xattrs(int from, const Output *to, Err *err)
+{
+    char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
+    /* The folder's default ACL must not let in anyone whom the old file kept out. */
+    fremovexattr(to->fd, "system.posix_acl_access");
+    ssize_t len = flistxattr(from, names, sizeof names);
+    for (const char *name = names; name < names + MAX(len, 0); name += strlen(name) + 1) {
+        ssize_t n = fgetxattr(from, name, value, sizeof value);
+        bool assigned_by_system = str_starts(str(name), "security.");
+        if ((n < 0 || fsetxattr(to->fd, name, value, (size_t)n, 0) < 0) && !assigned_by_system)
+            return FAIL_ERRNO(err, "cannot give '%s' the xattr '%s'", to->path, name);
+    }
+    return 0;
+}
+
+static int copy_attributes(Source *old, const Output *out, Err *err)
+{
+    struct stat was = source_stat(old), is;
+    if (fstat(out->fd, &is) < 0)
+        return FAIL_ERRNO(err, "cannot look at '%s'", out->path);
+    if ((is.st_uid != was.st_uid || is.st_gid != was.st_gid) &&
+        fchown(out->fd, was.st_uid, was.st_gid) < 0)
+        return FAIL_ERRNO(err, "cannot keep the owner of '%s' (-o output= writes a copy)",
+                          old->real);
+    TRY(copy_xattrs(old->fd, out, err));
+    if (is.st_mode != was.st_mode && fchmod(out->fd, was.st_mode & ALLPERMS) < 0)
+        return FAIL_ERRNO(err, "cannot keep the mode of '%s'", old->real);
+    return 0;
+}
+
+static int write_new_file(const Commit *commit, const Plan *plan, PlanFile *file,
+                          const JournalFile *entry, Err *err)
+{
+    Output out;
+    bool exists = plan_file_exists(file);
+    if (!exists)
+        TRY(io_make_folders(commit->io, entry->folder, err));
+    int rc = output_create(&out, commit->io, entry->new_path, exists ? 0600 : plan->new_mode, err);
+    if (rc == 0)
+        rc = output_span(&out, blob_whole(file->content), 0, err);
+    if (rc == 0 && exists)
+        rc = copy_attributes(file->old, &out, err);
+    if (rc == 0)
+        rc = output_sync(&out, err);
+    TRY(output_close(&out, rc, err));
+    /* Locked before it has its name, so that no second writer gets in between. */
+    file->fd = open(entry->new_path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (file->fd < 0)
+        return FAIL_ERRNO(err, "cannot open '%s'", entry->new_path);
+    flock(file->fd, LOCK_EX | LOCK_NB);
+    return 0;
+}
+
+static int install_one(Commit *commit, const Plan *plan, const JournalFile *entry, Err *err)
+{
+    TRY(check_unchanged(plan, err));
+    begin_changes(commit, plan);
+    int rc = io_rename(commit->io, entry->new_path, entry->path, err);
+    if (rc == 0)
+        return io_sync_folder(commit->io, entry->folder, err);
+    if (plan->files.at[0].old)
+        source_end_commit(plan->files.at[0].old);
+    if (plan->keystone)
+        source_end_commit(plan->keystone);
+    commit->unfinished = false;
+    return rc;
+}
+
+static int install_several(Commit *commit, const Plan *plan, Journal *journal, Err *err)
+{
+    bool has_keystone = false;
+    for (size_t i = 0; i < journal->files.n; i++)
+        has_keystone |= journal->files.at[i].keystone;
+    if (plan->keystone && !has_keystone)
+        journal_add(plan->arena, journal, plan->keystone->real, ACTION_KEEP)->keystone = true;
+    for (size_t i = 0; i < journal->files.n; i++) {
+        JournalFile *entry = &journal->files.at[i];
+        if (entry->action != ACTION_CREATE)
+            TRY(journal_stamp_file(plan->arena, entry->path, &entry->stamp_before, err));
+        if (entry->action != ACTION_REMOVE)
+            TRY(journal_stamp_file(plan->arena,
+                                   entry->action == ACTION_KEEP ? entry->path : entry->new_path,
+                                   &entry->stamp_after, err));
+    }
+    TRY(replay_sync_folders(commit->io, journal, err));
+    return run_journal(commit, plan, journal, err);
+}
+
+static int replace(Commit *commit, Plan *plan, Journal *journal, Err *err)
+{
+    int rc = 0;
+    for (size_t i = 0; i < plan->files.n && rc == 0; i++) {
+        PlanFile *file = &plan->files.at[i];
+        Action action = !file->content           ? ACTION_REMOVE
+                        : plan_file_exists(file) ? ACTION_REPLACE
+                                                 : ACTION_CREATE;
+        JournalFile *entry = journal_add(plan->arena, journal, file->path, action);
+        entry->keystone = file->old && file->old == plan->keystone;
+        if (file->content)
+            rc = write_new_file(commit, plan, file, entry, err);
+    }
+    if (rc == 0 && plan->files.n == 1 && plan->files.at[0].content)
+        rc = install_one(commit, plan, journal->files.at, err);
+    else if (rc == 0)
+        rc = install_several(commit, plan, journal, err);
+    Err ignored;
+    for (size_t i = 0; rc < 0 && !commit->unfinished && i < journal->files.n; i++)
+        io_remove(commit->io, journal->files.at[i].new_path, &ignored);
+    return rc;
+}
+
+static void close_new_file(void *file)
+{
+    int fd = ((PlanFile *)file)->fd;
+    if (fd >= 0)
+        close(fd);
+}
+
+int commit_run(Commit *commit, Plan *plan, Err *err)
+{
+    if (plan->files.n == 0)
+        return 0;
+    TRY(check_unchanged(plan, err));
+    for (size_t i = 0; i < plan->files.n; i++)
+        arena_defer(plan->arena, close_new_file, &plan->files.at[i]);
+    Journal *journal = journal_new(plan->arena, commit->journal);
+    TRY(commit->replaced ? replace(commit, plan, journal, err) : patch(commit, plan, journal, err));
+    commit->unfinished = false;
+    return 0;
+}

@@ -1,0 +1,36 @@
+/* The commit engine: the only code that changes a checkpoint.
+ *
+ * It patches if no byte of any file moves, and otherwise replaces. Its invariants:
+ *
+ * 1. Success is reported only when the new state is durable.
+ * 2. No byte or name of the checkpoint changes until all that is needed to finish is durable: the
+ *    journal, and any new files. One replaced file needs no journal, as one rename installs it.
+ * 3. A patch's witness is durable before the rest of the patch is written. So recovery can tell
+ *    from the witness alone a file that the patch never touched, or another file altogether.
+ * 4. While some of several files are old and some new, the keystone is not at its name.
+ * 5. A journal is removed only after its work is durable.
+ * 6. A failed sync is never tried again. After a failure that leaves the checkpoint changed, the
+ *    journal stays, and the caller must not commit again. */
+#ifndef CKPTFS_COMMIT_H
+#define CKPTFS_COMMIT_H
+
+#include "core/commit/io.h"
+#include "core/commit/plan.h"
+
+typedef struct {
+    const Io *io;
+    const char *journal; /* its path */
+    bool atomic;         /* never patch */
+    /* Results. */
+    bool replaced;
+    bool unfinished; /* it failed after the checkpoint began to change */
+} Commit;
+
+/* Drops the files that would not change, and finds out whether the rest can be patched. */
+int commit_prepare(Commit *commit, Plan *plan, Err *err);
+/* Carries out a prepared plan. Each old file is left in source_begin_commit() if this succeeds or
+ * is unfinished. The descriptors that it puts in the plan close with the plan's arena, unless the
+ * caller takes them and leaves -1. */
+int commit_run(Commit *commit, Plan *plan, Err *err);
+
+#endif

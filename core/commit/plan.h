@@ -1,0 +1,42 @@
+/* What a format hands to the commit engine: the whole future content of each file that may
+ * change. Content is a blob, so it is made of literal bytes, ranges of the old files and staged
+ * bytes without any of them being copied. */
+#ifndef CKPTFS_PLAN_H
+#define CKPTFS_PLAN_H
+
+#include "core/blob/patch.h"
+#include "core/blob/source.h"
+
+typedef struct {
+    const char *path; /* the real one */
+    Source *old;      /* NULL, or a stand-in, for a file that is not there yet */
+    Blob *content;    /* NULL removes the file */
+    /* Set by the engine. */
+    Patches patches;
+    int fd; /* the installed file, open for reading and locked; -1 if it was not replaced */
+} PlanFile;
+
+typedef struct {
+    Arena *arena;
+    VEC(PlanFile) files;
+    Source *keystone; /* see Model */
+    mode_t new_mode;  /* for files that are not there yet */
+} Plan;
+
+static inline void plan_put(Plan *plan, Source *old, Blob *content)
+{
+    PUSH(plan->arena, &plan->files,
+         (PlanFile){.path = old->real, .old = old, .content = content, .fd = -1});
+}
+
+static inline void plan_create(Plan *plan, const char *path, Blob *content)
+{
+    PUSH(plan->arena, &plan->files, (PlanFile){.path = path, .content = content, .fd = -1});
+}
+
+static inline bool plan_file_exists(const PlanFile *file)
+{
+    return file->old && !file->old->stand_in;
+}
+
+#endif

@@ -1,0 +1,187 @@
+#include "core/model/draft.h"
+
+#include "core/model/view.h"
+
+Draft *draft_new(Arena *arena, const Model *model)
+{
+    Draft *draft = NEW(arena, Draft);
+    *draft = (Draft){.arena = arena, .model = model};
+    draft->edit_of = NEW_ARRAY(arena, StorageEdit *, model->storages.n);
+    draft->touched = NEW_ARRAY(arena, bool, model->parts.n);
+    return draft;
+}
+
+/* The first part describes the whole, so it is touched along with any other. */
+static void touch(Draft *draft, const Part *part)
+{
+    draft->reshaped = draft->touched[0] = true;
+    for (size_t i = 0; !part && i < draft->model->parts.n; i++)
+        draft->touched[i] = true;
+    if (part)
+        draft->touched[part->index] = true;
+}
+
+static void add_patches(Draft *draft, const Storage *storage, const Patches *patches,
+                        uint64_t shift)
+{
+    StorageEdit **edit = &draft->edit_of[storage->index];
+    if (!*edit) {
+        *edit = NEW(draft->arena, StorageEdit);
+        (*edit)->storage = storage;
+        PUSH(draft->arena, &draft->edits, *edit);
+    }
+    for (size_t i = 0; i < patches->n; i++)
+        PUSH(draft->arena, &(*edit)->patches,
+             (Patch){patches->at[i].off + shift, patches->at[i].bytes});
+}
+
+int draft_write(Draft *draft, const Tensor *tensor, Blob *bytes, const Ranges *written, Err *err)
+{
+    Patches patches = {0};
+    Blob *old =
+        blob_slice(draft->arena, (Span){tensor->storage->blob, tensor->offset, tensor->extent});
+    if (!view_is_plain(tensor)) {
+        TRY(view_scatter(draft->arena, tensor, bytes, &bytes, err));
+        written = NULL;
+    }
+    for (size_t i = 0; i < (written ? written->n : 1); i++) {
+        Range range = written ? written->at[i] : (Range){0, bytes->size};
+        TRY(patches_between(draft->arena, old, bytes, range, &patches, err));
+    }
+    for (const Storage *copy = tensor->storage; copy && patches.n; copy = copy->twin)
+        add_patches(draft, copy, &patches, tensor->offset);
+    return 0;
+}
+
+Item *draft_item(Draft *draft, const Item *item)
+{
+    const Model *model = draft->model;
+    if (!draft->root) {
+        draft->copies = NEW_ARRAY(draft->arena, Item *, model->items.n);
+        for (size_t i = 0; i < model->items.n; i++) {
+            const Item *old = model->items.at[i];
+            Item *copy = draft->copies[i] = arena_copy(draft->arena, old, sizeof *old);
+            copy->origin = old;
+            copy->first = copy->last = NULL;
+            if (old->parent)
+                item_attach(copy, draft->copies[old->parent->index]);
+        }
+        draft->root = draft->copies[0];
+    }
+    return draft->copies[item->index];
+}
+
+Tensor *draft_tensor(Draft *draft, const Tensor *old, DType dtype, Shape shape, Blob *bytes)
+{
+    Tensor *tensor = NEW(draft->arena, Tensor);
+    *tensor = (Tensor){.dtype = dtype,
+                       .shape = shape_copy(draft->arena, shape),
+                       .extent = bytes->size,
+                       .bytes = bytes,
+                       .origin = old};
+    tensor->storage = NEW(draft->arena, Storage);
+    *tensor->storage = (Storage){.blob = bytes, .first = tensor};
+    if (old) {
+        if (!draft->replacements)
+            draft->replacements = NEW_ARRAY(draft->arena, Tensor *, draft->model->tensors.n);
+        draft->replacements[old->index] = tensor;
+        tensor->flags = old->flags & TENSOR_ARRAY;
+        touch(draft, old->storage->part);
+    }
+    return tensor;
+}
+
+Item *draft_add(Draft *draft, Item *folder, ItemKind kind, Str key)
+{
+    const Model *model = draft->model;
+    Item *item = NEW(draft->arena, Item);
+    *item = (Item){.key = key, .kind = kind, .flags = ITEM_FREE};
+    item->part = folder->parent ? folder->part : model->parts.at[model->parts.n - 1];
+    item_attach(item, folder);
+    touch(draft, item->part);
+    return item;
+}
+
+void draft_move(Draft *draft, Item *item, Item *folder, Str key)
+{
+    if (item->parent != folder) {
+        item_detach(item);
+        item_attach(item, folder);
+    }
+    item->key = key;
+    touch(draft, item->part);
+}
+
+void draft_remove(Draft *draft, Item *item)
+{
+    item_detach(item);
+    touch(draft, item->part);
+}
+
+void draft_set_tensor(Draft *draft, Item *item, Tensor *tensor)
+{
+    /* A new name for a tensor joins it in its shard. */
+    if (!item->origin && !item->parent->parent && tensor_base(tensor))
+        item->part = tensor_base(tensor)->storage->part;
+    item->tensor = tensor;
+    touch(draft, item->part);
+}
+
+void draft_set_value(Draft *draft, Item *item, Value value)
+{
+    if (item->field && value_eq(&item->field->value, &value))
+        return;
+    item->field = NEW(draft->arena, Field);
+    *item->field = (Field){.name = item->key, .value = value};
+    touch(draft, item->part);
+}
+
+void draft_set_field(Draft *draft, const Field *field, Value value)
+{
+    if (value_eq(&field->value, &value))
+        return;
+    PUSH(draft->arena, &draft->fields, (FieldEdit){field, value});
+    touch(draft, draft->model->parts.at[0]);
+}
+
+int draft_finish(Draft *draft, Err *err)
+{
+    for (size_t i = 0; i < draft->edits.n; i++) {
+        StorageEdit *edit = draft->edits.at[i];
+        TRY(blob_patched(draft->arena, edit->storage->blob, &edit->patches, &edit->content, err));
+    }
+    if (!draft->replacements)
+        return 0;
+    Item *root = draft_item(draft, draft->model->root);
+    EACH_ITEM (item, root)
+        if (item->kind == ITEM_TENSOR && item->tensor->storage->part &&
+            draft->replacements[item->tensor->index])
+            draft_set_tensor(draft, item, draft->replacements[item->tensor->index]);
+    return 0;
+}
+
+bool draft_is_empty(const Draft *draft)
+{
+    return !draft->reshaped && draft->edits.n == 0;
+}
+
+Blob *draft_storage(const Draft *draft, const Storage *storage)
+{
+    const StorageEdit *edit = storage->part ? draft->edit_of[storage->index] : NULL;
+    return edit ? edit->content : storage->blob;
+}
+
+Blob *draft_bytes(const Draft *draft, const Tensor *tensor)
+{
+    Blob *storage = draft_storage(draft, tensor->storage);
+    return storage == tensor->storage->blob ? tensor->bytes
+                                            : view_over(draft->arena, tensor, storage);
+}
+
+Item *draft_kept(const Draft *draft, const Item *item)
+{
+    const Item *top = draft->copies[item->index];
+    while (top->parent)
+        top = top->parent;
+    return top == draft->root ? draft->copies[item->index] : NULL;
+}

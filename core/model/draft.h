@@ -1,0 +1,69 @@
+/* A model as it is to become. A draft lives in an arena, borrows the model and every blob that it
+ * is given, and changes neither. */
+#ifndef CKPTFS_DRAFT_H
+#define CKPTFS_DRAFT_H
+
+#include "core/base/ranges.h"
+#include "core/blob/patch.h"
+#include "core/model/model.h"
+
+typedef struct {
+    const Storage *storage;
+    Patches patches;
+    Blob *content; /* the whole storage with them; set by draft_finish() */
+} StorageEdit;
+
+typedef struct {
+    const Field *field;
+    Value value;
+} FieldEdit;
+
+typedef struct {
+    Arena *arena;
+    const Model *model;
+    Item *root;    /* a copy of the model's tree, made when it is first needed */
+    Item **copies; /* by the index of their origin; a removed one has no parent */
+    Tensor **replacements;
+    StorageEdit **edit_of; /* by storage index */
+    VEC(StorageEdit *) edits;
+    VEC(FieldEdit) fields; /* of programs */
+    bool *touched;         /* by part index: more than tensor bytes changed there */
+    bool reshaped;         /* that is so for some part */
+} Draft;
+
+Draft *draft_new(Arena *arena, const Model *model);
+
+/* New bytes for a tensor, whose shape and dtype stay. Only `written` can differ from the old
+ * ones, or anything if that is NULL. On failure the draft is as it was. */
+int draft_write(Draft *draft, const Tensor *tensor, Blob *bytes, const Ranges *written, Err *err);
+/* A tensor with a storage of its own. It takes the place of `old` under all its names, or is new
+ * if that is NULL. */
+Tensor *draft_tensor(Draft *draft, const Tensor *old, DType dtype, Shape shape, Blob *bytes);
+
+/* The draft's copy of one of the model's items. */
+Item *draft_item(Draft *draft, const Item *item);
+/* The items that these take are the draft's own. Keys are borrowed. An item that is renamed within
+ * its folder keeps its place; any other goes last. */
+Item *draft_add(Draft *draft, Item *folder, ItemKind kind, Str key);
+void draft_move(Draft *draft, Item *item, Item *folder, Str key);
+void draft_remove(Draft *draft, Item *item);
+void draft_set_tensor(Draft *draft, Item *item, Tensor *tensor);
+void draft_set_value(Draft *draft, Item *item, Value value);
+void draft_set_field(Draft *draft, const Field *field, Value value);
+
+/* Ends the editing. What follows is for formats, after it. */
+int draft_finish(Draft *draft, Err *err);
+bool draft_is_empty(const Draft *draft);
+/* What a storage or a tensor will hold. The tensor may be the model's or the draft's. */
+Blob *draft_storage(const Draft *draft, const Storage *storage);
+Blob *draft_bytes(const Draft *draft, const Tensor *tensor);
+/* The copy of a model's item if it is still in the tree, else NULL. */
+Item *draft_kept(const Draft *draft, const Item *item);
+
+/* The model's tensor that a draft's tensor is, or takes the place of; NULL for a new one. */
+static inline const Tensor *tensor_base(const Tensor *tensor)
+{
+    return tensor->storage->part ? tensor : tensor->origin;
+}
+
+#endif

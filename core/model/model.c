@@ -1,0 +1,248 @@
+#include "core/model/model.h"
+
+#include "core/base/text.h"
+#include "core/model/view.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+Part *model_add_part(Model *model, const Format *format, Source *source)
+{
+    Part *part = NEW(&model->arena, Part);
+    *part = (Part){.format = format, .source = source, .index = model->parts.n};
+    PUSH(&model->arena, &model->parts, part);
+    return part;
+}
+
+Storage *model_add_storage(Model *model, Part *part, Blob *blob)
+{
+    Storage *storage = NEW(&model->arena, Storage);
+    *storage = (Storage){.blob = blob, .part = part, .index = (uint32_t)model->storages.n};
+    PUSH(&model->arena, &model->storages, storage);
+    return storage;
+}
+
+/* Where the tensor with this one's storage and layout is kept. */
+static void **view_slot(Model *model, const Tensor *t)
+{
+    Buf key = {.arena = &model->arena};
+    uint64_t head[] = {t->storage->index, t->offset,
+                       t->dtype | (uint64_t)(t->flags & ~TENSOR_RIGID) << 8, t->shape.rank};
+    buf_add(&key, head, sizeof head);
+    buf_add(&key, t->shape.dim, t->shape.rank * sizeof(int64_t));
+    buf_add(&key, t->strides, t->strides ? t->shape.rank * sizeof(int64_t) : 0);
+    return map_slot(&model->arena, &model->views, buf_view(&key));
+}
+
+int model_add_tensor(Model *model, const Tensor *spec, Tensor **out, Err *err)
+{
+    Tensor *tensor = arena_copy(&model->arena, spec, sizeof *spec);
+    Storage *storage = tensor->storage;
+    TRY(view_attach(&model->arena, tensor, err));
+    if (storage->first) {
+        *view_slot(model, storage->first) = storage->first;
+        void **slot = view_slot(model, tensor);
+        if ((*out = *slot))
+            return 0;
+        *slot = tensor;
+        storage->shared = true;
+    } else {
+        storage->first = tensor;
+    }
+    tensor->index = (uint32_t)model->tensors.n;
+    PUSH(&model->arena, &model->tensors, tensor);
+    *out = tensor;
+    return 0;
+}
+
+int model_add_plain(Model *model, Part *part, DType dtype, Shape shape, Blob *bytes, Tensor **out,
+                    Err *err)
+{
+    Tensor spec = {
+        .dtype = dtype, .shape = shape, .storage = model_add_storage(model, part, bytes)};
+    return model_add_tensor(model, &spec, out, err);
+}
+
+Item *model_add_item(Model *model, Part *part, Item *folder, ItemKind kind, Str key)
+{
+    Item *item = NEW(&model->arena, Item);
+    *item = (Item){.key = key, .kind = kind, .part = part};
+    model->item_count++;
+    if (folder)
+        item_attach(item, folder);
+    return item;
+}
+
+Item *model_add_value(Model *model, Part *part, Item *folder, Str key, Value value)
+{
+    Item *item = model_add_item(model, part, folder, ITEM_VALUE, key);
+    item->field = NEW(&model->arena, Field);
+    *item->field = (Field){.name = key, .value = value};
+    return item;
+}
+
+void model_note(Model *model, Item *item, const char *name, Str text)
+{
+    Note **end = &item->notes;
+    while (*end && strcmp((*end)->name, name) != 0)
+        end = &(*end)->next;
+    if (!*end)
+        *end = NEW(&model->arena, Note);
+    (*end)->name = name;
+    (*end)->text = text;
+}
+
+void model_warn(Model *model, const char *format, ...)
+{
+    Err text;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text.msg, sizeof text.msg, format, args);
+    va_end(args);
+    PUSH(&model->arena, &model->warnings, arena_str(&model->arena, str(text.msg)).at);
+}
+
+int model_tolerate(Model *model, int rc, Err *err)
+{
+    if (rc != -EBADMSG || !model->salvage)
+        return rc;
+    PUSH(&model->arena, &model->damage, arena_str(&model->arena, str(err->msg)).at);
+    return 0;
+}
+
+const char *name_unique(Arena *arena, Map *taken, Str key)
+{
+    Buf name = {.arena = arena};
+    name_encode(&name, key);
+    size_t **uses = (size_t **)map_slot(arena, taken, buf_view(&name));
+    if (!*uses)
+        *uses = NEW(arena, size_t);
+    return ++**uses == 1 ? buf_text(&name)
+                         : arena_printf(arena, "%s%%~%zu", buf_text(&name), **uses);
+}
+
+static void name_children(Model *model, Arena *scratch, Item *folder)
+{
+    Map taken = {0};
+    EACH_CHILD (child, folder)
+        child->name = arena_str(&model->arena, str(name_unique(scratch, &taken, child->key))).at;
+    arena_free(scratch);
+}
+
+int model_finish(Model *model, Err *err)
+{
+    Arena *arena = &model->arena, *scratch = arena_child(arena);
+    if (model->item_count > MOST_ITEMS)
+        return FAIL(err, EFBIG, "it has more than the limit of %d tensors and values", MOST_ITEMS);
+    model->items.at = NEW_ARRAY(arena, Item *, model->item_count);
+    model->root->name = "";
+    for (Item *item = model->root; item; item = item_after(item, model->root)) {
+        item->index = (uint32_t)model->items.n;
+        model->items.at[model->items.n++] = item;
+        if (item->kind == ITEM_FOLDER)
+            name_children(model, scratch, item);
+        if (item->kind == ITEM_TENSOR && !item->tensor->item)
+            item->tensor->item = item;
+    }
+    for (size_t i = model->items.n; i-- > 1;) {
+        Item *item = model->items.at[i];
+        if (item->kind == ITEM_VALUE || (item->flags & ITEM_STRINGS))
+            item->flags |= ITEM_META;
+        else if (!(item->flags & ITEM_META))
+            item->flags |= ITEM_PARAMS;
+        item->parent->flags |= item->flags & (ITEM_PARAMS | ITEM_META);
+    }
+    model->root->flags |= ITEM_PARAMS | ITEM_META;
+    return 0;
+}
+
+void model_free(Model *model)
+{
+    if (model)
+        arena_free(&model->arena);
+    free(model);
+}
+
+Source *model_source(const Model *model, const char *path)
+{
+    for (size_t i = 0; i < model->sources.n; i++) {
+        Source *source = model->sources.at[i];
+        if (strcmp(source->path, path) == 0 || strcmp(source->real, path) == 0)
+            return source;
+    }
+    return NULL;
+}
+
+void item_attach(Item *item, Item *folder)
+{
+    item->parent = folder;
+    item->previous = folder->last;
+    item->next = NULL;
+    *(folder->last ? &folder->last->next : &folder->first) = item;
+    folder->last = item;
+}
+
+void item_detach(Item *item)
+{
+    *(item->previous ? &item->previous->next : &item->parent->first) = item->next;
+    *(item->next ? &item->next->previous : &item->parent->last) = item->previous;
+    item->parent = item->next = item->previous = NULL;
+}
+
+Item *item_after(const Item *item, const Item *root)
+{
+    if (item->first)
+        return item->first;
+    while (item != root && !item->next)
+        item = item->parent;
+    return item == root ? NULL : item->next;
+}
+
+void item_path(Buf *out, const Item *item)
+{
+    if (item->parent && item->parent->parent) {
+        item_path(out, item->parent);
+        buf_byte(out, '/');
+    }
+    buf_puts(out, item->name);
+}
+
+const Var *item_contradicts(const Item *item)
+{
+    for (const Var *var = item->kind == ITEM_TENSOR ? item->var : NULL; var; var = var->twin)
+        if (var->shape.value.type == VALUE_SHAPE &&
+            (item->tensor->dtype != var->dtype.value.integer ||
+             !shape_fits(item->tensor->shape, var->shape.value.shape)))
+            return var;
+    return NULL;
+}
+
+const Str *item_note(const Item *item, const char *name)
+{
+    for (const Note *note = item->notes; note; note = note->next)
+        if (strcmp(note->name, name) == 0)
+            return &note->text;
+    return NULL;
+}
+
+static int by_path(const void *a, const void *b)
+{
+    return strcmp(((const Listed *)a)->path, ((const Listed *)b)->path);
+}
+
+Listing model_list(Arena *arena, const Model *model, ItemKind kind)
+{
+    Listing listing = {0};
+    Buf path = {.arena = arena};
+    EACH_ITEM (item, model->root) {
+        if (item->kind != kind)
+            continue;
+        buf_cut(&path, 0);
+        item_path(&path, item);
+        PUSH(arena, &listing, (Listed){arena_str(arena, buf_view(&path)).at, item});
+    }
+    if (listing.n)
+        qsort(listing.at, listing.n, sizeof(Listed), by_path);
+    return listing;
+}

@@ -1,0 +1,170 @@
+/* A loaded checkpoint: a tree of named items over tensors and values, and its programs.
+ *
+ * A model holds where data lies, never the data. It does not change once loaded, apart from the
+ * bytes that a patch commits, so any number of threads may read it. Edits go into a Draft. */
+#ifndef CKPTFS_MODEL_H
+#define CKPTFS_MODEL_H
+
+#include "core/blob/source.h"
+#include "core/model/program.h"
+
+typedef struct Format Format;
+typedef struct Item Item;
+typedef struct Tensor Tensor;
+
+/* What one format loaded: the whole checkpoint, or one shard of it. */
+typedef struct {
+    const Format *format;
+    Source *source; /* NULL if the checkpoint is a folder */
+    size_t index;
+    void *own; /* the format's, as is every `own` below */
+} Part;
+
+/* A run of bytes in the checkpoint, which one or more tensors look into. */
+typedef struct Storage {
+    Blob *blob;
+    Part *part;           /* NULL for one that a draft made */
+    struct Storage *twin; /* another copy in the file, which a write must reach too */
+    Tensor *first;
+    void *own;
+    uint32_t index;
+    bool shared;       /* by more than one tensor */
+    bool rewrite_only; /* its bytes in the file mean something else too, so never patch them */
+} Storage;
+
+enum {
+    TENSOR_SWAPPED = 1,    /* stored big-endian */
+    TENSOR_CONJUGATED = 2, /* its values are the conjugates of what is stored */
+    TENSOR_NEGATED = 4,
+    TENSOR_RIGID = 8,  /* the format cannot change its shape or dtype */
+    TENSOR_ARRAY = 16, /* a NumPy array, in a format that has other tensors too */
+};
+
+struct Tensor {
+    Shape shape;
+    const int64_t *strides; /* in elements; NULL means C order */
+    uint64_t offset;        /* of its first element in the storage, in bytes */
+    uint64_t extent;        /* from there to the end of its furthest element */
+    Storage *storage;
+    Blob *bytes;          /* its elements in C order, little-endian */
+    const Item *item;     /* its first name */
+    const Tensor *origin; /* in a draft: the tensor that this one takes the place of */
+    void *own;
+    uint32_t index;
+    DType dtype;
+    uint8_t flags;
+};
+
+/* An informational xattr. */
+typedef struct Note {
+    const char *name; /* without "user." */
+    Str text;
+    struct Note *next;
+} Note;
+
+typedef enum { ITEM_FOLDER, ITEM_TENSOR, ITEM_VALUE } ItemKind;
+
+enum {
+    ITEM_FREE = 1,    /* it can be renamed or removed; without this it goes only with its folder */
+    ITEM_OPEN = 2,    /* a folder that takes new tensors */
+    ITEM_NESTS = 4,   /* a folder that takes new folders */
+    ITEM_STRINGS = 8, /* a folder that takes new string values, and nothing else */
+    ITEM_PARAMS = 16, /* it shows under params/; set by model_finish(), like the next */
+    ITEM_META = 32,
+    ITEM_LIST = 64,      /* a folder whose keys only count its items */
+    ITEM_PARTS = 128,    /* a folder of the parts of one value, such as a sparse tensor */
+    ITEM_NUMBERED = 256, /* its key is an integer */
+    ITEM_NAMELESS = 512, /* the checkpoint stores no name for it */
+};
+
+struct Item {
+    Str key;          /* as stored */
+    const char *name; /* as a file name, unique in its folder */
+    Item *parent, *first, *last, *next, *previous;
+    union {
+        Tensor *tensor;
+        Field *field;
+    };
+    Note *notes;
+    Var *var;           /* its first declaration, if a program declares it */
+    Part *part;         /* NULL if it stands in every part */
+    const Item *origin; /* in a draft: the item whose place this one has */
+    const Item *landed; /* in a draft: what it is in the model that follows */
+    void *own;
+    uint32_t index;
+    uint16_t flags;
+    uint8_t kind;
+};
+
+#define EACH_CHILD(child, folder) for (Item *child = (folder)->first; child; child = child->next)
+/* Every item below `root`, each folder before its content. */
+#define EACH_ITEM(item, root) for (Item *item = (root)->first; item; item = item_after(item, root))
+
+typedef struct Model {
+    Arena arena;
+    const char *main;         /* the file or folder that stands for the checkpoint */
+    const char *program_path; /* the program, if it was named and not found */
+    struct Disk *disk;        /* where files come from, while loading */
+    VEC(Source *) sources;
+    Source *keystone; /* the file without which no loader takes the others: a program, an index */
+    VEC(Part *) parts;
+    Item *root;
+    VEC(Item *) items; /* by index, once finished */
+    size_t item_count;
+    VEC(Tensor *) tensors;
+    VEC(Storage *) storages;
+    Map views;               /* of shared storages, by layout: how ties are found */
+    VEC(Program *) programs; /* the main one first */
+    bool declared;           /* programs say which tensors there are */
+    VEC(const char *) warnings;
+    bool salvage;             /* load what a truncated file still has */
+    VEC(const char *) damage; /* what salvaging went past */
+    StrVec lost;              /* names that are known, though their tensors are not */
+} Model;
+
+/* For loaders, below an arena guard. */
+Part *model_add_part(Model *model, const Format *format, Source *source);
+Storage *model_add_storage(Model *model, Part *part, Blob *blob);
+/* Takes the dtype, shape, strides, offset, storage and flags from `spec`. Gives the tensor that
+ * is already there if it has all the same: that is a tie. */
+int model_add_tensor(Model *model, const Tensor *spec, Tensor **out, Err *err);
+/* A tensor that is all of `bytes`, in C order. */
+int model_add_plain(Model *model, Part *part, DType dtype, Shape shape, Blob *bytes, Tensor **out,
+                    Err *err);
+/* These borrow the key. */
+Item *model_add_item(Model *model, Part *part, Item *folder, ItemKind kind, Str key);
+Item *model_add_value(Model *model, Part *part, Item *folder, Str key, Value value);
+void model_note(Model *model, Item *item, const char *name, Str text);
+void model_warn(Model *model, const char *format, ...) PRINTF(2, 3);
+/* Returns `rc`, unless the model is being salvaged and `rc` is damage: that is noted, and gives 0.
+ */
+int model_tolerate(Model *model, int rc, Err *err);
+/* Names and numbers the items. */
+int model_finish(Model *model, Err *err);
+
+void model_free(Model *model);
+/* The model's source with this path or real path, or NULL. */
+Source *model_source(const Model *model, const char *path);
+
+void item_attach(Item *item, Item *folder);
+void item_detach(Item *item);
+Item *item_after(const Item *item, const Item *root);
+/* Appends its path below params/ or meta/. */
+void item_path(Buf *out, const Item *item);
+/* A declaration that a tensor does not fit, or NULL. */
+const Var *item_contradicts(const Item *item);
+/* NULL if it has no such note. */
+const Str *item_note(const Item *item, const char *name);
+
+/* The items of one kind, sorted by path. */
+typedef struct {
+    const char *path;
+    const Item *item;
+} Listed;
+typedef VEC(Listed) Listing;
+Listing model_list(Arena *arena, const Model *model, ItemKind kind);
+
+/* Spells `key` as a file name that is not yet in `taken`, and puts it there. */
+const char *name_unique(Arena *arena, Map *taken, Str key);
+
+#endif

@@ -1,0 +1,251 @@
+#include "core/model/value.h"
+
+#include "core/base/json.h"
+#include "core/base/text.h"
+#include "core/num/number.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+Value value_list(Arena *arena, ValueType type, ValueType element, size_t n)
+{
+    return (Value){.type = type, .element = element, .list = {NEW_ARRAY(arena, Value, n), n}};
+}
+
+Value value_complex(Arena *arena, double real, double imaginary)
+{
+    char text[NUMBER_TEXT];
+    size_t n = number_print(text, DT_COMPLEX128, (double[]){real, imaginary});
+    return value_str(VALUE_TEXT, arena_str(arena, (Str){text, n}));
+}
+
+bool value_eq(const Value *a, const Value *b)
+{
+    if (a->type != b->type)
+        return false;
+    switch (a->type) {
+    case VALUE_NULL:
+        return true;
+    case VALUE_FLOAT32:
+    case VALUE_FLOAT64:
+        return a->integer == b->integer || (isnan(a->real) && isnan(b->real));
+    case VALUE_STRING:
+    case VALUE_TEXT:
+        return str_eq(a->text, b->text);
+    case VALUE_SHAPE:
+        return shape_eq(a->shape, b->shape);
+    case VALUE_LIST:
+    case VALUE_NAMES:
+        for (size_t i = 0; i < MIN(a->list.n, b->list.n); i++)
+            if (!value_eq(&a->list.at[i], &b->list.at[i]))
+                return false;
+        return a->list.n == b->list.n;
+    default:
+        return a->integer == b->integer;
+    }
+}
+
+static void print_real(Buf *out, const Value *value)
+{
+    char text[NUMBER_TEXT];
+    buf_add(out, text,
+            real_print(text, value->type == VALUE_FLOAT32 ? DT_FLOAT32 : DT_FLOAT64, value->real));
+}
+
+void value_print_inline(Buf *out, const Value *value)
+{
+    switch (value->type) {
+    case VALUE_NULL:
+        buf_puts(out, "null");
+        break;
+    case VALUE_BOOL:
+        buf_puts(out, value->integer ? "true" : "false");
+        break;
+    case VALUE_FLOAT32:
+    case VALUE_FLOAT64:
+        if (isfinite(value->real))
+            print_real(out, value);
+        else
+            buf_puts(out, isnan(value->real) ? "NaN" : value->real < 0 ? "-Infinity" : "Infinity");
+        break;
+    case VALUE_STRING:
+    case VALUE_TEXT:
+        json_quote(out, value->text);
+        break;
+    case VALUE_DTYPE:
+        json_quote(out, str(dtype_name((DType)value->integer)));
+        break;
+    case VALUE_SHAPE:
+        buf_byte(out, '[');
+        shape_print(out, value->shape);
+        buf_byte(out, ']');
+        break;
+    case VALUE_LIST:
+    case VALUE_NAMES:
+        buf_byte(out, '[');
+        for (size_t i = 0; i < value->list.n; i++) {
+            buf_puts(out, i ? ", " : "");
+            value_print_inline(out, &value->list.at[i]);
+        }
+        buf_byte(out, ']');
+        break;
+    default:
+        buf_printf(out, "%" PRId64, value->integer);
+    }
+}
+
+void value_print(Buf *out, const Value *value)
+{
+    switch (value->type) {
+    case VALUE_NAMES:
+        for (size_t i = 0; i < value->list.n; i++) {
+            text_escape(out, value->list.at[i].text);
+            buf_byte(out, '\n');
+        }
+        return;
+    case VALUE_STRING:
+    case VALUE_TEXT:
+        buf_str(out, value->text);
+        break;
+    case VALUE_FLOAT32:
+    case VALUE_FLOAT64:
+        print_real(out, value);
+        break;
+    case VALUE_DTYPE:
+        buf_puts(out, dtype_name((DType)value->integer));
+        break;
+    case VALUE_SHAPE:
+        shape_print(out, value->shape);
+        break;
+    default:
+        value_print_inline(out, value);
+    }
+    buf_byte(out, '\n');
+}
+
+static int parse_scalar(ValueType type, Str text, Value *out, Err *err)
+{
+    static const DType as_dtype[] = {[VALUE_BOOL] = DT_BOOL,
+                                     [VALUE_INT32] = DT_INT32,
+                                     [VALUE_INT64] = DT_INT64,
+                                     [VALUE_FLOAT32] = DT_FLOAT32,
+                                     [VALUE_FLOAT64] = DT_FLOAT64};
+    *out = (Value){.type = type};
+    if (type == VALUE_NULL && (str_is_nocase(text, "null") || str_is_nocase(text, "none")))
+        return 0;
+    if (type == VALUE_NULL || type >= COUNT(as_dtype))
+        return REFUSE(err, "'%.*s' is not of the type that this value has", STR_ARG(text));
+    char element[8];
+    TRY(number_parse(text, as_dtype[type], element, err));
+    if (dtypes[as_dtype[type]].class == CLASS_FLOAT)
+        number_decode(as_dtype[type], element, &out->real, 1);
+    else
+        out->integer = load_le_signed(element, dtype_width(as_dtype[type]));
+    return 0;
+}
+
+static ValueType type_of_json(Json *json)
+{
+    static const ValueType types[] = {[json_type_boolean] = VALUE_BOOL,
+                                      [json_type_double] = VALUE_FLOAT64,
+                                      [json_type_int] = VALUE_INT64,
+                                      [json_type_array] = VALUE_LIST,
+                                      [json_type_string] = VALUE_STRING};
+    return types[json_object_get_type(json)];
+}
+
+/* An element keeps the type of the one whose place it takes, or of the last. */
+static int from_json(Arena *arena, const Value *like, Json *json, Value *out, Err *err)
+{
+    ValueType found = type_of_json(json);
+    Str text = json ? str(json_object_get_string(json)) : str("null");
+    if (like->type == VALUE_STRING && found == VALUE_STRING) {
+        *out = value_str(VALUE_STRING, arena_str(arena, json_str(json)));
+        return 0;
+    }
+    if (like->type != VALUE_LIST && found == VALUE_INT64 &&
+        (json_object_get_int64(json) == INT64_MIN || json_object_get_uint64(json) == UINT64_MAX))
+        return REFUSE(err, "an integer in the list is too large");
+    if (like->type != VALUE_LIST)
+        return parse_scalar(like->type, text, out, err);
+    if (found != VALUE_LIST)
+        return REFUSE(err, "'%.*s' is not a list, such as [2, 2]", STR_ARG(text));
+    *out = value_list(arena, VALUE_LIST, like->element, json_count(json));
+    for (size_t i = 0; i < out->list.n; i++) {
+        Value model = {.type = like->element ? like->element : type_of_json(json_at(json, i))};
+        if (!like->element && like->list.n)
+            model = like->list.at[MIN(i, like->list.n - 1)];
+        TRY(from_json(arena, &model, json_at(json, i), &out->list.at[i], err));
+    }
+    return 0;
+}
+
+/* Takes Python's "(2, 2)" and a bare "2,2" too. */
+static int parse_list(Arena *arena, const Value *like, Str text, Value *out, Err *err)
+{
+    Str rest = text;
+    if (text.n >= 2 && str_starts(text, "(") && str_ends(text, ")"))
+        rest = (Str){text.at + 1, text.n - 2};
+    if (!str_starts(text, "[") && !memchr(text.at, '\0', text.n))
+        rest = str(arena_printf(arena, "[%.*s]", (int)rest.n, rest.at));
+    Json *json;
+    int rc = json_take(&rest, &json, err);
+    json_keep(arena, json);
+    if (rc < 0 || rest.n)
+        return FAIL(err, rc == -ENODATA ? ENODATA : EINVAL, "'%.*s' is not a list, such as [2, 2]",
+                    STR_ARG(text));
+    return from_json(arena, like, json, out, err);
+}
+
+static Value parse_names(Arena *arena, Str text)
+{
+    VEC(Value) names = {0};
+    for (Str line; (line = text_token(&text, "\r\n")).n;) {
+        Buf name = {.arena = arena};
+        text_unescape(&name, text_trim(line));
+        if (name.n)
+            PUSH(arena, &names, value_str(VALUE_STRING, buf_view(&name)));
+    }
+    return (Value){.type = VALUE_NAMES, .element = VALUE_STRING, .list = {names.at, names.n}};
+}
+
+static Value parse_string(Arena *arena, Str text)
+{
+    if (str_starts(text, "\xef\xbb\xbf"))
+        text = str_from(text, 3);
+    text.n -= str_ends(text, "\r\n") ? 2 : str_ends(text, "\n");
+    return value_str(VALUE_STRING, arena_str(arena, text));
+}
+
+int value_parse(Arena *arena, const Value *like, Str text, Value *out, Err *err)
+{
+    Buf printed = {.arena = arena};
+    value_print(&printed, like);
+    *out = *like;
+    if (str_eq(text, buf_view(&printed)))
+        return 0;
+    if (!utf8_valid(text))
+        return REFUSE(err, "the text is not UTF-8");
+    if (like->type == VALUE_STRING || like->type == VALUE_NAMES) {
+        *out = like->type == VALUE_STRING ? parse_string(arena, text) : parse_names(arena, text);
+        return 0;
+    }
+    Str trimmed = text_trim(text);
+    if (trimmed.n == 0 && !(like->type == VALUE_SHAPE && text.n))
+        return FAIL(err, ENODATA, "it is empty");
+    Layout layout;
+    switch (like->type) {
+    case VALUE_LIST:
+        return parse_list(arena, like, trimmed, out, err);
+    case VALUE_DTYPE:
+        TRY(dtype_parse(trimmed, &layout.dtype, err));
+        *out = value_int(VALUE_DTYPE, layout.dtype);
+        return 0;
+    case VALUE_SHAPE:
+        TRY(shape_parse(trimmed, &layout, err));
+        *out = value_shape(shape_copy(arena, layout_shape(&layout)));
+        return 0;
+    default:
+        return parse_scalar(like->type, trimmed, out, err);
+    }
+}

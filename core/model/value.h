@@ -1,0 +1,67 @@
+/* The small values of meta/ and program/, and their form as text files. */
+#ifndef CKPTFS_VALUE_H
+#define CKPTFS_VALUE_H
+
+#include "core/num/dtype.h"
+
+typedef enum {
+    VALUE_NULL,
+    VALUE_BOOL,
+    VALUE_INT32,
+    VALUE_INT64,
+    VALUE_FLOAT32,
+    VALUE_FLOAT64,
+    VALUE_STRING,
+    VALUE_LIST,
+    VALUE_SHAPE,
+    VALUE_DTYPE, /* in `integer` */
+    VALUE_NAMES, /* a list of strings, written one a line */
+    VALUE_TEXT,  /* something that is only shown: its lines, without the last newline */
+} ValueType;
+
+typedef struct Value {
+    uint8_t type;
+    uint8_t element; /* the type of all of a list's elements, or VALUE_NULL if they may differ */
+    union {
+        int64_t integer;
+        double real;
+        Str text;
+        Shape shape;
+        struct {
+            struct Value *at;
+            size_t n;
+        } list;
+    };
+} Value;
+
+static inline Value value_int(ValueType type, int64_t integer)
+{
+    return (Value){.type = type, .integer = integer};
+}
+static inline Value value_real(ValueType type, double real)
+{
+    return (Value){.type = type, .real = real};
+}
+static inline Value value_str(ValueType type, Str text)
+{
+    return (Value){.type = type, .text = text};
+}
+static inline Value value_shape(Shape shape)
+{
+    return (Value){.type = VALUE_SHAPE, .shape = shape};
+}
+
+/* A list or names of `n` elements, for the caller to fill. */
+Value value_list(Arena *arena, ValueType type, ValueType element, size_t n);
+Value value_complex(Arena *arena, double real, double imaginary);
+bool value_eq(const Value *a, const Value *b);
+
+/* Appends the content of the value's file. */
+void value_print(Buf *out, const Value *value);
+/* Appends the value on one line: as JSON, with NaN and Infinity. */
+void value_print_inline(Buf *out, const Value *value);
+/* Reads a file's content as a value of the same type as `like`. Fails with ENODATA if more text
+ * could still complete it, else with EINVAL. */
+int value_parse(Arena *arena, const Value *like, Str text, Value *out, Err *err);
+
+#endif
