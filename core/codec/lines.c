@@ -1,0 +1,182 @@
+#include "core/codec/lines.h"
+
+#include "core/base/text.h"
+#include "core/num/cast.h"
+#include "core/num/number.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static const char SEPARATORS[] = " \t\r\n\v\f,;[]";
+enum { WINDOW = 1 << 14, LONGEST_TOKEN = 512, WIDEST = 16 };
+
+static DType shown_as(DType dtype)
+{
+    return dtypes[dtype].class == CLASS_PACKED ? DT_UINT8 : dtype;
+}
+
+static int print_lines(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
+{
+    const LinesFile *file = (LinesFile *)blob;
+    size_t size = dtype_width(file->dtype), count = len / file->width, step = WINDOW / size;
+    char elements[WINDOW], text[NUMBER_TEXT], *line = memset(to, ' ', len);
+    for (size_t i = 0; i < count; i++, line += file->width) {
+        uint64_t index = off / file->width + i;
+        if (i % step == 0)
+            TRY(blob_read(file->bytes, elements, MIN(count - i, step) * size, index * size, err));
+        memcpy(line, text, (size_t)snprintf(text, sizeof text, "%" PRIu64 ":", index));
+        size_t n = number_print(text, file->dtype, elements + i % step * size);
+        memcpy(line + file->width - 1 - n, text, n);
+        line[file->width - 1] = '\n';
+    }
+    return 0;
+}
+
+static int lines_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
+{
+    return blob_read_units(blob, ((LinesFile *)blob)->width, print_lines, to, len, off, err);
+}
+
+void lines_file_init(LinesFile *file, Blob *bytes, DType dtype)
+{
+    static const BlobOps ops = {.read = lines_read};
+    dtype = shown_as(dtype);
+    uint64_t count = bytes->size / dtype_width(dtype);
+    size_t width =
+        (size_t)snprintf(NULL, 0, "%" PRIu64 ": \n", count ? count - 1 : 0) + number_widest(dtype);
+    *file = (LinesFile){{&ops, count * width}, bytes, dtype, width};
+}
+
+typedef struct {
+    Stage *out;
+    DType dtype;
+    uint64_t count, found, line;
+    uint64_t index;
+    bool has_index; /* for the value that comes next */
+    uint8_t *given; /* a bit for each index, if the values have them */
+    Blob *old;
+    char token[LONGEST_TOKEN];
+    size_t token_len;
+    uint64_t window_at;
+    size_t window_len;
+    char window[WINDOW];
+} Parser;
+
+static int flush_window(Parser *p, Err *err)
+{
+    return stage_write(p->out, p->window, p->window_len, p->window_at, err);
+}
+
+static int put_element(Parser *p, uint64_t index, char *element, Err *err)
+{
+    size_t size = dtype_width(p->dtype);
+    uint64_t at = index * size;
+    if (!p->window_len || at / WINDOW != p->window_at / WINDOW) {
+        TRY(flush_window(p, err));
+        p->window_at = at - at % WINDOW;
+        p->window_len = MIN(p->old->size - p->window_at, (uint64_t)WINDOW);
+        bool seen = ranges_count(&p->out->written, at, at + 1);
+        TRY(blob_read(seen ? &p->out->blob : p->old, p->window, p->window_len, p->window_at, err));
+    }
+    cast_keep_bits(p->dtype, element, p->window + at % WINDOW, 1);
+    memcpy(p->window + at % WINDOW, element, size);
+    return 0;
+}
+
+static int take_value(Parser *p, Str text, Err *err)
+{
+    char element[WIDEST];
+    uint64_t index = p->has_index ? p->index : p->found;
+    TRY(number_parse(text, p->dtype, element, err));
+    if (p->found == 0 && p->has_index && !(p->given = calloc(p->count / 8 + 1, 1)))
+        return FAIL_MEMORY(err);
+    if (p->has_index != (p->given != NULL))
+        return REFUSE(err, "some values have an index, and some have none");
+    if (p->given && index >= p->count)
+        return REFUSE(err, "the index %" PRIu64 " is past the last of %" PRIu64 " elements", index,
+                      p->count);
+    if (p->given && (p->given[index / 8] >> index % 8 & 1))
+        return REFUSE(err, "the index %" PRIu64 " is given twice", index);
+    if (p->given)
+        p->given[index / 8] |= 1 << index % 8;
+    p->has_index = false;
+    p->found++;
+    return index < p->count ? put_element(p, index, element, err) : 0;
+}
+
+/* Takes "12:" off the front of a token. */
+static bool take_index(Str *token, uint64_t *index)
+{
+    size_t n = 0;
+    for (*index = 0; n < MIN(token->n, (size_t)19) && token->at[n] >= '0' && token->at[n] <= '9';
+         n++)
+        *index = 10 * *index + (uint64_t)(token->at[n] - '0');
+    if (n == 0 || n == token->n || token->at[n] != ':')
+        return false;
+    *token = str_from(*token, n + 1);
+    return true;
+}
+
+static int end_token(Parser *p, Err *err)
+{
+    Str token = text_trim((Str){p->token, p->token_len});
+    uint64_t index;
+    p->token_len = 0;
+    if (take_index(&token, &index)) {
+        if (p->has_index)
+            return REFUSE(err, "the index %" PRIu64 " has no value", p->index);
+        p->has_index = true;
+        p->index = index;
+    }
+    return token.n ? take_value(p, token, err) : 0;
+}
+
+static int parse_chunk(void *parser, void *bytes, size_t len, uint64_t at, Err *err)
+{
+    Parser *p = parser;
+    for (const char *c = bytes; c < (char *)bytes + len; c++) {
+        if (*c == '\0')
+            return REFUSE(err, "it has NUL bytes, so it is raw data or UTF-16, and not UTF-8 text");
+        if (!memchr(SEPARATORS, *c, sizeof SEPARATORS - 1)) {
+            if (p->token_len == sizeof p->token)
+                return REFUSE(err, "'%.20s...' is not a number", p->token);
+            p->token[p->token_len++] = *c;
+        } else if (p->token_len) {
+            TRY(end_token(p, err));
+        }
+        p->line += *c == '\n';
+    }
+    return 0;
+}
+
+int lines_import(Blob *text, Blob *old, DType dtype, Stage *out, Err *err)
+{
+    Parser p = {.out = out, .dtype = shown_as(dtype), .old = old, .line = 1};
+    p.count = old->size / dtype_width(p.dtype);
+    int rc = blob_scan(blob_whole(text), parse_chunk, &p, err);
+    if (rc == 0)
+        rc = end_token(&p, err);
+    free(p.given);
+    if (rc < 0)
+        return rc == -EINVAL ? FAIL_WITHIN(err, rc, "line %" PRIu64, p.line) : rc;
+    if (p.has_index)
+        return REFUSE(err, "the index %" PRIu64 " has no value", p.index);
+    if (p.found != p.count)
+        return REFUSE(err, "it has %" PRIu64 " values, and the tensor has %" PRIu64, p.found,
+                      p.count);
+    return flush_window(&p, err);
+}
+
+int lines_check(Str text, DType dtype, Err *err)
+{
+    char element[WIDEST];
+    uint64_t index;
+    text = text_trim(text);
+    for (Str token; (token = text_token(&text, SEPARATORS)).n;) {
+        take_index(&token, &index);
+        if (token.n)
+            TRY(number_parse(token, shown_as(dtype), element, err));
+    }
+    return 0;
+}

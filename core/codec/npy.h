@@ -1,0 +1,24 @@
+/* NumPy's .npy files. */
+#ifndef CKPTFS_NPY_H
+#define CKPTFS_NPY_H
+
+#include "core/blob/stage.h"
+#include "core/num/cast.h"
+
+/* A tensor as such a file. Floats that NumPy lacks are widened, quantized values are their
+ * integers, and a packed tensor is a row of its bytes. It may live on the stack. */
+typedef struct {
+    Blob blob;
+    Cast data;
+    size_t header_size;
+    char header[1024];
+} NpyFile;
+
+void npy_file_init(NpyFile *file, Blob *bytes, const Layout *layout);
+
+/* Reads a file into `out`, as elements in C order. `layout` has the dtype that they are to be
+ * converted to, or DT_NONE for the file's own, and gets the file's shape. `old` is NULL, or the
+ * elements that they replace, of the shape that `layout` had. Fails with EINVAL. */
+int npy_import(Blob *file, Blob *old, Layout *layout, Stage *out, Err *err);
+
+#endif

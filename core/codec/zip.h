@@ -1,0 +1,71 @@
+/* ZIP archives, ZIP64 too: reading their directory, keeping their CRCs right, and writing one as
+ * torch lays it out. */
+#ifndef CKPTFS_ZIP_H
+#define CKPTFS_ZIP_H
+
+#include "core/base/map.h"
+#include "core/blob/patch.h"
+
+enum { ZIP_STORED = 0, ZIP_DEFLATED = 8 };
+
+typedef struct {
+    Str name;
+    uint64_t size, stored;          /* of its content, and of that as it lies in the file */
+    uint64_t header, data, central; /* offsets */
+    uint32_t crc;                   /* as it was when the directory was read */
+    uint16_t method, flags;
+} ZipEntry;
+
+typedef struct {
+    Blob *file;
+    VEC(ZipEntry) entries; /* in the order of their data */
+    Map by_name;
+} Zip;
+
+int zip_read(Arena *arena, Blob *file, Zip *out, Err *err);
+/* Finds the whole entries of an archive that has lost its directory. */
+int zip_scan(Arena *arena, Blob *file, Zip *out, Err *err);
+/* Without regard to case. NULL if there is none. */
+const ZipEntry *zip_find(Arena *arena, const Zip *zip, Str name);
+Blob *zip_content(Arena *arena, const Zip *zip, const ZipEntry *entry);
+
+/* Adds to sorted patches of stored entries those that their CRCs need, reading only the bytes that
+ * change. A CRC of 0 means that the writer computed none, and stays. */
+int zip_seal(Arena *arena, const Zip *zip, Patches *patches, Err *err);
+int zip_crc(Span bytes, uint32_t *crc, Err *err);
+/* Turns the CRC of `old` into that of `old` with a patch, whose offset is in the same blob. */
+int zip_patch_crc(Span old, Patch patch, uint32_t *crc, Err *err);
+
+typedef struct {
+    Rope *out;
+    uint64_t alignment;
+    Buf directory;
+    uint64_t count;
+} ZipWriter;
+
+ZipWriter zip_writer(Arena *arena, uint64_t alignment);
+/* Adds an entry with the name, size, CRC and method of `entry`, whose stored bytes are `stored`. */
+int zip_put(ZipWriter *writer, const ZipEntry *entry, Span stored, Err *err);
+/* Adds a stored entry, and reads it to compute its CRC. */
+int zip_put_new(ZipWriter *writer, Str name, Blob *content, Err *err);
+Blob *zip_finish(ZipWriter *writer);
+
+/* Signatures and sizes of the records. */
+enum {
+    ZIP_LOCAL = 0x04034b50,
+    ZIP_CENTRAL = 0x02014b50,
+    ZIP_DESCRIPTOR = 0x08074b50,
+    ZIP_END = 0x06054b50,
+    ZIP_END64 = 0x06064b50,
+    ZIP_LOCATOR = 0x07064b50,
+    ZIP_LOCAL_SIZE = 30,
+    ZIP_CENTRAL_SIZE = 46,
+    ZIP_END_SIZE = 22,
+    ZIP_END64_SIZE = 56,
+    ZIP_LOCATOR_SIZE = 20,
+    ZIP_ENCRYPTED = 1,
+    ZIP_HAS_DESCRIPTOR = 8,
+    ZIP_UTF8 = 0x800,
+};
+
+#endif

@@ -1,0 +1,229 @@
+#include "core/base/limit.h"
+#include "core/blob/inflate.h"
+#include "core/blob/reader.h"
+#include "core/codec/zip.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* Deflate cannot do better than this. */
+enum { BEST_RATIO = 1032 };
+
+static Str lower_case(Arena *arena, Str name)
+{
+    char *lower = arena_copy(arena, name.at, name.n);
+    for (size_t i = 0; i < name.n; i++)
+        lower[i] = (char)tolower((uint8_t)lower[i]);
+    return (Str){lower, name.n};
+}
+
+const ZipEntry *zip_find(Arena *arena, const Zip *zip, Str name)
+{
+    const ZipEntry *entry = map_get(&zip->by_name, name);
+    return entry ? entry : map_get(&zip->by_name, lower_case(arena, name));
+}
+
+Blob *zip_content(Arena *arena, const Zip *zip, const ZipEntry *entry)
+{
+    Span stored = {zip->file, entry->data, entry->stored};
+    return entry->method == ZIP_DEFLATED ? blob_inflated(arena, stored, entry->size)
+                                         : blob_slice(arena, stored);
+}
+
+static int find_end(Blob *file, size_t reach, uint64_t *end, Err *err)
+{
+    char tail[ZIP_END_SIZE + UINT16_MAX];
+    size_t n = MIN(MIN(reach, sizeof tail), file->size);
+    TRY(blob_read(file, tail, n, file->size - n, err));
+    for (size_t left = ZIP_END_SIZE; left <= n; left++) {
+        const char *record = tail + n - left;
+        *end = file->size - left;
+        if (load_le(record, 4) == ZIP_END && load_le(record + 20, 2) <= left - ZIP_END_SIZE)
+            return 0;
+    }
+    return DAMAGED(err,
+                   "it ends at byte %" PRIu64
+                   " without the directory that a ZIP archive ends with, so it is cut short",
+                   file->size);
+}
+
+static int find_directory(Blob *file, uint64_t *start, uint64_t *count, Err *err)
+{
+    char record[ZIP_END64_SIZE];
+    uint64_t end;
+    if (find_end(file, ZIP_END_SIZE, &end, err) < 0)
+        TRY(find_end(file, SIZE_MAX, &end, err));
+    TRY(blob_read(file, record, ZIP_END_SIZE, end, err));
+    *count = load_le(record + 10, 2);
+    *start = load_le(record + 16, 4);
+    if (end >= ZIP_LOCATOR_SIZE)
+        TRY(blob_read(file, record, ZIP_LOCATOR_SIZE, end - ZIP_LOCATOR_SIZE, err));
+    if (load_le(record, 4) != ZIP_LOCATOR)
+        return 0;
+    TRY(blob_read(file, record, ZIP_END64_SIZE, load_le(record + 8, 8), err));
+    *count = load_le(record + 32, 8);
+    *start = load_le(record + 48, 8);
+    return load_le(record, 4) == ZIP_END64 ? 0 : DAMAGED(err, "its ZIP64 end record is missing");
+}
+
+/* The ZIP64 field holds, in this order, just those values that overflowed. */
+static void read_extra(Str extra, ZipEntry *entry)
+{
+    uint64_t *values[] = {&entry->size, &entry->stored, &entry->header};
+    while (extra.n >= 4) {
+        Str field = {extra.at + 4, MIN(load_le(extra.at + 2, 2), extra.n - 4)};
+        bool zip64 = load_le(extra.at, 2) == 1;
+        extra = str_from(extra, 4 + field.n);
+        for (size_t i = 0; zip64 && i < COUNT(values); i++) {
+            if (*values[i] == UINT32_MAX && field.n >= 8) {
+                *values[i] = load_le(field.at, 8);
+                field = str_from(field, 8);
+            }
+        }
+    }
+}
+
+/* Reads what local and central headers have alike, from the flags on, and then the name and extra.
+ */
+static int read_common(Arena *arena, Reader *r, const char *fields, ZipEntry *entry, Err *err)
+{
+    char extra[UINT16_MAX];
+    size_t extra_len = load_le(fields + 22, 2);
+    entry->flags = (uint16_t)load_le(fields, 2);
+    entry->method = (uint16_t)load_le(fields + 2, 2);
+    entry->crc = (uint32_t)load_le(fields + 8, 4);
+    entry->stored = load_le(fields + 12, 4);
+    entry->size = load_le(fields + 16, 4);
+    TRY(reader_str(r, arena, load_le(fields + 20, 2), &entry->name, "a ZIP entry's name", err));
+    TRY(reader_bytes(r, extra, extra_len, "a ZIP entry's extra field", err));
+    read_extra((Str){extra, extra_len}, entry);
+    return 0;
+}
+
+static int check_entry(const Blob *file, const ZipEntry *entry, Err *err)
+{
+    if (!within(entry->data, entry->stored, file->size))
+        return DAMAGED(err, "the entry '%.*s' leaves the file", STR_ARG(entry->name));
+    if ((entry->flags & ZIP_ENCRYPTED) ||
+        (entry->method != ZIP_STORED && entry->method != ZIP_DEFLATED))
+        return DAMAGED(
+            err, "the entry '%.*s' is encrypted, or compressed with a method other than deflate",
+            STR_ARG(entry->name));
+    if (entry->method == ZIP_STORED ? entry->size != entry->stored
+                                    : entry->size / BEST_RATIO > entry->stored)
+        return DAMAGED(err, "the entry '%.*s' cannot hold the %" PRIu64 " bytes that it claims",
+                       STR_ARG(entry->name), entry->size);
+    return 0;
+}
+
+static int read_central(Arena *arena, Reader *r, ZipEntry *entry, Err *err)
+{
+    char central[ZIP_CENTRAL_SIZE], local[ZIP_LOCAL_SIZE];
+    entry->central = r->pos;
+    TRY(reader_bytes(r, central, sizeof central, "an entry of the ZIP directory", err));
+    if (load_le(central, 4) != ZIP_CENTRAL)
+        return DAMAGED(err, "the ZIP directory breaks off at byte %" PRIu64, entry->central);
+    entry->header = load_le(central + 42, 4);
+    TRY(read_common(arena, r, central + 8, entry, err));
+    TRY(reader_skip(r, load_le(central + 32, 2), "a ZIP entry's comment", err));
+    TRY(blob_read(r->blob, local, sizeof local, entry->header, err));
+    if (load_le(local, 4) != ZIP_LOCAL)
+        return DAMAGED(err,
+                       "the entry '%.*s' is not at byte %" PRIu64 ", where the directory has it",
+                       STR_ARG(entry->name), entry->header);
+    entry->data = entry->header + sizeof local + load_le(local + 26, 2) + load_le(local + 28, 2);
+    return check_entry(r->blob, entry, err);
+}
+
+static int by_header(const void *a, const void *b)
+{
+    uint64_t x = ((const ZipEntry *)a)->header, y = ((const ZipEntry *)b)->header;
+    return (x > y) - (x < y);
+}
+
+static int index_entries(Arena *arena, Zip *zip, Err *err)
+{
+    if (zip->entries.n)
+        qsort(zip->entries.at, zip->entries.n, sizeof(ZipEntry), by_header);
+    for (size_t i = 0; i < zip->entries.n; i++) {
+        ZipEntry *entry = &zip->entries.at[i];
+        Str lower = lower_case(arena, entry->name);
+        if (i && entry->header < entry[-1].data + entry[-1].stored)
+            return DAMAGED(err, "the entries '%.*s' and '%.*s' overlap", STR_ARG(entry[-1].name),
+                           STR_ARG(entry->name));
+        *map_slot(arena, &zip->by_name, lower) = entry;
+        *map_slot(arena, &zip->by_name, entry->name) = entry;
+    }
+    return 0;
+}
+
+int zip_read(Arena *arena, Blob *file, Zip *out, Err *err)
+{
+    Reader r;
+    uint64_t start, count;
+    *out = (Zip){.file = file};
+    TRY(find_directory(file, &start, &count, err));
+    if (count > MOST_ITEMS)
+        return FAIL(err, EFBIG, "it claims %" PRIu64 " entries, more than the limit of %d", count,
+                    MOST_ITEMS);
+    reader_start(&r, file, start);
+    for (uint64_t i = 0; i < count; i++) {
+        ZipEntry entry = {0};
+        TRY(read_central(arena, &r, &entry, err));
+        PUSH(arena, &out->entries, entry);
+    }
+    return index_entries(arena, out, err);
+}
+
+/* An entry's descriptor is the first one whose length is the distance to it. */
+static int find_descriptor(Reader *r, ZipEntry *entry, Err *err)
+{
+    enum { STEP = 1 << 16, LONGEST = 24 };
+    char chunk[STEP + LONGEST];
+    for (uint64_t at = entry->data; at < r->blob->size; at += STEP) {
+        size_t n = MIN(r->blob->size - at, sizeof chunk);
+        TRY(blob_read(r->blob, chunk, n, at, err));
+        for (const char *p = chunk;
+             (p = memmem(p, n - (size_t)(p - chunk), "PK\7\b", 4)) && p < chunk + STEP; p++) {
+            entry->stored = at + (size_t)(p - chunk) - entry->data;
+            size_t width = entry->stored >= UINT32_MAX || entry->header >= UINT32_MAX ? 8 : 4;
+            if (p + 8 + 2 * width > chunk + n || load_le(p + 8, width) != entry->stored)
+                continue;
+            entry->crc = (uint32_t)load_le(p + 4, 4);
+            entry->size = load_le(p + 8 + width, width);
+            r->pos = entry->data + entry->stored + 8 + 2 * width;
+            return 0;
+        }
+    }
+    return DAMAGED(err, "the entry '%.*s' has no end", STR_ARG(entry->name));
+}
+
+static int scan_entry(Arena *arena, Reader *r, ZipEntry *entry, Err *err)
+{
+    char local[ZIP_LOCAL_SIZE];
+    entry->header = r->pos;
+    TRY(reader_bytes(r, local, sizeof local, "a ZIP entry", err));
+    if (load_le(local, 4) != ZIP_LOCAL)
+        return DAMAGED(err, "no entry is at byte %" PRIu64, entry->header);
+    TRY(read_common(arena, r, local + 6, entry, err));
+    entry->data = r->pos;
+    TRY(entry->flags & ZIP_HAS_DESCRIPTOR ? find_descriptor(r, entry, err)
+                                          : reader_skip(r, entry->stored, "a ZIP entry", err));
+    return check_entry(r->blob, entry, err);
+}
+
+int zip_scan(Arena *arena, Blob *file, Zip *out, Err *err)
+{
+    Reader r;
+    *out = (Zip){.file = file};
+    for (reader_start(&r, file, 0); out->entries.n < MOST_ITEMS;) {
+        ZipEntry entry = {0};
+        int rc = scan_entry(arena, &r, &entry, err);
+        if (rc == -EBADMSG)
+            break;
+        TRY(rc);
+        PUSH(arena, &out->entries, entry);
+    }
+    return index_entries(arena, out, err);
+}

@@ -1,0 +1,183 @@
+#include "core/codec/zip.h"
+
+#include <zlib.h>
+
+static int crc_chunk(void *crc, void *bytes, size_t len, uint64_t at, Err *err)
+{
+    *(uint32_t *)crc = (uint32_t)crc32_z(*(uint32_t *)crc, bytes, len);
+    return 0;
+}
+
+int zip_crc(Span bytes, uint32_t *crc, Err *err)
+{
+    *crc = 0;
+    return blob_scan(bytes, crc_chunk, crc, err);
+}
+
+/* Patches each place that holds the entry's CRC. */
+static int change_crc(Arena *arena, const Zip *zip, const ZipEntry *entry, uint32_t change,
+                      Patches *out, Err *err)
+{
+    uint64_t end = entry->data + entry->stored;
+    uint32_t old, found;
+    TRY(blob_read(zip->file, &old, 4, entry->central + 16, err));
+    TRY(blob_read(zip->file, &found, 4, end, err));
+    uint64_t places[] = {entry->central + 16, entry->header + 14,
+                         found == ZIP_DESCRIPTOR ? end + 4 : end};
+    Blob *crc = blob_memory(arena, arena_str(arena, (Str){(char *)&(uint32_t){old ^ change}, 4}));
+    for (size_t i = 0; old && i < (entry->flags & ZIP_HAS_DESCRIPTOR ? 3U : 2U); i++) {
+        TRY(blob_read(zip->file, &found, 4, places[i], err));
+        if (found == old)
+            PUSH(arena, out, (Patch){places[i], blob_whole(crc)});
+    }
+    return 0;
+}
+
+/* A CRC is linear: changing some bytes changes it by the difference of their own CRCs, shifted
+ * along by as many bytes as follow them. */
+int zip_patch_crc(Span old, Patch patch, uint32_t *crc, Err *err)
+{
+    uint32_t before, after;
+    TRY(zip_crc((Span){old.blob, patch.off, patch.bytes.len}, &before, err));
+    TRY(zip_crc(patch.bytes, &after, err));
+    *crc ^= (uint32_t)crc32_combine(before ^ after, 0,
+                                    (z_off_t)(old.off + old.len - patch.off - patch.bytes.len));
+    return 0;
+}
+
+int zip_seal(Arena *arena, const Zip *zip, Patches *patches, Err *err)
+{
+    size_t next = 0, n = patches->n;
+    for (size_t i = 0; i < zip->entries.n && next < n; i++) {
+        const ZipEntry *entry = &zip->entries.at[i];
+        uint32_t change = 0;
+        for (; next < n && patches->at[next].off < entry->data + entry->stored; next++)
+            TRY(zip_patch_crc((Span){zip->file, entry->data, entry->stored}, patches->at[next],
+                              &change, err));
+        if (change)
+            TRY(change_crc(arena, zip, entry, change, patches, err));
+    }
+    return 0;
+}
+
+ZipWriter zip_writer(Arena *arena, uint64_t alignment)
+{
+    return (ZipWriter){.out = rope_new(arena), .alignment = alignment, .directory.arena = arena};
+}
+
+static void add_zip64_field(Buf *out, const ZipEntry *entry, uint64_t stored)
+{
+    bool large = entry->size >= UINT32_MAX || entry->stored >= UINT32_MAX,
+         far = entry->header >= UINT32_MAX;
+    if (!large && !far)
+        return;
+    buf_le(out, 1, 2);
+    buf_le(out, (large ? 16 : 0) + (far ? 8 : 0), 2);
+    buf_le(out, entry->size, large ? 8 : 0);
+    buf_le(out, stored, large ? 8 : 0);
+    buf_le(out, entry->header, far ? 8 : 0);
+}
+
+/* From the version needed to the length of the extra field. */
+static void add_common(Buf *out, const ZipEntry *entry, bool with_sizes, size_t extra_len)
+{
+    bool large = entry->size >= UINT32_MAX || entry->stored >= UINT32_MAX;
+    buf_le(out, entry->method ? 20 : 0, 2);
+    buf_le(out, entry->flags, 2);
+    buf_le(out, entry->method, 2);
+    buf_le(out, 0, 4);
+    buf_le(out, with_sizes ? entry->crc : 0, 4);
+    buf_le(out, !with_sizes ? 0 : large ? UINT32_MAX : entry->stored, 4);
+    buf_le(out, !with_sizes ? 0 : large ? UINT32_MAX : entry->size, 4);
+    buf_le(out, entry->name.n, 2);
+    buf_le(out, extra_len, 2);
+}
+
+static void add_central(Buf *out, const ZipEntry *entry)
+{
+    Buf extra = {.arena = out->arena};
+    add_zip64_field(&extra, entry, entry->stored);
+    buf_le(out, ZIP_CENTRAL, 4);
+    buf_le(out, 0, 2);
+    add_common(out, entry, true, extra.n);
+    buf_fill(out, 0, 10);
+    buf_le(out, MIN(entry->header, UINT32_MAX), 4);
+    buf_str(out, entry->name);
+    buf_str(out, buf_view(&extra));
+}
+
+/* torch can predict where each storage lies from the lengths alone, so these headers must be just
+ * as long as its own. */
+int zip_put(ZipWriter *w, const ZipEntry *like, Span stored, Err *err)
+{
+    ZipEntry entry = *like;
+    Buf head = {.arena = w->out->arena}, extra = {.arena = w->out->arena};
+    entry.header = w->out->blob.size;
+    entry.stored = stored.len;
+    entry.flags = ZIP_UTF8 | (stored.len ? ZIP_HAS_DESCRIPTOR : 0);
+    add_zip64_field(&extra, &entry, 0);
+    uint64_t unpadded = entry.header + ZIP_LOCAL_SIZE + entry.name.n + extra.n + 4;
+    size_t padding = (w->alignment - unpadded % w->alignment) % w->alignment;
+    buf_puts(&extra, "FB");
+    buf_le(&extra, padding, 2);
+    buf_fill(&extra, 'Z', padding);
+    if (entry.name.n > UINT16_MAX || extra.n > UINT16_MAX)
+        return REFUSE(err, "a ZIP entry cannot have so long a name or padding");
+    buf_le(&head, ZIP_LOCAL, 4);
+    add_common(&head, &entry, false, extra.n);
+    rope_bytes(w->out, head.at, head.n);
+    rope_bytes(w->out, entry.name.at, entry.name.n);
+    rope_bytes(w->out, extra.at, extra.n);
+    rope_add(w->out, stored);
+    if (stored.len) {
+        size_t width =
+            entry.size >= UINT32_MAX || entry.stored >= UINT32_MAX || entry.header >= UINT32_MAX
+                ? 8
+                : 4;
+        rope_le(w->out, ZIP_DESCRIPTOR, 4);
+        rope_le(w->out, entry.crc, 4);
+        rope_le(w->out, entry.stored, width);
+        rope_le(w->out, entry.size, width);
+    }
+    add_central(&w->directory, &entry);
+    w->count++;
+    return 0;
+}
+
+int zip_put_new(ZipWriter *writer, Str name, Blob *content, Err *err)
+{
+    ZipEntry entry = {.name = name, .size = content->size};
+    TRY(zip_crc(blob_whole(content), &entry.crc, err));
+    return zip_put(writer, &entry, blob_whole(content), err);
+}
+
+Blob *zip_finish(ZipWriter *w)
+{
+    uint64_t start = w->out->blob.size, size = w->directory.n, few = MIN(w->count, UINT16_MAX);
+    const uint64_t fields[][2] = {
+        {ZIP_END64, 4},
+        {ZIP_END64_SIZE - 12, 8},
+        {0x031e, 2},
+        {45, 2},
+        {0, 8},
+        {w->count, 8},
+        {w->count, 8},
+        {size, 8},
+        {start, 8},
+        {ZIP_LOCATOR, 4},
+        {0, 4},
+        {start + size, 8},
+        {1, 4},
+        {ZIP_END, 4},
+        {0, 4},
+        {few, 2},
+        {few, 2},
+        {MIN(size, UINT32_MAX), 4},
+        {MIN(start, UINT32_MAX), 4},
+        {0, 2},
+    };
+    rope_add(w->out, blob_whole(blob_memory(w->out->arena, buf_view(&w->directory))));
+    for (size_t i = 0; i < COUNT(fields); i++)
+        rope_le(w->out, fields[i][0], fields[i][1]);
+    return &w->out->blob;
+}

@@ -1,0 +1,136 @@
+#include "core/format/disk.h"
+
+#include "core/base/path.h"
+
+#include <dirent.h>
+
+typedef struct {
+    StrVec on_disk, listed;
+    size_t outcomes_seen; /* `listed` holds so many, plus one */
+} Folder;
+
+Disk *disk_new(Arena *arena)
+{
+    Disk *disk = NEW(arena, Disk);
+    disk->arena = arena;
+    return disk;
+}
+
+void disk_lay(Disk *disk, Outcome outcome)
+{
+    outcome.path = arena_str(disk->arena, str(outcome.path)).at;
+    Outcome *kept = arena_copy(disk->arena, &outcome, sizeof outcome);
+    *map_slot(disk->arena, &disk->outcome_at, str(kept->path)) = kept;
+    PUSH(disk->arena, &disk->outcomes, kept);
+}
+
+static void examine(Disk *disk, const char *path)
+{
+    FoundJournal *found = NEW(disk->arena, FoundJournal);
+    found->path = path;
+    found->rc = replay_examine(disk->arena, path, &found->recovery, &found->err);
+    PUSH(disk->arena, &disk->journals, found);
+    for (size_t i = 0;
+         found->rc == 0 && found->recovery.state == JOURNAL_DUE && i < found->recovery.outcomes.n;
+         i++)
+        disk_lay(disk, found->recovery.outcomes.at[i]);
+}
+
+static void close_dir(void *dir)
+{
+    if (*(DIR **)dir)
+        closedir(*(DIR **)dir);
+    *(DIR **)dir = NULL;
+}
+
+static Folder *visit(Disk *disk, const char *path)
+{
+    Folder *folder = map_get(&disk->folders, str(path));
+    if (folder)
+        return folder;
+    Str kept = arena_str(disk->arena, str(path));
+    folder = NEW(disk->arena, Folder);
+    *map_slot(disk->arena, &disk->folders, kept) = folder;
+    DIR **dir = NEW(disk->arena, DIR *);
+    *dir = opendir(path);
+    arena_defer(disk->arena, close_dir, dir);
+    for (const struct dirent *entry; *dir && (entry = readdir(*dir));) {
+        Str name = str(entry->d_name);
+        if (str_ends(name, JOURNAL_SUFFIX) && !disk->planned)
+            examine(disk, path_join(disk->arena, path, name.at));
+        if (name.at[0] != '.' && !strstr(name.at, ".ckptfs-"))
+            PUSH(disk->arena, &folder->on_disk, arena_str(disk->arena, name));
+    }
+    close_dir(dir);
+    return folder;
+}
+
+static const Outcome *outcome_at(Disk *disk, const char *path)
+{
+    const char *real = path_real(disk->arena, path);
+    visit(disk, path_folder(disk->arena, path));
+    visit(disk, path_folder(disk->arena, real));
+    return map_get(&disk->outcome_at, str(real));
+}
+
+int disk_open(Disk *disk, Arena *arena, const char *path, Source **out, Err *err)
+{
+    const Outcome *outcome = outcome_at(disk, path);
+    if (!outcome)
+        return source_open(arena, path, out, err);
+    if (!outcome->content)
+        return FAIL(err, ENOENT, "cannot open '%s': No such file or directory", path);
+    *out = source_stand_in(arena, path, outcome->content, &outcome->st);
+    return 0;
+}
+
+bool disk_has_file(Disk *disk, const char *path)
+{
+    struct stat st;
+    const Outcome *outcome = outcome_at(disk, path);
+    return outcome ? outcome->content != NULL : stat(path, &st) == 0 && S_ISREG(st.st_mode);
+}
+
+bool disk_has_folder(const Disk *disk, const char *path)
+{
+    struct stat st;
+    for (size_t i = 0; i < disk->outcomes.n; i++)
+        if (path_below(path, disk->outcomes.at[i]->path))
+            return true;
+    return stat(path, &st) == 0 && S_ISDIR(st.st_mode);
+}
+
+StrVec disk_list(Disk *disk, const char *path)
+{
+    Folder *folder = visit(disk, path);
+    if (folder->outcomes_seen == disk->outcomes.n + 1)
+        return folder->listed;
+    StrVec all = {0};
+    for (size_t i = 0; i < folder->on_disk.n; i++)
+        PUSH(disk->arena, &all, folder->on_disk.at[i]);
+    for (size_t i = 0; i < disk->outcomes.n; i++) {
+        const char *below = path_below(path, disk->outcomes.at[i]->path);
+        if (below && disk->outcomes.at[i]->content)
+            PUSH(disk->arena, &all, arena_str(disk->arena, (Str){below, strcspn(below, "/")}));
+    }
+    strvec_sort(&all);
+    folder->listed = (StrVec){all.at, 0, all.cap};
+    for (size_t i = 0; i < all.n; i++)
+        if (folder->listed.n == 0 || !str_eq(all.at[i], all.at[folder->listed.n - 1]))
+            all.at[folder->listed.n++] = all.at[i];
+    folder->outcomes_seen = disk->outcomes.n + 1;
+    return folder->listed;
+}
+
+const char *disk_find(Disk *disk, const char *folder, const char *name)
+{
+    const char *path = path_join(disk->arena, folder, name);
+    if (disk_has_file(disk, path))
+        return path;
+    StrVec names = disk_list(disk, folder);
+    for (size_t i = 0; i < names.n; i++)
+        if (str_is_nocase(names.at[i], name) &&
+            disk_has_file(disk, path = path_join(disk->arena, folder, names.at[i].at)))
+            return path;
+    return NULL;
+}

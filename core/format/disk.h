@@ -1,0 +1,39 @@
+/* The files that a checkpoint is loaded from, as they are or as they will be: an unfinished commit
+ * shows as finished, and a planned one can be laid over them. Nothing here writes. All paths are
+ * as path_absolute() gives them. */
+#ifndef CKPTFS_DISK_H
+#define CKPTFS_DISK_H
+
+#include "core/base/map.h"
+#include "core/commit/replay.h"
+
+typedef struct {
+    const char *path;
+    Recovery recovery;
+    int rc; /* why it could not be examined */
+    Err err;
+} FoundJournal;
+
+typedef struct Disk {
+    Arena *arena;
+    bool planned; /* journals are not looked for */
+    Map folders;  /* what each holds */
+    Map outcome_at;
+    VEC(Outcome *) outcomes;
+    VEC(FoundJournal *) journals;
+} Disk;
+
+Disk *disk_new(Arena *arena);
+/* From now on the file reads as `outcome` says. */
+void disk_lay(Disk *disk, Outcome outcome);
+
+/* The source closes with `arena`. */
+int disk_open(Disk *disk, Arena *arena, const char *path, Source **out, Err *err);
+bool disk_has_file(Disk *disk, const char *path);
+bool disk_has_folder(const Disk *disk, const char *path);
+/* The names in a folder, sorted, without hidden ones and those of a commit's own files. */
+StrVec disk_list(Disk *disk, const char *folder);
+/* The path of the file in `folder` with this name in any letter case, or NULL. */
+const char *disk_find(Disk *disk, const char *folder, const char *name);
+
+#endif

@@ -1,0 +1,81 @@
+/* What a checkpoint format must provide. A format is one module and one row of `formats`, and no
+ * other code asks which one it has. Everything here runs below an arena guard, and never writes. */
+#ifndef CKPTFS_FORMAT_H
+#define CKPTFS_FORMAT_H
+
+#include "core/commit/plan.h"
+#include "core/format/disk.h"
+#include "core/model/draft.h"
+
+/* One file or folder, to be recognized. */
+typedef struct {
+    Disk *disk;
+    Arena *arena; /* for the probe's own use; results go in the disk's */
+    const char *path;
+    Blob *blob; /* NULL for a folder */
+    Str head;   /* the first bytes */
+    /* Results. `main` starts as `path`; `program` is set already if the user named one. */
+    const char *main, *program;
+} Probe;
+
+/* A checkpoint to be made from nothing. */
+typedef struct {
+    Arena *arena;
+    /* Tensors, and for a format that nests, folders and values too. They keep the notes that they
+     * had, and tensors are in C order, each with a storage of its own. */
+    const Item *root;
+    const char *program; /* the path of the program that it must go with, or NULL */
+
+    VEC(const char *) remarks; /* for the user: what the file could not hold */
+} Export;
+
+struct Format {
+    const char *name;
+    const char *suffixes; /* by which a file to be made asks for it, separated by spaces */
+    bool ties;            /* two names can be one tensor */
+    bool nests;           /* `create` takes folders and values */
+    bool strings;         /* `create` takes a folder of strings */
+    bool structured;      /* `create` keys tensors by their structured names, if they have any */
+    bool programs;        /* `create` takes a program */
+    bool groups;          /* it is made of files of other formats */
+
+    /* 1 if the file is of this format or belongs to a checkpoint that is, damaged or not, else 0.
+     * Fails if it cannot tell which checkpoint is meant. Reads little. */
+    int (*probe)(Probe *probe, Err *err);
+    /* Adds the part's items to the model's root. Reads no tensor data. */
+    int (*load)(Model *model, Part *part, Err *err);
+
+    /* Whether it can store such a tensor: a new one, or one in place of `old`. */
+    int (*holds)(const Tensor *old, DType dtype, Shape shape, Err *err);
+    /* Optional: whether it can store such a key, which is UTF-8, in this part, or with NULL in a
+     * new file. */
+    int (*takes_key)(const Part *part, Str key, Err *err);
+    /* Optional: given patches to the part's file, sorted, adds those that its checksums need. */
+    int (*seal)(const Part *part, Arena *arena, Patches *patches, Err *err);
+    /* Puts in the plan each file of the part as the finished draft has it. */
+    int (*rewrite)(const Part *part, const Draft *draft, Plan *plan, Err *err);
+    /* Optional: checks what loading does not, such as checksums, and reports each fault. */
+    int (*verify)(const Part *part, Arena *arena, StrVec *faults, Err *err);
+    /* Optional: gives the content of a new file. */
+    int (*create)(Export *export, Blob **out, Err *err);
+};
+
+/* In the order in which they are tried. Ends with NULL. */
+extern const Format *const formats[];
+
+/* Opens one more file of the model that is being loaded. */
+int format_open_source(Model *model, const char *path, Source **out, Err *err);
+/* Loads a file that is a whole checkpoint by itself as one more part. */
+int format_load_part(Model *model, const char *path, Part **out, Err *err);
+/* Sets `format` to NULL if none recognizes what the probe holds. */
+int format_probe(Probe *probe, bool with_groups, const Format **format, Err *err);
+/* Fills a probe for an open file. */
+int probe_start(Probe *probe, Disk *disk, Arena *arena, Source *source, Err *err);
+
+/* Fails with ENOEXEC, naming the accident, if a file is something that people get in place of a
+ * checkpoint: a Git LFS pointer, a web page, an archive. */
+int format_check_impostor(Source *source, Err *err);
+/* Always fails: says why a file that no format recognizes is no checkpoint. */
+int format_reject(Source *source, Err *err);
+
+#endif

@@ -1,0 +1,34 @@
+/* The two ways in which Paddle stores a program: ProgramDesc, in protobuf, and PIR, in JSON. */
+#ifndef CKPTFS_PADDLE_CODEC_H
+#define CKPTFS_PADDLE_CODEC_H
+
+#include "core/model/program.h"
+
+typedef struct {
+    bool (*recognizes)(Str head);
+    /* The program is made in `arena`, and all that its `own` pointers lead to in `scratch`. */
+    int (*load)(Arena *arena, Arena *scratch, Str bytes, Program *out, Err *err);
+
+    /* These change what `own` leads to, in a program that was loaded for the purpose. */
+    void (*declare)(Arena *arena, Program *program, Str name, DType dtype, Shape shape);
+    void (*set)(Arena *arena, const Field *field, const Value *value);
+    void (*undeclare)(Program *program, Var *var);
+    /* `new_names` maps a stored variable's name to a Str. */
+    void (*rename)(Arena *arena, Program *program, const Map *new_names);
+    Str (*save)(Arena *arena, const Program *program);
+} ProgramCodec;
+
+extern const ProgramCodec desc_codec, pir_codec;
+
+/* NULL if the bytes start no program. */
+const ProgramCodec *codec_for(Str head);
+
+/* Feeds or fetches, gathered by position. */
+typedef VEC(Value) Columns;
+/* A gap stays an empty name, and a repeat overwrites. */
+int columns_set(Arena *arena, Columns *columns, int64_t column, Str name, Err *err);
+/* Adds the files that every Paddle program has at its top. The hash is of `canonical`. */
+void codec_add_facts(Arena *arena, Program *program, int64_t version, Str canonical,
+                     StrVec op_versions, Columns feeds, Columns fetches);
+
+#endif

@@ -1,0 +1,345 @@
+#include "core/format/paddle/export.h"
+
+#include "core/base/path.h"
+#include "core/format/paddle/files.h"
+#include "core/format/paddle/proto.h"
+#include "core/format/paddle/record.h"
+#include "core/pickle/pickle.h"
+
+#include <stdlib.h>
+
+typedef VEC(Record *) Records;
+
+int export_read_program(Arena *arena, Arena *scratch, Source *source, Program **out,
+                        const ProgramCodec **codec, Err *err)
+{
+    const char *name = path_name(source->path);
+    Str bytes;
+    if (source->blob.size > LARGEST_PROGRAM)
+        return FAIL(err, EFBIG, "the program '%s' is larger than the limit of %d bytes", name,
+                    LARGEST_PROGRAM);
+    TRY(blob_load(scratch, blob_whole(&source->blob), &bytes, err));
+    const ProgramCodec *found = codec_for(bytes);
+    if (!found) {
+        TRY(format_check_impostor(source, err));
+        return FAIL(err, ENOEXEC, "'%s' is not a Paddle program", name);
+    }
+    if (codec)
+        *codec = found;
+    *out = NEW(arena, Program);
+    int rc = found->load(arena, scratch, bytes, *out, err);
+    return rc < 0 ? FAIL_WITHIN(err, rc, "the program '%s'", name) : 0;
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return str_cmp((*(Var *const *)a)->name, (*(Var *const *)b)->name);
+}
+
+Vars export_stored_vars(Arena *arena, Program *const *programs, size_t n, Stored least)
+{
+    Vars vars = {0};
+    Map last_named = {0};
+    for (size_t p = 0; p < n; p++) {
+        for (size_t b = 0; b < programs[p]->blocks.n; b++) {
+            const Block *block = programs[p]->blocks.at[b];
+            for (size_t i = 0; i < block->vars.n; i++) {
+                Var *var = block->vars.at[i];
+                if (var->stored == STORED_NEVER)
+                    continue;
+                Var **last = (Var **)map_slot(arena, &last_named, var->name);
+                var->twin = NULL;
+                if (*last)
+                    (*last)->twin = var;
+                else if (var->stored >= least)
+                    PUSH(arena, &vars, var);
+                else
+                    continue;
+                *last = var;
+            }
+        }
+    }
+    if (vars.n)
+        qsort(vars.at, vars.n, sizeof(Var *), by_name);
+    return vars;
+}
+
+static int add_program(Model *model, Part *part, const char *path, Str function, Err *err)
+{
+    PaddleExport *export = part->own;
+    Source *source = part->source;
+    Program *program;
+    Arena *scratch = arena_child(&model->arena);
+    if (strcmp(path, model->main) != 0)
+        TRY(format_open_source(model, path, &source, err));
+    TRY(export_read_program(&model->arena, scratch, source, &program, NULL, err));
+    arena_free(scratch);
+    program->name = function;
+    PUSH(&model->arena, &model->programs, program);
+    PUSH(&model->arena, &export->programs, source);
+    model->keystone = export->programs.at[0];
+    return 0;
+}
+
+/* Sets `rival` to a program that reads the same file, but is no function of this model. */
+static int add_functions(Model *model, Part *part, const char **rival, Err *err)
+{
+    StrVec paths = paddle_programs_of(model->disk, model->main);
+    Str stem = path_stem(model->main);
+    const char *suffix = path_stem(model->program_path).at + path_stem(model->program_path).n;
+    for (size_t i = 0; i < paths.n; i++) {
+        Str its_stem = path_stem(paths.at[i].at);
+        if (str_is(paths.at[i], model->program_path))
+            continue;
+        if (its_stem.n > stem.n && its_stem.at[stem.n] == '.' && str_ends(paths.at[i], suffix))
+            TRY(add_program(model, part, paths.at[i].at, str_from(its_stem, stem.n + 1), err));
+        else
+            *rival = paths.at[i].at;
+    }
+    return 0;
+}
+
+static RecordKind kind_of(const Var *var)
+{
+    Str type = var ? var->type.value.text : str("");
+    return !var                            ? RECORD_ANY
+           : str_is(type, "vocab")         ? RECORD_VOCAB
+           : str_is(type, "selected_rows") ? RECORD_ROWS
+                                           : RECORD_DENSE;
+}
+
+static int read_records(Model *model, Source *source, Vars vars, Records *out, Err *err)
+{
+    Reader reader;
+    *out = (Records){0};
+    for (reader_start(&reader, &source->blob, 0); reader_left(&reader);) {
+        const Var *var = out->n < vars.n ? vars.at[out->n] : NULL;
+        Record *record = NEW(&model->arena, Record);
+        if (out->n == MOST_ITEMS)
+            return FAIL(err, EFBIG, "it has more than the limit of %d records", MOST_ITEMS);
+        int rc = record_read(&model->arena, &reader, kind_of(var), record, err);
+        if (rc < 0)
+            return var ? FAIL_WITHIN(err, rc, "record %zu, '%.*s'", out->n, STR_ARG(var->name))
+                       : FAIL_WITHIN(err, rc, "record %zu", out->n);
+        PUSH(&model->arena, out, record);
+    }
+    return 0;
+}
+
+static int add_record(Model *model, Part *part, Record *record, Var *var, Str name, Err *err)
+{
+    Item *item;
+    TRY(record_add(model, part, record, var ? var->name : name, &item, err));
+    item->var = var;
+    if (item->kind == ITEM_TENSOR && (var || ((PaddleExport *)part->own)->folder))
+        item->flags |= ITEM_FREE;
+    else
+        item->flags |= var ? 0 : ITEM_NAMELESS;
+    if (var && var->kind)
+        model_note(model, item, "kind", str(var->kind));
+    return 0;
+}
+
+static int load_combined(Model *model, Part *part, Err *err)
+{
+    Source *source = ((PaddleExport *)part->own)->params = part->source;
+    Vars vars =
+        export_stored_vars(&model->arena, model->programs.at, model->programs.n, STORED_SOMETIMES);
+    Records records;
+    size_t declared = vars.n;
+    if (source->blob.size || declared)
+        TRY(format_check_impostor(source, err));
+    int rc = read_records(model, source, vars, &records, err);
+    if (rc == 0 && model->declared && records.n != vars.n) {
+        Vars fewer =
+            export_stored_vars(&model->arena, model->programs.at, model->programs.n, STORED_ALWAYS);
+        if (fewer.n == records.n)
+            rc = read_records(model, source, vars = fewer, &records, err);
+        else
+            rc = DAMAGED(err, "it holds %zu records, but '%s' declares %zu parameters", records.n,
+                         path_name(model->program_path), declared);
+    }
+    TRY(model_tolerate(model, rc, err));
+    for (size_t i = records.n; i < vars.n; i++)
+        PUSH(&model->arena, &model->lost, vars.at[i]->name);
+    /* Names are worthless if there are too many records for them, or all fit but too few. */
+    bool named = records.n == vars.n || (records.n < vars.n && records.n &&
+                                         shape_fits(records.at[records.n - 1]->shape,
+                                                    vars.at[records.n - 1]->shape.value.shape));
+    bool lone = rc == 0 && records.n == 1 && !paddle_named_as_params(source->path);
+    for (size_t i = 0; i < records.n; i++)
+        TRY(add_record(model, part, records.at[i], named ? vars.at[i] : NULL,
+                       str(lone ? "tensor" : arena_printf(&model->arena, "%04zu", i)), err));
+    return 0;
+}
+
+static int load_variable(Model *model, Part *part, Var *var, Str name, Err *err)
+{
+    const char *folder = ((PaddleExport *)part->own)->folder;
+    Source *source;
+    Records records;
+    if (!path_stays_inside(name))
+        return DAMAGED(err, "the variable '%.*s' would lie outside the model's folder",
+                       STR_ARG(name));
+    const char *path = path_join(&model->arena, folder, name.at);
+    if (!disk_has_file(model->disk, path))
+        return DAMAGED(err, "the file of the variable '%s' is missing", name.at);
+    TRY(format_open_source(model, path, &source, err));
+    TRY(format_check_impostor(source, err));
+    int rc = read_records(model, source, (Vars){&var, var ? 1 : 0, 0}, &records, err);
+    if (rc == 0 && records.n != 1)
+        rc = DAMAGED(err, "it holds %zu records, where 1 was expected", records.n);
+    return rc < 0 ? FAIL_WITHIN(err, rc, "'%s'", name.at)
+                  : add_record(model, part, records.at[0], var, name, err);
+}
+
+static int load_separate(Model *model, Part *part, Err *err)
+{
+    const char *folder = part->source ? path_folder(&model->arena, model->main) : model->main;
+    Vars vars =
+        export_stored_vars(&model->arena, model->programs.at, model->programs.n, STORED_SOMETIMES);
+    StrVec names = {0};
+    bool any = !model->declared;
+    for (size_t i = 0; i < vars.n; i++) {
+        PUSH(&model->arena, &names, vars.at[i]->name);
+        any = any || (path_stays_inside(names.at[i]) &&
+                      disk_has_file(model->disk, path_join(&model->arena, folder, names.at[i].at)));
+    }
+    if (!any && vars.n)
+        model_warn(model, "no parameter file goes with '%s', so only its program is shown",
+                   path_name(model->main));
+    if (!any)
+        return 0;
+    ((PaddleExport *)part->own)->folder = folder;
+    if (!model->declared)
+        paddle_list_variables(model->disk, folder, "", &names);
+    for (size_t i = 0; i < names.n; i++) {
+        int rc = load_variable(model, part, vars.n ? vars.at[i] : NULL, names.at[i], err);
+        if (rc < 0)
+            PUSH(&model->arena, &model->lost, names.at[i]);
+        TRY(model_tolerate(model, rc, err));
+    }
+    return 0;
+}
+
+static void note_info(Model *model, const Pickle *info)
+{
+    Map entries = {0};
+    PkVec pairs = pk_pairs(info->root);
+    for (size_t i = 0; i < pairs.n; i += 2)
+        *map_slot(info->arena, &entries, pk_text(pairs.at[i])) = pairs.at[i + 1];
+    EACH_CHILD (item, model->root) {
+        const Pk *entry = map_get(&entries, item->key), *name = pk_get(entry, "structured_name");
+        if (pk_is_string(name))
+            model_note(model, item, "structured_name", arena_str(&model->arena, pk_text(name)));
+        /* Only a parameter has "trainable". What else is in the state dict is a buffer. */
+        if (name || pk_get(entry, "trainable"))
+            model_note(model, item, "kind",
+                       str(pk_get(entry, "trainable") ? "parameter" : "buffer"));
+    }
+}
+
+static int load_info(Model *model, PaddleExport *export, Err *err)
+{
+    const char *path = paddle_info_of(model->disk, model->main);
+    Arena *scratch = arena_child(&model->arena);
+    Pickle info;
+    if (!path)
+        return 0;
+    TRY(format_open_source(model, path, &export->info, err));
+    int rc = pickle_read(scratch, &export->info->blob, 0, &info, err);
+    if (rc == 0 && info.root->kind == PK_DICT) {
+        note_info(model, &info);
+    } else {
+        model_warn(model, "'%s' cannot be read, and is ignored", path_name(path));
+        export->info = NULL;
+    }
+    arena_free(scratch);
+    return 0;
+}
+
+static void warn_of_disagreement(Model *model)
+{
+    const Item *first = NULL;
+    size_t count = 0;
+    EACH_CHILD (item, model->root)
+        if (item_contradicts(item) && count++ == 0)
+            first = item;
+    const Var *var = first ? item_contradicts(first) : NULL;
+    if (var)
+        model_warn(
+            model,
+            "%zu record%s the program, and the record wins: '%.*s' is %s, and is declared %s",
+            count, count == 1 ? " contradicts" : "s contradict", STR_ARG(first->key),
+            layout_text(first->tensor->dtype, first->tensor->shape).at,
+            layout_text((DType)var->dtype.value.integer, var->shape.value.shape).at);
+}
+
+/* Renaming would reorder the records under a program that we do not edit, and swap its weights. */
+static void freeze(Model *model, const char *rival)
+{
+    model_warn(model,
+               "'%s' reads the same parameters, so their names, shapes and dtypes cannot change",
+               path_name(rival));
+    model->root->flags &= ~ITEM_OPEN;
+    EACH_CHILD (item, model->root) {
+        item->flags &= ~ITEM_FREE;
+        if (item->kind == ITEM_TENSOR)
+            item->tensor->flags |= TENSOR_RIGID;
+    }
+}
+
+static int load(Model *model, Part *part, Err *err)
+{
+    PaddleExport *export = part->own = NEW(&model->arena, PaddleExport);
+    const char *rival = NULL;
+    model->declared = model->program_path;
+    bool combined =
+        part->source && !(model->declared && strcmp(model->program_path, model->main) == 0);
+    if (model->declared)
+        TRY(add_program(model, part, model->program_path, str(""), err));
+    if (model->declared && combined)
+        TRY(add_functions(model, part, &rival, err));
+    TRY(combined ? load_combined(model, part, err) : load_separate(model, part, err));
+    if (export->folder || (model->declared && combined))
+        model->root->flags |= ITEM_OPEN;
+    if (model->declared)
+        TRY(load_info(model, export, err));
+    if (rival)
+        freeze(model, rival);
+    warn_of_disagreement(model);
+    return 0;
+}
+
+static int holds(const Tensor *old, DType dtype, Shape shape, Err *err)
+{
+    const Record *record = old ? old->own : NULL;
+    if (record && record->text.n &&
+        (!shape.rank || !old->shape.rank || shape.dim[0] != old->shape.dim[0]))
+        return REFUSE(err, "its LoD describes its first dimension, which therefore cannot change");
+    return paddle_holds(dtype, shape, err);
+}
+
+static int takes_key(const Part *part, Str key, Err *err)
+{
+    bool separate = part && ((PaddleExport *)part->own)->folder;
+    bool file_name = path_stays_inside(key) && !memchr(key.at, '/', key.n) && key.at[0] != '.' &&
+                     !memmem(key.at, key.n, ".ckptfs-", 8);
+    if (separate && !file_name)
+        return REFUSE(err, "each variable of this model is a file, and that cannot be its name");
+    return key.n && !memchr(key.at, '\0', key.n)
+               ? 0
+               : REFUSE(err, "a Paddle variable cannot have that name");
+}
+
+const Format format_paddle_export = {
+    .name = "pdiparams",
+    .suffixes = ".pdiparams",
+    .programs = true,
+    .probe = paddle_probe,
+    .load = load,
+    .holds = holds,
+    .takes_key = takes_key,
+    .rewrite = export_rewrite,
+    .create = export_create,
+};

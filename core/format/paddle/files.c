@@ -1,0 +1,235 @@
+#include "core/format/paddle/files.h"
+
+#include "core/base/path.h"
+#include "core/format/paddle/codec.h"
+#include "core/format/paddle/record.h"
+#include "core/pickle/pickle.h"
+
+typedef enum { IS_OTHER, IS_PICKLE, IS_PROGRAM, IS_ONE_RECORD, IS_RECORDS } Content;
+
+static Content content_of(const Probe *probe)
+{
+    bool more;
+    if (codec_for(probe->head))
+        return IS_PROGRAM;
+    if (record_recognizes(probe->arena, probe->blob, &more))
+        return more ? IS_RECORDS : IS_ONE_RECORD;
+    return pickle_recognizes(probe->head) ? IS_PICKLE : IS_OTHER;
+}
+
+static Content sniff(Disk *disk, const char *path)
+{
+    Arena *scratch = arena_child(disk->arena);
+    Source *source;
+    Probe probe;
+    Err ignored;
+    bool readable = disk_open(disk, scratch, path, &source, &ignored) == 0 &&
+                    probe_start(&probe, disk, scratch, source, &ignored) == 0;
+    Content content = readable ? content_of(&probe) : IS_OTHER;
+    arena_free(scratch);
+    return content;
+}
+
+bool paddle_named_as_params(const char *path)
+{
+    Str name = str(path_name(path));
+    return str_ends_nocase(name, ".pdiparams") || str_is(name, "__params__") ||
+           str_is(name, "params");
+}
+
+/* Such a program names its parameters by convention, and not by its stem. */
+static bool has_fixed_name(const char *program)
+{
+    return str_is(path_stem(program), "__model__") || strcmp(path_name(program), "model") == 0;
+}
+
+/* A damaged program is still the model's, and loading it will say what is wrong. */
+static bool is_program(Disk *disk, const char *path)
+{
+    return str_ends_nocase(str(path), ".pdmodel") ? disk_has_file(disk, path)
+                                                  : sniff(disk, path) == IS_PROGRAM;
+}
+
+static const char *sibling(Disk *disk, const char *path, Str stem, const char *suffix)
+{
+    return disk_find(disk, path_folder(disk->arena, path),
+                     arena_printf(disk->arena, "%.*s%s", (int)stem.n, stem.at, suffix));
+}
+
+static const char *params_by_content(Disk *disk, const char *program)
+{
+    const char *folder = path_folder(disk->arena, program), *only = NULL;
+    StrVec names = disk_list(disk, folder);
+    for (size_t i = 0; i < names.n; i++) {
+        bool same_stem = str_eq(path_stem(names.at[i].at), path_stem(program));
+        if (!same_stem && !has_fixed_name(program))
+            continue;
+        const char *path = path_join(disk->arena, folder, names.at[i].at);
+        Content content = sniff(disk, path);
+        if (content >= IS_ONE_RECORD && same_stem)
+            return path;
+        if (content == IS_ONE_RECORD || (content == IS_RECORDS && only))
+            return NULL;
+        only = content == IS_RECORDS ? path : only;
+    }
+    return only;
+}
+
+static const char *params_of(Disk *disk, const char *program)
+{
+    Str stem = path_stem(program);
+    const char *found = sibling(disk, program, stem, ".pdiparams");
+    for (int i = 0; i < 2 && !found && has_fixed_name(program); i++)
+        found = sibling(disk, program, str(i ? "params" : "__params__"), "");
+    if (!found)
+        found = params_by_content(disk, program);
+    /* One of several functions: model.forward.pdmodel goes with model.pdiparams. */
+    return found ? found
+                 : sibling(disk, program, path_stem(arena_str(disk->arena, stem).at), ".pdiparams");
+}
+
+StrVec paddle_programs_of(Disk *disk, const char *params)
+{
+    const char *folder = path_folder(disk->arena, params),
+               *prefix = arena_printf(disk->arena, "%.*s.", STR_ARG(path_stem(params)));
+    StrVec names = disk_list(disk, folder), programs = {0};
+    for (size_t i = 0; i < names.n; i++) {
+        if (!str_starts(names.at[i], prefix) && !has_fixed_name(names.at[i].at))
+            continue;
+        const char *path = path_join(disk->arena, folder, names.at[i].at);
+        bool backup = str_ends(names.at[i], "~") || str_ends_nocase(names.at[i], ".bak") ||
+                      str_ends_nocase(names.at[i], ".orig");
+        const char *its_params = !backup && strcmp(path, params) != 0 && is_program(disk, path)
+                                     ? params_of(disk, path)
+                                     : NULL;
+        if (its_params && strcmp(its_params, params) == 0)
+            PUSH(disk->arena, &programs, str(path));
+    }
+    return programs;
+}
+
+const char *paddle_info_of(Disk *disk, const char *main)
+{
+    const char *info = sibling(disk, main, path_stem(main), ".pdiparams.info");
+    return info ? info : sibling(disk, main, str("__variables.info__"), "");
+}
+
+static int choose_program(Probe *probe, Err *err)
+{
+    StrVec programs = paddle_programs_of(probe->disk, probe->main);
+    const char *own = NULL, *function = NULL;
+    for (size_t i = 0; i < programs.n; i++) {
+        const char *path = programs.at[i].at;
+        bool is_own = str_eq(path_stem(path), path_stem(probe->main)) || has_fixed_name(path);
+        if (is_own && own)
+            return FAIL(err, ENOTUNIQ, "both '%s' and '%s' go with '%s'; name the one to use",
+                        path_name(own), path_name(path), path_name(probe->main));
+        if (is_own)
+            own = path;
+        else if (!function || str_ends(path_stem(path), ".forward"))
+            function = path;
+    }
+    probe->program = own ? own : function;
+    return 0;
+}
+
+static bool mentions(Disk *disk, const char *program, const char *name)
+{
+    Arena *scratch = arena_child(disk->arena);
+    Source *source;
+    Str bytes;
+    Err ignored;
+    bool found = disk_open(disk, scratch, program, &source, &ignored) == 0 &&
+                 source->blob.size <= LARGEST_PROGRAM &&
+                 blob_load(scratch, blob_whole(&source->blob), &bytes, &ignored) == 0 &&
+                 memmem(bytes.at, bytes.n, name, strlen(name));
+    arena_free(scratch);
+    return found;
+}
+
+/* The program beside a file that has it as the file of one of its variables, or NULL. */
+static const char *owner_of_variable(Disk *disk, const char *path)
+{
+    const char *folder = path_folder(disk->arena, path);
+    StrVec names = disk_list(disk, folder);
+    for (size_t i = 0; i < names.n; i++) {
+        if (!has_fixed_name(names.at[i].at) && !str_ends_nocase(names.at[i], ".pdmodel"))
+            continue;
+        const char *program = path_join(disk->arena, folder, names.at[i].at);
+        if (is_program(disk, program) && !params_of(disk, program) &&
+            mentions(disk, program, path_name(path)))
+            return program;
+    }
+    return NULL;
+}
+
+bool paddle_list_variables(Disk *disk, const char *folder, const char *below, StrVec *names)
+{
+    StrVec entries = disk_list(disk, *below ? path_join(disk->arena, folder, below) : folder);
+    for (size_t i = 0; i < entries.n; i++) {
+        const char *name =
+            *below ? path_join(disk->arena, below, entries.at[i].at) : entries.at[i].at;
+        const char *path = path_join(disk->arena, folder, name);
+        bool linked = strcmp(path, path_real(disk->arena, path)) != 0;
+        if (disk_has_folder(disk, path)) {
+            if (!linked && !str_ends(str(name), ".unsaved") &&
+                !paddle_list_variables(disk, folder, name, names))
+                return false;
+            continue;
+        }
+        Content content = sniff(disk, path);
+        if (content == IS_RECORDS || content == IS_PROGRAM || paddle_named_as_params(path))
+            return false;
+        if (content == IS_ONE_RECORD)
+            PUSH(disk->arena, names, str(name));
+    }
+    return true;
+}
+
+/* A pickle that belongs to an export: its .info, or the list of feeds that __model__ once was. */
+static const char *principal_of(Disk *disk, const char *path)
+{
+    static const char *const suffixes[] = {".pdiparams", ".pdmodel", ".json"};
+    Str name = str(path_name(path));
+    const char *found = NULL;
+    if (str_is(name, "__model__") || str_is(name, "__variables.info__"))
+        return sibling(disk, path, str("__model__"), str_is(name, "__model__") ? ".dat" : "");
+    for (size_t i = 0; i < COUNT(suffixes) && !found && str_ends_nocase(name, ".pdiparams.info");
+         i++)
+        found =
+            sibling(disk, path, (Str){name.at, name.n - strlen(".pdiparams.info")}, suffixes[i]);
+    return found;
+}
+
+int paddle_probe(Probe *probe, Err *err)
+{
+    Disk *disk = probe->disk;
+    const char *path = probe->path;
+    StrVec names = {0};
+    if (!probe->blob)
+        return paddle_list_variables(disk, path, "", &names) && names.n;
+    Content content = content_of(probe);
+    if (content == IS_PICKLE) {
+        if (!(path = principal_of(disk, path)))
+            return 0;
+        content = sniff(disk, path);
+    }
+    if (content == IS_PROGRAM) {
+        const char *params = params_of(disk, path);
+        bool own = !params || str_eq(path_stem(params), path_stem(path)) || has_fixed_name(path);
+        probe->main = params ? params : path;
+        probe->program = probe->program ? probe->program : own ? path : NULL;
+    } else if (content >= IS_ONE_RECORD || paddle_named_as_params(path)) {
+        probe->main = path;
+    } else {
+        return 0;
+    }
+    if (!probe->program)
+        TRY(choose_program(probe, err));
+    if (!probe->program && content == IS_ONE_RECORD &&
+        (probe->program = owner_of_variable(disk, path)))
+        probe->main = probe->program;
+    /* By its name alone, a file is ours only if a program vouches for it or it starts as a record.
+     */
+    return content != IS_OTHER || probe->program || (probe->head.n && probe->head.at[0] == '\0');
+}

@@ -1,0 +1,19 @@
+/* Which files make up one exported Paddle model. Content says what a file is, and names say which
+ * belong together. Paths are made in the disk's arena. */
+#ifndef CKPTFS_PADDLE_FILES_H
+#define CKPTFS_PADDLE_FILES_H
+
+#include "core/format/format.h"
+
+/* The main file is the combined parameters, or else the program, or else the folder. */
+int paddle_probe(Probe *probe, Err *err);
+
+/* The programs whose parameters are in this file. */
+StrVec paddle_programs_of(Disk *disk, const char *params);
+/* The .info file that goes with a main file, or NULL. */
+const char *paddle_info_of(Disk *disk, const char *main);
+/* Adds the path below `folder` of each file that is one record. False if one holds several. */
+bool paddle_list_variables(Disk *disk, const char *folder, const char *below, StrVec *names);
+bool paddle_named_as_params(const char *path);
+
+#endif

@@ -1,0 +1,123 @@
+#include "core/format/paddle/pir_attr.h"
+
+#include "core/num/number.h"
+
+#include <math.h>
+
+static const struct {
+    const char *tag;
+    ValueType type;
+} scalars[] = {
+    {"0.a_bool", VALUE_BOOL},     {"0.a_i32", VALUE_INT32},         {"0.a_i64", VALUE_INT64},
+    {"0.a_index", VALUE_INT64},   {"0.a_f32", VALUE_FLOAT32},       {"0.a_f64", VALUE_FLOAT64},
+    {"0.a_str", VALUE_STRING},    {"0.a_tensorname", VALUE_STRING}, {"1.a_dtype", VALUE_STRING},
+    {"1.a_layout", VALUE_STRING},
+};
+
+static Value get_scalar(Arena *arena, ValueType type, Json *attr)
+{
+    Json *data = json_get(attr, "D");
+    Str special = json_str(json_get(attr, "VD"));
+    double real = str_is(special, "INF")    ? INFINITY
+                  : str_is(special, "-INF") ? -INFINITY
+                  : special.n               ? NAN
+                                            : json_object_get_double(data);
+    if (type == VALUE_STRING)
+        return value_str(type, arena_str(arena, json_str(data)));
+    if (type == VALUE_FLOAT32 || type == VALUE_FLOAT64)
+        return value_real(type, type == VALUE_FLOAT32 ? (float)real : real);
+    return value_int(type, json_object_get_int64(data));
+}
+
+static Value get(Arena *arena, Json *attr, bool *writable)
+{
+    Str tag = json_str(json_get(attr, "#"));
+    Json *data = json_get(attr, "D");
+    for (size_t i = 0; i < COUNT(scalars); i++)
+        if (str_is(tag, scalars[i].tag))
+            return get_scalar(arena, scalars[i].type, attr);
+    bool ints = str_is(tag, "1.a_intarray");
+    if (ints || str_is(tag, "0.a_array")) {
+        Value list =
+            value_list(arena, VALUE_LIST, ints ? VALUE_INT64 : VALUE_NULL, json_count(data));
+        for (size_t i = 0; i < list.list.n; i++)
+            list.list.at[i] = ints ? value_int(VALUE_INT64, json_object_get_int64(json_at(data, i)))
+                                   : get(arena, json_at(data, i), writable);
+        *writable &= ints || list.list.n > 0;
+        return list;
+    }
+    *writable = false;
+    if (str_is(tag, "0.a_c64") || str_is(tag, "0.a_c128"))
+        return value_complex(arena, json_object_get_double(json_at(data, 0)),
+                             json_object_get_double(json_at(data, 1)));
+    Buf text = {.arena = arena};
+    json_print(&text, data, false);
+    return value_str(VALUE_TEXT, buf_view(&text));
+}
+
+Value pir_attr_get(Arena *arena, Json *attr, bool *writable)
+{
+    *writable = true;
+    return get(arena, attr, writable);
+}
+
+Json *pir_ints(Shape ints)
+{
+    Json *array = json_made(json_object_new_array());
+    for (size_t i = 0; i < ints.rank; i++)
+        json_push(array, json_int(ints.dim[i]));
+    return array;
+}
+
+Json *pir_tagged(const char *tag, Json *data)
+{
+    Json *object = json_made(json_object_new_object());
+    json_set(object, "#", json_string(str(tag)));
+    if (data)
+        json_set(object, "D", data);
+    return object;
+}
+
+static Json *new_list(Json *attr, const Value *value)
+{
+    Json *old = json_get(attr, "D"), *array = json_made(json_object_new_array());
+    for (size_t i = 0; i < value->list.n; i++) {
+        Json *element = NULL;
+        if (value->element == VALUE_INT64) {
+            element = json_int(value->list.at[i].integer);
+        } else {
+            json_object_deep_copy(json_at(old, MIN(i, json_count(old) - 1)), &element, NULL);
+            pir_attr_set(json_made(element), &value->list.at[i]);
+        }
+        json_push(array, element);
+    }
+    return array;
+}
+
+static void set_real(Json *attr, double real)
+{
+    char text[NUMBER_TEXT + 2];
+    json_object_object_del(attr, isfinite(real) ? "VD" : "D");
+    if (!isfinite(real)) {
+        json_set(attr, "VD", json_string(str(isnan(real) ? "NaN" : real > 0 ? "INF" : "-INF")));
+        return;
+    }
+    size_t n = real_print(text, DT_FLOAT64, real);
+    if (!strpbrk(text, ".e"))
+        memcpy(text + n, ".0", 3);
+    json_set(attr, "D", json_made(json_object_new_double_s(real, text)));
+}
+
+void pir_attr_set(Json *attr, const Value *value)
+{
+    if (value->type == VALUE_FLOAT32 || value->type == VALUE_FLOAT64)
+        set_real(attr, value->real);
+    else if (value->type == VALUE_LIST)
+        json_set(attr, "D", new_list(attr, value));
+    else if (value->type == VALUE_STRING)
+        json_set(attr, "D", json_string(value->text));
+    else
+        json_set(attr, "D",
+                 value->type == VALUE_BOOL ? json_made(json_object_new_boolean(value->integer != 0))
+                                           : json_int(value->integer));
+}

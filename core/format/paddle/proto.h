@@ -1,0 +1,38 @@
+/* Paddle's protobuf messages in an arena, and its codes for dtypes. */
+#ifndef CKPTFS_PADDLE_PROTO_H
+#define CKPTFS_PADDLE_PROTO_H
+
+#include "core/num/dtype.h"
+
+#include <program_desc.pb-c.h>
+
+/* NULL if the bytes are not such a message. */
+void *proto_unpack(Arena *arena, const ProtobufCMessageDescriptor *type, Str bytes);
+Str proto_pack(Arena *arena, const void *message);
+void *proto_new(Arena *arena, const ProtobufCMessageDescriptor *type);
+
+static inline Str proto_str(ProtobufCBinaryData data)
+{
+    return (Str){data.len ? (const char *)data.data : "", data.len};
+}
+static inline ProtobufCBinaryData proto_bytes(Str s)
+{
+    return (ProtobufCBinaryData){s.n, (uint8_t *)s.at};
+}
+
+typedef struct {
+    DType dtype;
+    int code;        /* in protobuf */
+    const char *tag; /* in PIR */
+} PaddleType;
+
+/* Each gives a row whose dtype is DT_NONE if Paddle has no such type. */
+const PaddleType *paddle_type(DType dtype);
+const PaddleType *paddle_type_coded(int code);
+const PaddleType *paddle_type_tagged(Str tag);
+/* Whether Paddle can load such a tensor. */
+int paddle_holds(DType dtype, Shape shape, Err *err);
+
+void proto_set_layout(Arena *arena, Pd__Tensor *tensor, DType dtype, Shape shape);
+
+#endif

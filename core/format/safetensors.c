@@ -1,0 +1,363 @@
+/* safetensors: the length of a JSON header, the header, and then the data with no gaps. */
+#include "core/base/json.h"
+#include "core/base/text.h"
+#include "core/format/format.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define METADATA "__metadata__"
+enum { LENGTH = 8, ALIGNMENT = 8 };
+
+static const char *const names[DT_COUNT] = {
+    [DT_BOOL] = "BOOL",
+    [DT_E2M1FN] = "F4",
+    [DT_E2M3FN] = "F6_E2M3",
+    [DT_E3M2FN] = "F6_E3M2",
+    [DT_UINT8] = "U8",
+    [DT_INT8] = "I8",
+    [DT_E5M2] = "F8_E5M2",
+    [DT_E4M3FN] = "F8_E4M3",
+    [DT_E8M0FNU] = "F8_E8M0",
+    [DT_E4M3FNUZ] = "F8_E4M3FNUZ",
+    [DT_E5M2FNUZ] = "F8_E5M2FNUZ",
+    [DT_INT16] = "I16",
+    [DT_UINT16] = "U16",
+    [DT_FLOAT16] = "F16",
+    [DT_BFLOAT16] = "BF16",
+    [DT_INT32] = "I32",
+    [DT_UINT32] = "U32",
+    [DT_FLOAT32] = "F32",
+    [DT_COMPLEX64] = "C64",
+    [DT_FLOAT64] = "F64",
+    [DT_INT64] = "I64",
+    [DT_UINT64] = "U64",
+};
+
+/* A tensor item's `own`. */
+typedef struct {
+    uint64_t begin, end; /* in the data */
+    Str extra;           /* its fields that we do not know, each after a comma */
+} Member;
+
+/* The part's `own`. */
+typedef struct {
+    uint64_t header_size;
+    bool has_metadata;
+} File;
+
+typedef struct {
+    Model *model;
+    Part *part;
+    Item *metadata;
+    Json *json; /* the value in hand */
+    VEC(Member *) members;
+} Loader;
+
+static int probe(Probe *probe, Err *err)
+{
+    Str head = probe->head;
+    return head.n > LENGTH && load_le(head.at, LENGTH) <= UINT32_MAX &&
+           str_starts(text_trim(str_from(head, LENGTH)), "{");
+}
+
+static bool is_size(Json *json)
+{
+    return json_object_is_type(json, json_type_int) && json_object_get_int64(json) >= 0;
+}
+
+static Str extra_fields(Arena *arena, Json *json)
+{
+    Buf extra = {.arena = arena};
+    if (json_object_object_length(json) == 3)
+        return str("");
+    json_object_object_del(json, "dtype");
+    json_object_object_del(json, "shape");
+    json_object_object_del(json, "data_offsets");
+    json_print(&extra, json, false);
+    extra.at[0] = ',';
+    return (Str){extra.at, extra.n - 1};
+}
+
+static int add_tensor(Loader *l, Str key, Err *err)
+{
+    Model *model = l->model;
+    Json *shape = json_get(l->json, "shape"), *offsets = json_get(l->json, "data_offsets");
+    Str dtype = json_str(json_get(l->json, "dtype"));
+    Layout layout = {.rank = json_count(shape)};
+    bool valid = json_object_is_type(shape, json_type_array) && json_count(offsets) == 2 &&
+                 is_size(json_at(offsets, 0)) && is_size(json_at(offsets, 1));
+    for (size_t i = 0; i < MIN(layout.rank, (size_t)MOST_DIMENSIONS); i++) {
+        valid &= is_size(json_at(shape, i));
+        layout.dim[i] = json_object_get_int64(json_at(shape, i));
+    }
+    for (DType d = 0; d < DT_COUNT; d++)
+        layout.dtype = names[d] && str_is(dtype, names[d]) ? d : layout.dtype;
+    if (!valid || !layout.dtype)
+        return valid ? DAMAGED(err, "it has the unknown dtype '%.*s'", STR_ARG(dtype))
+                     : DAMAGED(err, "it has no valid shape and data_offsets");
+    Member *member = NEW(&model->arena, Member);
+    uint64_t size, data = LENGTH + ((File *)l->part->own)->header_size;
+    *member =
+        (Member){json_object_get_uint64(json_at(offsets, 0)),
+                 json_object_get_uint64(json_at(offsets, 1)), extra_fields(&model->arena, l->json)};
+    TRY(shape_bytes(layout_shape(&layout), layout.dtype, &size, err));
+    if (member->end < member->begin || member->end - member->begin != size)
+        return DAMAGED(err, "%s takes %" PRIu64 " bytes, which its data_offsets do not give it",
+                       layout_text(layout.dtype, layout_shape(&layout)).at, size);
+    PUSH(&model->arena, &l->members, member);
+    Span bytes = {&l->part->source->blob, data + member->begin, size};
+    if (!within(bytes.off, size, bytes.blob->size)) {
+        PUSH(&model->arena, &model->lost, key);
+        return 0;
+    }
+    Item *item = model_add_item(model, l->part, model->root, ITEM_TENSOR, key);
+    item->flags = ITEM_FREE;
+    item->own = member;
+    return model_add_plain(model, l->part, layout.dtype, layout_shape(&layout),
+                           blob_slice(&model->arena, bytes), &item->tensor, err);
+}
+
+static int add_metadata(Loader *l, Err *err)
+{
+    Arena *arena = &l->model->arena;
+    if (!l->json)
+        return 0;
+    if (!json_object_is_type(l->json, json_type_object))
+        return DAMAGED(err, "it is not an object");
+    ((File *)l->part->own)->has_metadata = true;
+    struct json_object_iterator at = json_object_iter_begin(l->json),
+                                end = json_object_iter_end(l->json);
+    for (; !json_object_iter_equal(&at, &end); json_object_iter_next(&at)) {
+        Json *value = json_object_iter_peek_value(&at);
+        if (!json_object_is_type(value, json_type_string))
+            return DAMAGED(err, "its value for '%s' is not a string",
+                           json_object_iter_peek_name(&at));
+        Item *item = model_add_value(l->model, l->part, l->metadata,
+                                     arena_str(arena, str(json_object_iter_peek_name(&at))),
+                                     value_str(VALUE_STRING, arena_str(arena, json_str(value))));
+        item->field->writable = true;
+        item->flags = ITEM_FREE;
+    }
+    return 0;
+}
+
+static void release_json(void *loader)
+{
+    json_object_put(((Loader *)loader)->json);
+    ((Loader *)loader)->json = NULL;
+}
+
+static bool take_mark(Str *text, const char *mark)
+{
+    bool found = str_starts(*text = text_trim(*text), mark);
+    *text = str_from(*text, found);
+    return found;
+}
+
+/* The header is parsed a member at a time: a million of them at once would take a gigabyte, and
+ * the library cannot have a NUL in an object's key. */
+static int read_member(Loader *l, Str *text, Err *err)
+{
+    release_json(l);
+    if (json_take(text, &l->json, err) < 0 || !json_object_is_type(l->json, json_type_string) ||
+        !take_mark(text, ":"))
+        return DAMAGED(err, "its header is not JSON, after %zu tensors", l->members.n);
+    Str key = arena_str(&l->model->arena, json_str(l->json));
+    release_json(l);
+    int rc = json_take(text, &l->json, err);
+    if (rc == 0)
+        rc = str_is(key, METADATA) ? add_metadata(l, err) : add_tensor(l, key, err);
+    return rc < 0 ? FAIL_WITHIN(err, rc == -ENODATA ? -EBADMSG : rc, "'%.*s'", STR_ARG(key)) : 0;
+}
+
+static int by_range(const void *a, const void *b)
+{
+    const Member *x = *(Member *const *)a, *y = *(Member *const *)b;
+    return x->begin != y->begin ? (x->begin > y->begin) - (x->begin < y->begin)
+                                : (x->end > y->end) - (x->end < y->end);
+}
+
+static int check_coverage(Loader *l, uint64_t data, Err *err)
+{
+    uint64_t end = 0, size = l->part->source->blob.size;
+    if (l->members.n)
+        qsort(l->members.at, l->members.n, sizeof(Member *), by_range);
+    for (size_t i = 0; i < l->members.n; end = l->members.at[i++]->end)
+        if (l->members.at[i]->begin != end)
+            return DAMAGED(err, "its tensors overlap or leave a gap at byte %" PRIu64, data + end);
+    return data + end == size ? 0
+                              : DAMAGED(err,
+                                        "it ends at byte %" PRIu64
+                                        ", but its header says that its data ends at byte %" PRIu64,
+                                        size, data + end);
+}
+
+static int load(Model *model, Part *part, Err *err)
+{
+    File *file = part->own = NEW(&model->arena, File);
+    Arena *scratch = arena_child(&model->arena);
+    Loader *l = NEW(scratch, Loader);
+    Str text;
+    *l = (Loader){.model = model,
+                  .part = part,
+                  .metadata = model_add_item(model, part, model->root, ITEM_FOLDER, str(METADATA))};
+    l->metadata->flags = ITEM_STRINGS;
+    model->root->flags |= ITEM_OPEN;
+    arena_defer(scratch, release_json, l);
+    TRY(blob_read(&part->source->blob, &file->header_size, LENGTH, 0, err));
+    if (file->header_size > LARGEST_HEADER)
+        return FAIL(err, EFBIG, "its header of %" PRIu64 " bytes is larger than the limit of %d",
+                    file->header_size, LARGEST_HEADER);
+    int rc = blob_load(scratch, (Span){&part->source->blob, LENGTH, file->header_size}, &text, err);
+    if (rc < 0)
+        return FAIL_WITHIN(err, rc, "its header");
+    bool valid = take_mark(&text, "{");
+    for (bool more = valid && !str_starts(text_trim(text), "}"); more; more = take_mark(&text, ","))
+        TRY(read_member(l, &text, err));
+    if (!valid || !take_mark(&text, "}") || text.n)
+        return DAMAGED(err, "its header is not JSON, after %zu tensors", l->members.n);
+    TRY(model_tolerate(model, check_coverage(l, LENGTH + file->header_size, err), err));
+    arena_free(scratch);
+    return 0;
+}
+
+/* A tensor on its way into a file. */
+typedef struct {
+    const Item *item;
+    Blob *bytes;
+    uint64_t rank[3]; /* what orders the data */
+    uint64_t begin;
+} Placed;
+
+typedef VEC(Placed *) Placement;
+
+static int by_rank(const void *a, const void *b)
+{
+    const uint64_t *x = (*(Placed *const *)a)->rank, *y = (*(Placed *const *)b)->rank;
+    size_t i = x[0] != y[0] ? 0 : x[1] != y[1] ? 1 : 2;
+    return (x[i] > y[i]) - (x[i] < y[i]);
+}
+
+/* Data stays in its old order, unless that would leave a tensor unaligned, which torch cannot map.
+ * Then the widest go first. Returns whether no tensor has moved. */
+static bool lay_out(Placement order)
+{
+    bool aligned = false, unmoved = true;
+    for (int round = 0; round < 2 && !aligned && order.n; round++) {
+        uint64_t end = 0;
+        for (size_t i = 0; round && i < order.n; i++)
+            order.at[i]->rank[0] = ALIGNMENT - dtype_width(order.at[i]->item->tensor->dtype);
+        qsort(order.at, order.n, sizeof(Placed *), by_rank);
+        aligned = unmoved = true;
+        for (size_t i = 0; i < order.n; end += order.at[i++]->bytes->size) {
+            order.at[i]->begin = end;
+            aligned &= end % dtype_width(order.at[i]->item->tensor->dtype) == 0;
+            unmoved &= end == order.at[i]->rank[1];
+        }
+    }
+    return unmoved;
+}
+
+static void print_metadata(Buf *header, const Item *folder)
+{
+    buf_puts(header, ",\"" METADATA "\":{");
+    EACH_CHILD (item, folder) {
+        json_quote(header, item->key);
+        buf_byte(header, ':');
+        json_quote(header, item->field->value.text);
+        buf_puts(header, item->next ? "," : "");
+    }
+    buf_byte(header, '}');
+}
+
+static void print_tensor(Buf *header, const Placed *placed)
+{
+    const Item *item = placed->item;
+    buf_byte(header, ',');
+    json_quote(header, item->key);
+    buf_printf(header, ":{\"dtype\":\"%s\",\"shape\":[", names[item->tensor->dtype]);
+    shape_print(header, item->tensor->shape);
+    buf_printf(header, "],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]", placed->begin,
+               placed->begin + placed->bytes->size);
+    buf_str(header, item->origin ? ((Member *)item->origin->own)->extra : str(""));
+    buf_byte(header, '}');
+}
+
+/* With no part and draft, it is a new file. */
+static int build(Arena *arena, const Part *part, const Draft *draft, const Item *root, Blob **out,
+                 Err *err)
+{
+    const File *old = part ? part->own : &(File){0};
+    Placement listed = {0}, order = {0};
+    Buf header = {.arena = arena};
+    EACH_CHILD (item, root) {
+        if (part && item->part && item->part != part)
+            continue;
+        if (item->kind == ITEM_FOLDER && (item->first || old->has_metadata))
+            print_metadata(&header, item);
+        if (item->kind != ITEM_TENSOR)
+            continue;
+        Placed placed = {
+            item,
+            draft ? draft_bytes(draft, item->tensor) : item->tensor->bytes,
+            {0, item->origin ? ((Member *)item->origin->own)->begin : UINT64_MAX, listed.n},
+            0};
+        placed.rank[2] += placed.bytes->size ? MOST_ITEMS : 0;
+        PUSH(arena, &listed, arena_copy(arena, &placed, sizeof placed));
+        PUSH(arena, &order, listed.at[listed.n - 1]);
+    }
+    bool unmoved = lay_out(order);
+    for (size_t i = 0; i < listed.n; i++)
+        print_tensor(&header, listed.at[i]);
+    buf_puts(&header, header.n ? "}" : "{}");
+    header.at[0] = '{';
+    /* A header that still fits its old room lets the commit be a patch. */
+    buf_fill(&header, ' ',
+             unmoved && header.n <= old->header_size ? old->header_size - header.n
+                                                     : -header.n % ALIGNMENT);
+    if (header.n > LARGEST_HEADER)
+        return REFUSE(err, "a safetensors header cannot be larger than %d bytes", LARGEST_HEADER);
+    Rope *rope = rope_new(arena);
+    rope_le(rope, header.n, LENGTH);
+    rope_add(rope, blob_whole(blob_memory(arena, buf_view(&header))));
+    for (size_t i = 0; i < order.n; i++)
+        rope_add(rope, blob_whole(order.at[i]->bytes));
+    *out = &rope->blob;
+    return 0;
+}
+
+static int rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err)
+{
+    Blob *content;
+    TRY(build(plan->arena, part, draft, draft->root, &content, err));
+    plan_put(plan, part->source, content);
+    return 0;
+}
+
+static int create(Export *export, Blob **out, Err *err)
+{
+    return build(export->arena, NULL, NULL, export->root, out, err);
+}
+
+static int holds(const Tensor *old, DType dtype, Shape shape, Err *err)
+{
+    return names[dtype] ? 0 : REFUSE(err, "safetensors has no %s", dtype_name(dtype));
+}
+
+static int takes_key(const Part *part, Str key, Err *err)
+{
+    return str_is(key, METADATA) ? REFUSE(err, "safetensors keeps that name for itself") : 0;
+}
+
+const Format format_safetensors = {
+    .name = "safetensors",
+    .suffixes = ".safetensors",
+    .strings = true,
+    .probe = probe,
+    .load = load,
+    .holds = holds,
+    .takes_key = takes_key,
+    .rewrite = rewrite,
+    .create = create,
+};

@@ -1,0 +1,244 @@
+/* A sharded checkpoint: a JSON index whose weight_map says which file holds each tensor. Each
+ * shard is a whole checkpoint of some other format, and is loaded as one more part. */
+#include "core/base/json.h"
+#include "core/base/path.h"
+#include "core/base/text.h"
+#include "core/format/format.h"
+
+/* The part's `own`: the shards' names in the index, by the index of their parts. */
+typedef struct {
+    StrVec names;
+} Index;
+
+static bool named_as_index(Str name)
+{
+    return strcasestr(name.at, ".index.") && str_ends_nocase(name, ".json");
+}
+
+static int read_index(Arena *arena, Blob *file, Str *text, Err *err)
+{
+    if (file->size > LARGEST_HEADER)
+        return FAIL(err, EFBIG, "the index is larger than the limit of %d bytes", LARGEST_HEADER);
+    return blob_load(arena, blob_whole(file), text, err);
+}
+
+static int parse_index(Arena *arena, Blob *file, Json **root, Json **map, Err *err)
+{
+    Str text;
+    TRY(read_index(arena, file, &text, err));
+    TRY(json_parse(arena, text, root, err));
+    *map = json_get(*root, "weight_map");
+    return json_object_is_type(*map, json_type_object) ? 0 : DAMAGED(err, "it has no weight_map");
+}
+
+/* A search of its text, since a folder of many shards would have it parsed as many times. */
+static bool lists(Probe *probe, const char *index)
+{
+    Buf name = {.arena = probe->arena};
+    Source *source;
+    Str text;
+    Err ignored;
+    json_quote(&name, str(path_name(probe->path)));
+    return disk_open(probe->disk, probe->arena, index, &source, &ignored) == 0 &&
+           read_index(probe->arena, &source->blob, &text, &ignored) == 0 &&
+           memmem(text.at, text.n, name.at, name.n);
+}
+
+static int probe(Probe *probe, Err *err)
+{
+    Disk *disk = probe->disk;
+    if (!probe->blob)
+        return 0;
+    if (str_starts(text_trim(probe->head), "{") &&
+        (named_as_index(str(path_name(probe->path))) ||
+         memmem(probe->head.at, probe->head.n, "\"weight_map\"", 12)) &&
+        !memchr(probe->head.at, '\0', MIN(probe->head.n, (size_t)8)))
+        return 1;
+    const char *folder = path_folder(disk->arena, probe->path);
+    StrVec names = disk_list(disk, folder);
+    for (size_t i = 0; i < names.n; i++) {
+        const char *index =
+            named_as_index(names.at[i]) ? path_join(disk->arena, folder, names.at[i].at) : NULL;
+        if (index && lists(probe, index)) {
+            probe->main = index;
+            return 1;
+        }
+    }
+    return 0;
+}
+
+static int load_shard(Model *model, Index *index, Str name, Err *err)
+{
+    Part *part;
+    if (!path_stays_inside(name))
+        return DAMAGED(err, "the shard '%.*s' would lie outside the index's folder", STR_ARG(name));
+    const char *path = path_join(&model->arena, path_folder(&model->arena, model->main), name.at);
+    if (!disk_has_file(model->disk, path))
+        return DAMAGED(err, "the shard '%s' is missing", name.at);
+    if (model_source(model, path_real(&model->arena, path)))
+        return DAMAGED(err, "the shard '%s' is the same file as another", name.at);
+    int rc = format_load_part(model, path, &part, err);
+    while (index->names.n < model->parts.n)
+        PUSH(&model->arena, &index->names, name);
+    if (rc == 0 && (model->programs.n || part->format != model->parts.at[1]->format))
+        rc = DAMAGED(err, "it is a program, or of another format than the first shard");
+    return rc == -EBADMSG || rc == -EFBIG ? FAIL_WITHIN(err, rc, "the shard '%s'", name.at) : rc;
+}
+
+static bool same_strings(const Item *a, const Item *b)
+{
+    for (a = a->first, b = b->first; a && b; a = a->next, b = b->next)
+        if (!str_eq(a->key, b->key) || !value_eq(&a->field->value, &b->field->value))
+            return false;
+    return a == b;
+}
+
+/* Metadata that every shard has alike shows once, and an edit to it reaches them all. */
+static void merge_metadata(Model *model)
+{
+    VEC(Item *) folders = {0};
+    EACH_CHILD (item, model->root) {
+        if (!(item->flags & ITEM_STRINGS))
+            continue;
+        PUSH(&model->arena, &folders, item);
+        if (!same_strings(folders.at[0], item))
+            return;
+    }
+    for (size_t i = 1; i < folders.n; i++)
+        item_detach(folders.at[i]);
+    for (Item *item = folders.n ? folders.at[0] : NULL; item;
+         item = item_after(item, folders.at[0]))
+        item->part = NULL;
+}
+
+#define EACH_MEMBER(at, object)                                                   \
+    for (struct lh_entry *at = lh_table_head(json_object_get_object(object)); at; \
+         at = lh_entry_next(at))
+
+static int check_names(Model *model, const Index *index, Arena *scratch, Json *map, Err *err)
+{
+    Map held = {0};
+    EACH_CHILD (item, model->root) {
+        const char *shard = item->part ? json_str(json_get(map, item->key.at)).at : "";
+        if (item->part && str_is(index->names.at[item->part->index], shard))
+            *map_slot(scratch, &held, item->key) = item;
+    }
+    EACH_MEMBER (entry, map) {
+        const char *name = lh_entry_k(entry);
+        if (map_get(&held, str(name)))
+            continue;
+        if (!model->damage.n)
+            TRY(model_tolerate(model,
+                               DAMAGED(err, "it says that '%s' holds '%s', which that shard lacks",
+                                       json_str(lh_entry_v(entry)).at, name),
+                               err));
+        PUSH(&model->arena, &model->lost, arena_str(&model->arena, str(name)));
+    }
+    return 0;
+}
+
+static int load(Model *model, Part *part, Err *err)
+{
+    Index *index = part->own = NEW(&model->arena, Index);
+    Arena *scratch = arena_child(&model->arena);
+    Json *root, *map;
+    StrVec shards = {0};
+    Map seen = {0};
+    model->keystone = part->source;
+    TRY(parse_index(scratch, &part->source->blob, &root, &map, err));
+    EACH_MEMBER (entry, map) {
+        Str name = json_str(lh_entry_v(entry));
+        void **slot = map_slot(scratch, &seen, name);
+        if (!*slot)
+            PUSH(scratch, &shards, arena_str(&model->arena, name));
+        *slot = map;
+    }
+    strvec_sort(&shards);
+    for (size_t i = 0; i < shards.n; i++)
+        TRY(model_tolerate(model, load_shard(model, index, shards.at[i], err), err));
+    model->root->flags &= ~ITEM_NESTS;
+    model->lost.n = 0;
+    TRY(check_names(model, index, scratch, map, err));
+    merge_metadata(model);
+    arena_free(scratch);
+    return 0;
+}
+
+/* Published totals mean different things, so each moves by what the draft adds or takes away. */
+static void adjust_totals(const Draft *draft, Json *metadata)
+{
+    static const char *const totals[] = {"total_size", "total_parameters"};
+    const Item *roots[] = {draft->model->root, draft->root};
+    for (size_t t = 0; t < COUNT(totals); t++) {
+        Json *total = json_get(metadata, totals[t]);
+        uint64_t sums[2] = {0};
+        for (size_t r = 0; r < COUNT(roots); r++)
+            EACH_ITEM (item, roots[r])
+                if (item->kind == ITEM_TENSOR)
+                    sums[r] +=
+                        t == 0 ? item->tensor->bytes->size : shape_count(item->tensor->shape);
+        if (json_object_is_type(total, json_type_int))
+            json_object_set_int64(total,
+                                  (int64_t)(json_object_get_uint64(total) + sums[1] - sums[0]));
+    }
+}
+
+/* A shard that the index no longer names is removed, once it holds nothing. */
+static int drop_unlisted(const Draft *draft, const bool *listed, Plan *plan, Err *err)
+{
+    EACH_CHILD (item, draft->root)
+        if (item->part && !listed[item->part->index] && !(item->flags & ITEM_STRINGS))
+            return REFUSE(
+                err, "'%.*s' would be lost with its shard, which the index would no longer name",
+                STR_ARG(item->key));
+    for (size_t i = 1; i < draft->model->parts.n; i++)
+        for (size_t k = 0; !listed[i] && k < plan->files.n; k++)
+            if (plan->files.at[k].old == draft->model->parts.at[i]->source)
+                plan->files.at[k].content = NULL;
+    return 0;
+}
+
+static int rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err)
+{
+    const Index *index = part->own;
+    Arena *arena = plan->arena;
+    Json *root, *old, *map = json_keep(arena, json_made(json_object_new_object()));
+    Buf before = {.arena = arena}, after = {.arena = arena};
+    bool *listed = NEW_ARRAY(arena, bool, draft->model->parts.n);
+    VEC(const Item *) items = {0};
+    Map by_old_key = {0};
+    TRY(parse_index(arena, &part->source->blob, &root, &old, err));
+    json_print(&before, root, true);
+    EACH_CHILD (item, draft->root)
+        if (item->origin && item->part &&
+            str_eq(index->names.at[item->part->index],
+                   json_str(json_get(old, item->origin->key.at))))
+            *map_slot(arena, &by_old_key, item->origin->key) = item;
+    EACH_MEMBER (entry, old)
+        if (map_get(&by_old_key, str(lh_entry_k(entry))))
+            PUSH(arena, &items, map_get(&by_old_key, str(lh_entry_k(entry))));
+    EACH_CHILD (item, draft->root)
+        if (!item->origin)
+            PUSH(arena, &items, item);
+    for (size_t i = 0; i < items.n; i++) {
+        json_set(map, arena_str(arena, items.at[i]->key).at,
+                 json_string(index->names.at[items.at[i]->part->index]));
+        listed[items.at[i]->part->index] = true;
+    }
+    json_set(root, "weight_map", json_object_get(map));
+    adjust_totals(draft, json_get(root, "metadata"));
+    json_print(&after, root, true);
+    if (!str_eq(buf_view(&before), buf_view(&after))) {
+        buf_byte(&after, '\n');
+        plan_put(plan, part->source, blob_memory(arena, buf_view(&after)));
+    }
+    return drop_unlisted(draft, listed, plan, err);
+}
+
+const Format format_shards = {
+    .name = "shards",
+    .groups = true,
+    .probe = probe,
+    .load = load,
+    .rewrite = rewrite,
+};

@@ -1,0 +1,182 @@
+/* From a draft's items back to a pickle's graph. What the draft leaves alone is not touched. */
+#include "core/pickle/tree.h"
+
+#include "core/base/text.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static Pk *node_with(const Edit *e, uint32_t id)
+{
+    return id ? e->pickle->nodes.at[id - 1] : NULL;
+}
+
+static const Place *place_of(const Item *item)
+{
+    return item->own;
+}
+
+Blob *edit_bytes(const Edit *e, const Tensor *tensor)
+{
+    return e->draft ? draft_bytes(e->draft, tensor) : tensor->bytes;
+}
+
+static int set_array(Edit *e, Pk *node, const Pk *like, const Tensor *tensor, Err *err)
+{
+    DType dtype =
+        tensor->dtype == DT_BFLOAT16 && e->dialect->bfloat16_as_uint16 ? DT_UINT16 : tensor->dtype;
+    if (!dtypes[dtype].numpy)
+        return REFUSE(err, "a NumPy array cannot hold %s", dtype_name(dtype));
+    numpy_set_array(e->pickle, node, like, dtype, tensor->shape, edit_bytes(e, tensor));
+    return 0;
+}
+
+int edit_new_array(Edit *e, const Tensor *tensor, Pk **out, Err *err)
+{
+    NumpyArray array;
+    for (size_t i = 0; !e->looked && !e->array_like && i < e->pickle->nodes.n; i++)
+        if (numpy_array(e->pickle->nodes.at[i], &array))
+            e->array_like = e->pickle->nodes.at[i];
+    e->looked = true;
+    *out = pk_new(e->pickle, PK_CALL);
+    return set_array(e, *out, e->array_like, tensor, err);
+}
+
+static int update_tensor(Edit *e, Pk *outer, const Tensor *tensor, Err *err)
+{
+    NumpyArray array;
+    Pk *node = *dialect_unwrap(e->dialect, &outer);
+    Blob *stored = draft_storage(e->draft, tensor->storage);
+    bool replaced = tensor_base(tensor) != tensor;
+    if (node->marks & MARK_EDITED)
+        return 0;
+    node->marks |= MARK_EDITED;
+    if (!numpy_array(node, &array))
+        return replaced && e->dialect->update ? e->dialect->update(e, node, tensor, err) : 0;
+    if (replaced)
+        return set_array(e, node, node, tensor, err);
+    if (stored != tensor->storage->blob)
+        numpy_set_bytes(e->pickle, node, stored);
+    return 0;
+}
+
+static int tensor_node(Edit *e, const Item *item, Pk **out, Err *err)
+{
+    const Tensor *base = e->draft ? tensor_base(item->tensor) : NULL;
+    const Item *holder = item->origin && item->origin->tensor == base ? item->origin
+                         : base                                       ? base->item
+                                                                      : NULL;
+    if (e->draft && holder && holder->part == e->part) {
+        *out = node_with(e, place_of(holder)->node);
+        return update_tensor(e, *out, item->tensor, err);
+    }
+    Str identity = {(const char *)&item->tensor, sizeof(Tensor *)};
+    if ((*out = map_get(&e->made, identity)))
+        return 0;
+    TRY(e->dialect->create(e, item, out, err));
+    *map_slot(e->pickle->arena, &e->made, identity) = *out;
+    return 0;
+}
+
+/* A key is of the kind that `like` is, if it can be. */
+static Pk *key_node(Edit *e, Str key, const Pk *like)
+{
+    const char *text = arena_str(e->pickle->arena, key).at;
+    int64_t number = strtoll(text, NULL, 10);
+    if (pk_is_kind(like, PK_INT) && str_is(key, arena_printf(e->pickle->arena, "%" PRId64, number)))
+        return pk_int(e->pickle, number);
+    return pk_string(e->pickle, pk_is_kind(like, PK_STR8) || !utf8_valid(key) ? PK_STR8 : PK_STR,
+                     key);
+}
+
+static int value_node(Edit *e, const Item *item, Pk **out, Err *err)
+{
+    *out = item->origin ? node_with(e, place_of(item->origin)->node) : NULL;
+    if (item->origin && item->field == item->origin->field)
+        return 0;
+    Pk **slot = *out ? dialect_unwrap(e->dialect, out) : out;
+    return pickle_from_value(e->pickle, &item->field->value, *slot, slot, err);
+}
+
+static int apply_folder(Edit *e, const Item *folder, Pk *mapping, Err *err);
+
+static int node_for(Edit *e, const Item *item, Pk **out, Err *err)
+{
+    if (item->kind == ITEM_TENSOR)
+        return tensor_node(e, item, out, err);
+    if (item->kind == ITEM_VALUE)
+        return value_node(e, item, out, err);
+    const Place *place = item->origin ? place_of(item->origin) : NULL;
+    *out = place ? node_with(e, place->node)
+                 : pk_new(e->pickle, item->flags & ITEM_LIST ? PK_LIST : PK_DICT);
+    return apply_folder(e, item, place ? node_with(e, place->mapping) : *out, err);
+}
+
+static int keep_in_place(Edit *e, const Item *item, Pk *node, Err *err)
+{
+    const Place *place = place_of(item->origin);
+    Pk *container = node_with(e, place->container);
+    if (!str_eq(item->key, item->origin->key))
+        container->items.at[place->position - 1] =
+            key_node(e, item->key, container->items.at[place->position - 1]);
+    if (node == node_with(e, place->node))
+        return 0;
+    if (container && container->kind != PK_DICT && container->kind != PK_LIST &&
+        item->kind == ITEM_TENSOR)
+        return REFUSE(err, "'%.*s' is in a tuple or an object, and cannot become another tensor",
+                      STR_ARG(item->key));
+    if (container)
+        container->items.at[place->position] = node;
+    else if (node_with(e, place->node) == e->pickle->root)
+        e->pickle->root = node;
+    return 0;
+}
+
+static int apply_folder(Edit *e, const Item *folder, Pk *mapping, Err *err)
+{
+    EACH_CHILD (item, folder) {
+        Pk *node;
+        if (e->draft && item->part != e->part)
+            continue;
+        TRY(node_for(e, item, &node, err));
+        if (item->origin && item->origin->parent == folder->origin) {
+            TRY(keep_in_place(e, item, node, err));
+        } else if (pk_is_kind(mapping, PK_LIST)) {
+            PUSH(e->pickle->arena, &mapping->items, node);
+        } else if (mapping) {
+            Pk *entries = pk_entries(e->pickle, mapping);
+            Pk *like = item->flags & ITEM_NUMBERED    ? pk_int(e->pickle, 0)
+                       : entries->items.n && e->draft ? entries->items.at[0]
+                                                      : NULL;
+            pk_put(e->pickle, entries, key_node(e, item->key, like), node);
+        }
+    }
+    return 0;
+}
+
+int edit_apply(Edit *e, Err *err)
+{
+    const Draft *draft = e->draft;
+    PkVec thinned = {0};
+    TRY(apply_folder(e, draft->root, node_with(e, e->root_mapping), err));
+    for (size_t i = 1; i < draft->model->items.n; i++) {
+        const Item *old = draft->model->items.at[i];
+        if (old->part != e->part || !(old->flags & ITEM_FREE) ||
+            draft->copies[i]->parent == draft->copies[old->parent->index])
+            continue;
+        Pk *dict = node_with(e, place_of(old)->container);
+        dict->items.at[place_of(old)->position - 1] = NULL;
+        if (!(dict->marks & MARK_EDITED))
+            PUSH(e->pickle->arena, &thinned, dict);
+        dict->marks |= MARK_EDITED;
+    }
+    for (size_t i = 0; i < thinned.n; i++)
+        pk_compact(thinned.at[i]);
+    return 0;
+}
+
+int edit_build(Edit *e, const Item *root, Err *err)
+{
+    e->pickle->root = pk_new(e->pickle, PK_DICT);
+    return apply_folder(e, root, e->pickle->root, err);
+}

@@ -1,0 +1,127 @@
+/* Python's pickles, as an inert graph. A call is a node that names a function and its arguments,
+ * and nothing is ever run. Neither reading nor writing recurses, and long strings and bytes stay in
+ * the file. */
+#ifndef CKPTFS_PICKLE_H
+#define CKPTFS_PICKLE_H
+
+#include "core/blob/blob.h"
+
+typedef enum {
+    PK_NONE,
+    PK_BOOL,
+    PK_INT,
+    PK_FLOAT,
+    PK_GLOBAL,
+    PK_BIGINT, /* this and the next four have `data` */
+    PK_STR,
+    PK_STR8, /* Python 2's */
+    PK_BYTES,
+    PK_BYTEARRAY,
+    PK_TUPLE, /* this and the next five have `items` */
+    PK_LIST,
+    PK_DICT, /* keys and values in turn */
+    PK_SET,
+    PK_FROZENSET,
+    PK_PERSID, /* its one item is the id */
+    PK_CALL,
+} PkKind;
+
+typedef struct Pk Pk;
+typedef VEC(Pk *) PkVec;
+
+struct Pk {
+    uint8_t kind;
+    uint8_t opcode;  /* how a call is made */
+    bool shared : 1; /* the pickle refers to it more than once */
+    bool late : 1;   /* a call that was memoized only once it had its state, as C++ needs */
+    uint8_t marks;   /* for whoever walks the graph */
+    uint32_t id;     /* its index in `nodes`: the same whenever the same bytes are read */
+    union {
+        int64_t integer;
+        double real;
+        struct {
+            Str module, name;
+        };
+        struct {
+            Span data;
+            const char *text; /* `data`, if it has been loaded, as short strings always are */
+        };
+        PkVec items;
+        struct {
+            Pk *callee, *args;
+            Pk *contents; /* a list, dict or set of what is added to the result, or NULL */
+            Pk *state;    /* or NULL */
+        };
+    };
+};
+
+typedef struct {
+    Arena *arena;
+    PkVec nodes;
+    Pk *root;
+    int protocol;
+    uint64_t end; /* the offset after its last byte */
+} Pickle;
+
+/* Whether a file starts as a pickle of protocol 2 to 5 does. */
+bool pickle_recognizes(Str head);
+/* If the pickle is damaged, `root` is what had been put together until then, or NULL. */
+int pickle_read(Arena *arena, Blob *blob, uint64_t start, Pickle *out, Err *err);
+
+/* Called just before each persistent id is written, which it may change. */
+typedef int (*PersidHook)(void *context, Pk *persid, Err *err);
+/* Appends the pickle of `root`, in its own protocol. What is shared stays shared. */
+int pickle_write(const Pickle *pickle, PersidHook hook, void *context, Rope *out, Err *err);
+
+/* New nodes. They borrow what they are given. */
+Pk *pk_new(Pickle *pickle, PkKind kind);
+Pk *pk_int(Pickle *pickle, int64_t value);
+Pk *pk_bool(Pickle *pickle, bool value);
+Pk *pk_data(Pickle *pickle, PkKind kind, Span data);
+Pk *pk_string(Pickle *pickle, PkKind kind, Str text);
+Pk *pk_str(Pickle *pickle, const char *text);
+Pk *pk_global(Pickle *pickle, const char *module, const char *name);
+Pk *pk_sequence(Pickle *pickle, PkKind kind, Pk *const *items, size_t n);
+#define PK_TUPLE_OF(pickle, ...)                         \
+    pk_sequence(pickle, PK_TUPLE, (Pk *[]){__VA_ARGS__}, \
+                sizeof((Pk *[]){__VA_ARGS__}) / sizeof(Pk *))
+Pk *pk_ints(Pickle *pickle, const int64_t *values, size_t n);
+Pk *pk_call(Pickle *pickle, Pk *callee, Pk *args);
+/* A copy whose items can be changed without changing the original's. */
+Pk *pk_clone(Pickle *pickle, const Pk *sequence);
+/* The dict that holds a mapping's entries: itself, or a call's contents, made if need be. */
+Pk *pk_entries(Pickle *pickle, Pk *mapping);
+void pk_put(Pickle *pickle, Pk *dict, Pk *key, Pk *value);
+/* Closes the gaps left by entries whose key was set to NULL. */
+void pk_compact(Pk *dict);
+
+/* Questions. They take NULL and nodes of any kind, and then give false, NULL or nothing. */
+static inline bool pk_is_kind(const Pk *node, PkKind kind)
+{
+    return node && node->kind == kind;
+}
+static inline bool pk_is_string(const Pk *node)
+{
+    return pk_is_kind(node, PK_STR) || pk_is_kind(node, PK_STR8);
+}
+/* The items of a tuple or list. */
+size_t pk_count(const Pk *node);
+Pk *pk_at(const Pk *node, size_t index);
+Pk *pk_arg(const Pk *call, size_t index);
+/* A string that is loaded. */
+Str pk_text(const Pk *node);
+bool pk_is(const Pk *node, const char *text);
+/* Whether it is this global, written "module.name". NumPy's two spellings of "core" are alike,
+ * as are "builtins" and "__builtin__". */
+bool pk_names(const Pk *node, const char *global);
+bool pk_calls(const Pk *node, const char *global);
+/* The entries of a dict, or of a call that makes a mapping, as keys and values in turn. */
+PkVec pk_pairs(const Pk *mapping);
+Pk *pk_get(const Pk *mapping, const char *key);
+/* Reads up to `most` integers. False if it is anything but a tuple or list of so many at most. */
+bool pk_to_ints(const Pk *node, int64_t *values, size_t most, size_t *n);
+
+/* Gives the data of a string or of bytes, loading it if need be. */
+int pk_load(Pickle *pickle, Pk *node, Str *out, Err *err);
+
+#endif

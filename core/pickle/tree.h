@@ -1,0 +1,96 @@
+/* Between a pickle's graph and a model's items: walk.c makes the items, and edit.c changes a graph
+ * to agree with a draft of them. A format adds what is its own through a dialect.
+ *
+ * The graph is not kept once it is walked. An item remembers its place by node ids, and an edit
+ * works on the same bytes read afresh. */
+#ifndef CKPTFS_PICKLE_TREE_H
+#define CKPTFS_PICKLE_TREE_H
+
+#include "core/model/draft.h"
+#include "core/pickle/numpy.h"
+#include "core/pickle/values.h"
+
+/* Where a node is: the item at `position` of a tuple, list or dict. No container means the root. */
+typedef struct {
+    Pk *container;
+    size_t position;
+} Slot;
+
+/* What an item's `own` points to. Each id is one more than the node's, and 0 for none. */
+typedef struct {
+    uint32_t node, container, position;
+    uint32_t mapping; /* of a folder: what takes its new entries */
+} Place;
+
+/* Pk.marks */
+enum { MARK_ON_PATH = 1, MARK_SEEN = 2, MARK_SEEN_TWICE = 4, MARK_EDITED = 8 };
+
+typedef struct Walk Walk;
+typedef struct Edit Edit;
+
+typedef struct {
+    /* Optional: the slot, within a wrapper, of what the wrapper stands for; NULL for other nodes.
+     */
+    Pk **(*unwrap)(Pk *node);
+    /* Optional: 1 if the node is one of the format's own, for which it has added at most one item.
+     */
+    int (*add)(Walk *walk, Item *folder, Str key, Pk *node, Err *err);
+    /* Optional, as is the next: makes a tensor's node hold what the draft has for it. */
+    int (*update)(Edit *edit, Pk *node, const Tensor *tensor, Err *err);
+    /* Makes the node for a tensor that has none in this pickle. */
+    int (*create)(Edit *edit, const Item *item, Pk **out, Err *err);
+    bool bfloat16_as_uint16; /* in NumPy arrays */
+} Dialect;
+
+struct Walk {
+    Model *model;
+    Part *part;
+    Pickle *pickle;
+    const Dialect *dialect;
+    void *context;
+    bool frozen; /* nothing that is found can be renamed, added to or given a new value */
+    /* The rest is the walk's own. */
+    ValueReader values;
+    Tensor **tensor_of; /* by node id */
+    size_t depth;
+    uint32_t root_mapping; /* a result, for Edit */
+};
+
+void walk_start(Walk *walk);
+/* Adds the items for the pickle's root to the model's. */
+int walk_root(Walk *walk, Err *err);
+/* Adds the item for what is in a slot, under `key`, which is copied. `*out` may be left NULL. */
+int walk_slot(Walk *walk, Item *folder, Str key, Slot slot, Item **out, Err *err);
+/* For dialects. */
+Item *walk_add_item(Walk *walk, Item *folder, ItemKind kind, Str key);
+int walk_enter(Walk *walk, Pk *node, Err *err); /* 1, or 0 if the node contains itself */
+void walk_leave(Walk *walk, Pk *node);
+int walk_key(Walk *walk, Pk *key, size_t index, Str *out, Err *err);
+/* Adds the tensors that no path led to, for which `is_tensor` holds or that are arrays. */
+int walk_strays(Walk *walk, bool (*is_tensor)(const Pk *node), Err *err);
+
+struct Edit {
+    const Part *part;
+    const Draft *draft; /* NULL when a pickle is made from nothing */
+    Pickle *pickle;
+    const Dialect *dialect;
+    void *context;
+    uint32_t root_mapping;
+    /* The rest is the edit's own. */
+    Map made; /* the nodes of tensors that had none */
+    const Pk *array_like;
+    bool looked;
+};
+
+/* Changes the graph, as it was read, to what the draft has. */
+int edit_apply(Edit *edit, Err *err);
+/* Makes the pickle's root a dict of the items in a folder. */
+int edit_build(Edit *edit, const Item *root, Err *err);
+/* For dialects: a NumPy array for a tensor. */
+int edit_new_array(Edit *edit, const Tensor *tensor, Pk **out, Err *err);
+Blob *edit_bytes(const Edit *edit, const Tensor *tensor);
+
+/* What a node stands for once every wrapper is off, as its slot. */
+Pk **dialect_unwrap(const Dialect *dialect, Pk **slot);
+
+#endif

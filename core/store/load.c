@@ -1,0 +1,110 @@
+#include "core/store/load.h"
+
+#include "core/base/path.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    Model *model;
+    const char *path; /* or NULL, if the location is known */
+    Location location;
+    const Outcome *outcomes;
+    size_t n;
+} Load;
+
+bool model_owns_journal(Model *model, const FoundJournal *found)
+{
+    if (strcmp(found->path, journal_path(&model->arena, model->main)) != 0)
+        return false;
+    /* A journal that came with a download must not reach files that are not the checkpoint's. */
+    const Journal *journal = found->recovery.journal;
+    for (size_t i = 0;
+         found->rc == 0 && found->recovery.state == JOURNAL_DUE && i < journal->files.n; i++) {
+        const JournalFile *file = &journal->files.at[i];
+        if (file->action == ACTION_REMOVE ? !path_below(journal->folder, file->path)
+                                          : !model_source(model, file->path))
+            return false;
+    }
+    return true;
+}
+
+static int report_journals(Model *model, Err *err)
+{
+    for (size_t i = 0; i < model->disk->journals.n; i++) {
+        const FoundJournal *found = model->disk->journals.at[i];
+        if (!model_owns_journal(model, found))
+            continue;
+        if (found->rc < 0) {
+            *err = found->err;
+            return FAIL_WITHIN(err, found->rc, "a commit is unfinished");
+        }
+        if (found->recovery.state == JOURNAL_FOREIGN)
+            model_warn(model, "'%s' was written for another checkpoint, and is not applied",
+                       path_name(found->path));
+    }
+    return 0;
+}
+
+static const char *keep(Model *model, const char *path)
+{
+    return path ? path_absolute(&model->arena, arena_str(&model->arena, str(path)).at) : NULL;
+}
+
+static int load(void *context, Err *err)
+{
+    Load *l = context;
+    Model *model = l->model;
+    Source *source = NULL;
+    model->disk = disk_new(&model->arena);
+    model->disk->planned = !l->path;
+    for (size_t i = 0; i < l->n; i++)
+        disk_lay(model->disk, l->outcomes[i]);
+    const char *named_program = l->location.program = keep(model, l->location.program);
+    if (l->path)
+        TRY(locate(model->disk, l->path, &l->location, err));
+    model->main = keep(model, l->location.main);
+    model->program_path = l->location.program;
+    model->root = model_add_item(model, NULL, NULL, ITEM_FOLDER, str(""));
+    if (!disk_has_folder(model->disk, model->main))
+        TRY(format_open_source(model, model->main, &source, err));
+    Part *part = model_add_part(model, l->location.format, source);
+    int rc = part->format->load(model, part, err);
+    if (rc == 0)
+        rc = model_finish(model, err);
+    if (rc == -EBADMSG || rc == -EFBIG)
+        return FAIL_WITHIN(err, rc, "cannot load '%s'", path_name(model->main));
+    TRY(rc);
+    if (named_program && !model_source(model, named_program))
+        return REFUSE(err, "'%s' is of a format that takes no separate program",
+                      path_name(model->main));
+    return report_journals(model, err);
+}
+
+static int run(Load *l, bool salvage, Model **out, Err *err)
+{
+    if (!(*out = l->model = calloc(1, sizeof(Model))))
+        return FAIL_MEMORY(err);
+    l->model->salvage = salvage;
+    int rc = arena_guard(load, l, err);
+    if (rc < 0) {
+        model_free(l->model);
+        *out = NULL;
+    }
+    return rc;
+}
+
+int model_open(const char *path, const char *program, bool salvage, Model **out, Err *err)
+{
+    return run(&(Load){.path = path, .location.program = program}, salvage, out, err);
+}
+
+int model_open_planned(const Location *location, const Outcome *outcomes, size_t n, Model **out,
+                       Err *err)
+{
+    return run(&(Load){.location = *location, .outcomes = outcomes, .n = n}, false, out, err);
+}
+
+Location model_location(const Model *model)
+{
+    return (Location){model->parts.at[0]->format, model->main, model->program_path};
+}

@@ -1,0 +1,18 @@
+/* Loading a model. The caller frees it with model_free(). */
+#ifndef CKPTFS_LOAD_H
+#define CKPTFS_LOAD_H
+
+#include "core/store/locate.h"
+
+/* Loads the checkpoint that `path` names, as it is once any unfinished commit is finished.
+ * `program` may be NULL. Writes nothing. */
+int model_open(const char *path, const char *program, bool salvage, Model **out, Err *err);
+/* Loads a checkpoint whose place is known, with `outcomes` laid over the disk. */
+int model_open_planned(const Location *location, const Outcome *outcomes, size_t n, Model **out,
+                       Err *err);
+
+Location model_location(const Model *model);
+/* Whether a journal that was found while the model was loaded is about its files. */
+bool model_owns_journal(Model *model, const FoundJournal *found);
+
+#endif

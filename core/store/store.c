@@ -1,0 +1,220 @@
+#include "core/store/store.h"
+
+#include "core/base/path.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+typedef struct {
+    Store *store;
+    const char *path;
+    const StoreOptions *options;
+} Opening;
+
+/* Root passes access() whatever the mode, but a mode with no write bit is still a wish. */
+static bool may_write(const char *path)
+{
+    struct stat st;
+    return stat(path, &st) < 0 ||
+           ((st.st_mode & 0222) && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) == 0);
+}
+
+/* Such a file is named by its hash, and may be shared by several revisions. */
+static bool is_cache_blob(Arena *arena, const char *real)
+{
+    const char *name = path_name(real);
+    return strcmp(path_name(path_folder(arena, real)), "blobs") == 0 && strlen(name) >= 40 &&
+           !name[strspn(name, "0123456789abcdef")];
+}
+
+static const char *why_read_only(Arena *arena, const Model *model)
+{
+    for (size_t i = 0; i < model->sources.n; i++) {
+        const Source *source = model->sources.at[i];
+        const char *folder = path_folder(arena, source->real);
+        if (is_cache_blob(arena, source->real))
+            return arena_printf(arena, "'%s' is in a Hugging Face cache", path_name(source->path));
+        if (!may_write(source->real) || !may_write(folder))
+            return arena_printf(arena, "'%s' is not writable",
+                                may_write(folder) ? source->real : folder);
+    }
+    return NULL;
+}
+
+/* NFS gives an exclusive lock only on a file that is open for writing. */
+static int take_lock(Store *store, Err *err)
+{
+    static const int modes[] = {O_RDONLY, O_RDWR};
+    const char *main = store->model->main;
+    int failure = EBADF;
+    for (size_t i = 0; i < COUNT(modes) && failure == EBADF; i++) {
+        if (store->lock >= 0)
+            close(store->lock);
+        store->lock = open(main, modes[i] | O_CLOEXEC);
+        failure = store->lock < 0 || flock(store->lock, LOCK_EX | LOCK_NB) < 0 ? errno : 0;
+    }
+    if (failure == EWOULDBLOCK)
+        return FAIL(err, EBUSY, "'%s' is already mounted for writing; unmount that, or use -o ro",
+                    path_name(main));
+    /* A main file that is missing was moved aside by a commit, whose journal has a lock of its own.
+     */
+    errno = failure;
+    return failure && failure != ENOENT
+               ? FAIL_ERRNO(err, "cannot lock '%s' (-o ro needs no lock)", main)
+               : 0;
+}
+
+/* Gives 1 if there was a journal. */
+static int recover(Store *store, Err *err)
+{
+    Model *model = store->model;
+    for (size_t i = 0; i < model->disk->journals.n; i++) {
+        const FoundJournal *found = model->disk->journals.at[i];
+        static const char *const done[] = {
+            [JOURNAL_VOID] = "dropped a commit that was cut off before it began",
+            [JOURNAL_DUE] = "finished a commit that was cut off",
+            [JOURNAL_FOREIGN] = "a journal that was written for another checkpoint was not "
+                                "applied, and is renamed to end in '.unused'",
+        };
+        if (!model_owns_journal(model, found))
+            continue;
+        TRY(replay_recover(&store->arena, store->io, &found->recovery, err));
+        PUSH(&store->arena, &store->notices, done[found->recovery.state]);
+        return 1;
+    }
+    for (size_t i = 0; i < model->sources.n; i++)
+        if (model->sources.at[i]->stand_in)
+            return FAIL(
+                err, EBUSY,
+                "'%s' is part of an unfinished commit to another checkpoint; mount that one first",
+                model->sources.at[i]->path);
+    return 0;
+}
+
+static void remove_debris(Store *store)
+{
+    Err ignored;
+    for (size_t i = 0; i < store->model->sources.n; i++) {
+        const Source *source = store->model->sources.at[i];
+        io_remove(store->io, arena_printf(&store->arena, "%s" NEW_SUFFIX, source->real), &ignored);
+        if (source == store->model->keystone)
+            io_remove(store->io, arena_printf(&store->arena, "%s" OLD_SUFFIX, source->real),
+                      &ignored);
+    }
+}
+
+/* Where each file goes with output=. One file goes to that path. Files with one stem take its stem
+ * if it ends as the main file does. Otherwise it is a folder, where they keep their names. */
+static const char *output_path(Arena *arena, const Model *model, const char *output,
+                               const char *path)
+{
+    Source *main = model->parts.at[0]->source;
+    if (main && model->sources.n == 1)
+        return output;
+    Str stem = path_stem(model->main);
+    const char *suffix = stem.at + stem.n,
+               *prefix = arena_printf(arena, "%.*s.", (int)(suffix - model->main), model->main);
+    bool one_stem = main && *suffix && str_ends(str(output), suffix);
+    for (size_t i = 0; i < model->sources.n; i++)
+        one_stem &= str_starts(str(model->sources.at[i]->path), prefix);
+    if (one_stem)
+        return arena_printf(arena, "%.*s%s", (int)(strlen(output) - strlen(suffix)), output,
+                            path + strlen(prefix) - 1);
+    const char *below = path_below(main ? path_folder(arena, model->main) : model->main, path);
+    return !main && path == model->main ? output
+                                        : path_join(arena, output, below ? below : path_name(path));
+}
+
+static int redirect(Store *store, const char *given, Err *err)
+{
+    Arena *arena = &store->arena;
+    const Model *input = store->input = store->model;
+    const char *output = path_absolute(arena, given);
+    Outcome *outcomes = NEW_ARRAY(arena, Outcome, input->sources.n);
+    struct stat st;
+    store->model = NULL;
+    for (size_t i = 0; i < input->sources.n; i++) {
+        Source *source = input->sources.at[i];
+        outcomes[i] =
+            (Outcome){output_path(arena, input, output, source->path), &source->blob, source->seen};
+        outcomes[i].st.st_mode |= S_IWUSR;
+        if (lstat(output, &st) == 0 || lstat(outcomes[i].path, &st) == 0)
+            return FAIL(err, EEXIST, "the output '%s' already exists",
+                        lstat(output, &st) == 0 ? given : outcomes[i].path);
+    }
+    const char *folder = path_folder(arena, output);
+    if (access(folder, W_OK) < 0)
+        return FAIL_ERRNO(err, "cannot write the output in '%s'", folder);
+    Location location = model_location(input);
+    location.main = output_path(arena, input, output, input->main);
+    if (location.program)
+        location.program = output_path(arena, input, output, location.program);
+    return model_open_planned(&location, outcomes, input->sources.n, &store->model, err);
+}
+
+static int open_guarded(void *context, Err *err)
+{
+    const Opening *o = context;
+    Store *store = o->store;
+    /* Each recovery changes the files, so they are loaded again. */
+    for (int recovered = 1; recovered;) {
+        model_free(store->model);
+        TRY(model_open(o->path, o->options->program, false, &store->model, err));
+        if (o->options->read_only)
+            return 0;
+        if (o->options->output) {
+            store->writable = true;
+            return redirect(store, o->options->output, err);
+        }
+        const char *reason = why_read_only(&store->arena, store->model);
+        if (reason) {
+            PUSH(&store->arena, &store->notices,
+                 arena_printf(
+                     &store->arena,
+                     "%s, so the mount is read-only; -o output=PATH commits edits to a copy",
+                     reason));
+            return 0;
+        }
+        TRY(take_lock(store, err));
+        TRY(store_check(store, err));
+        TRY(recovered = recover(store, err));
+    }
+    remove_debris(store);
+    store->writable = true;
+    return 0;
+}
+
+int store_open(Store *store, const char *path, const StoreOptions *options, Err *err)
+{
+    *store = (Store){
+        .io = options->io ? options->io : &io_system, .atomic = options->atomic, .lock = -1};
+    return arena_guard(open_guarded, &(Opening){store, path, options}, err);
+}
+
+void store_close(Store *store)
+{
+    model_free(store->model);
+    model_free(store->input);
+    if (store->lock >= 0)
+        close(store->lock);
+    arena_free(&store->arena);
+    *store = (Store){.lock = -1};
+}
+
+int store_check(const Store *store, Err *err)
+{
+    const Model *model = store->input ? store->input : store->model;
+    for (size_t i = 0; i < model->sources.n; i++)
+        TRY(source_check(model->sources.at[i], err));
+    return 0;
+}
+
+int store_check_tensor(const Store *store, const Tensor *tensor, Err *err)
+{
+    const Model *model = store->input ? store->input : store->model;
+    Source *source = tensor ? source_beneath(blob_whole(tensor->storage->blob)) : NULL;
+    if (!source)
+        source = model->parts.at[tensor ? tensor->storage->part->index : 0]->source;
+    return source ? source_check(source, err) : 0;
+}

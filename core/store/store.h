@@ -1,0 +1,52 @@
+/* A checkpoint that is open for committing: its model, its lock and its recovery. */
+#ifndef CKPTFS_STORE_H
+#define CKPTFS_STORE_H
+
+#include "core/commit/commit.h"
+#include "core/store/load.h"
+
+typedef struct {
+    const char *program; /* these two may be NULL */
+    const char *output;
+    bool read_only, atomic;
+    const Io *io; /* NULL for the system's */
+} StoreOptions;
+
+typedef struct {
+    Model *model;
+    Model *input; /* with `output`, what the model reads from until its first commit */
+    const Io *io;
+    bool atomic;
+    bool writable;
+    bool unfinished; /* a commit failed midway, so no other may follow */
+    int lock;
+    VEC(const char *) notices; /* for the user: why it is read-only, what was recovered */
+    Arena arena;
+} Store;
+
+/* Unless it is read-only, takes the one-writer lock (EBUSY) and recovers from a crash. A checkpoint
+ * that cannot be written opens read-only, with a notice. Closing is needed even after a failure. */
+int store_open(Store *store, const char *path, const StoreOptions *options, Err *err);
+void store_close(Store *store);
+/* Fails with ESTALE if another program has changed any of its files. */
+int store_check(const Store *store, Err *err);
+/* The same, for just the file that a tensor lies in, or with NULL for the main file. */
+int store_check_tensor(const Store *store, const Tensor *tensor, Err *err);
+
+/* One commit, in three steps, so that readers of the model need be kept out of the last alone.
+ * The first two run below an arena guard, and all that they make goes with the draft's arena. */
+typedef struct {
+    Draft *draft;
+    Plan plan;
+    Commit commit;
+    Model *next; /* the model that follows, or NULL if the present one stays right */
+} Transaction;
+
+/* Plans a finished draft. If more than bytes change, it loads the planned files as `next`, checks
+ * them against the draft, and sets `landed` in the draft's items. */
+int store_plan(Store *store, Draft *draft, Transaction *t, Err *err);
+int store_write(Store *store, Transaction *t, Err *err);
+/* After a successful write. The model that was replaced lasts as long as the draft's arena. */
+void store_adopt(Store *store, Transaction *t);
+
+#endif

@@ -1,0 +1,251 @@
+/* From a draft to a plan, through the engine, to the model that follows. */
+#include "core/store/store.h"
+
+#include "core/base/path.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+typedef struct {
+    Source *source;
+    const Part *part;
+    Patches patches;
+} FilePatches;
+
+typedef struct {
+    Map of_source;
+    VEC(FilePatches *) files;
+} InPlace;
+
+static bool lies_in_files(const StorageEdit *edit)
+{
+    Blob *blob = edit->storage->blob;
+    for (uint64_t at = 0; at < blob->size;) {
+        Span leaf = blob_resolve((Span){blob, at, blob->size - at});
+        if (!source_beneath(leaf))
+            return false;
+        at += leaf.len;
+    }
+    return !edit->storage->rewrite_only;
+}
+
+/* With output=, bytes lie in the input's files until the first commit. */
+static Source *source_over(const Model *model, Blob *file)
+{
+    for (size_t i = 0; i < model->sources.n; i++)
+        if (model->sources.at[i]->stand_in == file)
+            return model->sources.at[i];
+    return (Source *)file;
+}
+
+static void place_patch(const Draft *draft, InPlace *in_place, const Storage *storage, Patch patch)
+{
+    Arena *arena = draft->arena;
+    while (patch.bytes.len) {
+        Span leaf = blob_resolve((Span){storage->blob, patch.off, patch.bytes.len});
+        Source *source = (Source *)leaf.blob;
+        FilePatches **file =
+            (FilePatches **)map_slot(arena, &in_place->of_source, str(source->real));
+        if (!*file) {
+            *file = arena_copy(arena,
+                               &(FilePatches){.source = source_over(draft->model, leaf.blob),
+                                              .part = storage->part},
+                               sizeof **file);
+            PUSH(arena, &in_place->files, *file);
+        }
+        PUSH(arena, &(*file)->patches,
+             (Patch){leaf.off, {patch.bytes.blob, patch.bytes.off, leaf.len}});
+        patch = (Patch){patch.off + leaf.len,
+                        {patch.bytes.blob, patch.bytes.off + leaf.len, patch.bytes.len - leaf.len}};
+    }
+}
+
+/* Bytes that lie in a file as they are need nothing from their format but its checksums. */
+static int plan_in_place(const Draft *draft, const bool *rewritten, Plan *plan, Err *err)
+{
+    InPlace in_place = {0};
+    for (size_t i = 0; i < draft->edits.n; i++) {
+        const StorageEdit *edit = draft->edits.at[i];
+        for (size_t k = 0; !rewritten[edit->storage->part->index] && k < edit->patches.n; k++)
+            place_patch(draft, &in_place, edit->storage, edit->patches.at[k]);
+    }
+    for (size_t i = 0; i < in_place.files.n; i++) {
+        FilePatches *file = in_place.files.at[i];
+        Blob *content;
+        TRY(blob_patched(plan->arena, &file->source->blob, &file->patches, &content, err));
+        if (file->part->format->seal) {
+            TRY(file->part->format->seal(file->part, plan->arena, &file->patches, err));
+            TRY(blob_patched(plan->arena, &file->source->blob, &file->patches, &content, err));
+        }
+        plan_put(plan, file->source, content);
+    }
+    return 0;
+}
+
+/* With output=, the first commit brings every file into being, edited or not. */
+static void plan_copies(const Model *model, Plan *plan)
+{
+    Map planned = {0};
+    size_t kept = 0;
+    for (size_t i = 0; i < plan->files.n; i++) {
+        *map_slot(plan->arena, &planned, str(plan->files.at[i].path)) = plan;
+        if (plan->files.at[i].content)
+            plan->files.at[kept++] = plan->files.at[i];
+    }
+    plan->files.n = kept;
+    for (size_t i = 0; i < model->sources.n; i++)
+        if (!map_get(&planned, str(model->sources.at[i]->real)))
+            plan_put(plan, model->sources.at[i], &model->sources.at[i]->blob);
+}
+
+static int check_tensor(const Draft *draft, const Item *item, Err *err)
+{
+    const Tensor *wanted = item->tensor, *found = item->landed ? item->landed->tensor : NULL;
+    if (found && found->dtype == wanted->dtype && shape_eq(found->shape, wanted->shape)) {
+        Span a = blob_resolve(blob_whole(draft_bytes(draft, wanted))),
+             b = blob_resolve(blob_whole(found->bytes));
+        bool comparable = a.len && a.blob->ops->descriptor && b.blob->ops->descriptor;
+        if (!comparable || (a.blob == b.blob && a.off == b.off))
+            return 0;
+    }
+    return REFUSE(
+        err, "the format cannot hold this change: '%.*s' would not read back as it was written",
+        STR_ARG(item->key));
+}
+
+/* Pairs the children of a draft's folder with those of the next model's, by key and in order. */
+static int land(const Draft *draft, Item *folder, Err *err)
+{
+    typedef struct Candidate {
+        const Item *item;
+        struct Candidate *next;
+    } Candidate;
+    Map by_key = {0};
+    for (const Item *item = folder->landed ? folder->landed->last : NULL; item;
+         item = item->previous) {
+        void **slot = map_slot(draft->arena, &by_key, item->key);
+        *slot = arena_copy(draft->arena, &(Candidate){item, *slot}, sizeof(Candidate));
+    }
+    EACH_CHILD (item, folder) {
+        Candidate **first = (Candidate **)map_slot(draft->arena, &by_key, item->key);
+        item->landed = *first && (*first)->item->kind == item->kind ? (*first)->item : NULL;
+        *first = *first ? (*first)->next : NULL;
+        bool edited =
+            item->kind == ITEM_VALUE && (!item->origin || item->field != item->origin->field);
+        if (edited && !(item->landed && value_eq(&item->field->value, &item->landed->field->value)))
+            return REFUSE(err, "the format cannot hold the new value of '%.*s'",
+                          STR_ARG(item->key));
+        TRY(item->kind == ITEM_TENSOR ? check_tensor(draft, item, err)
+            : item->first             ? land(draft, item, err)
+                                      : 0);
+    }
+    return 0;
+}
+
+static void free_next(void *transaction)
+{
+    model_free(((Transaction *)transaction)->next);
+}
+
+static int preview(const Model *model, Transaction *t, Err *err)
+{
+    VEC(Outcome) outcomes = {0};
+    Arena *arena = t->plan.arena;
+    for (size_t i = 0; i < model->sources.n; i++)
+        PUSH(arena, &outcomes,
+             (Outcome){model->sources.at[i]->real, &model->sources.at[i]->blob,
+                       source_stat(model->sources.at[i])});
+    for (size_t i = 0; i < t->plan.files.n; i++)
+        PUSH(arena, &outcomes,
+             (Outcome){.path = t->plan.files.at[i].path, .content = t->plan.files.at[i].content});
+    Location location = model_location(model);
+    arena_defer(arena, free_next, t);
+    int rc = model_open_planned(&location, outcomes.at, outcomes.n, &t->next, err);
+    if (rc < 0)
+        return FAIL_WITHIN(err, rc == -EBADMSG || rc == -EFBIG ? -EINVAL : rc,
+                           "the result would not load");
+    Item *root = draft_item(t->draft, model->root);
+    root->landed = t->next->root;
+    return land(t->draft, root, err);
+}
+
+int store_plan(Store *store, Draft *draft, Transaction *t, Err *err)
+{
+    const Model *model = store->model;
+    Arena *arena = draft->arena;
+    *t = (Transaction){.draft = draft, .plan = {.arena = arena, .keystone = model->keystone}};
+    t->commit = (Commit){.io = store->io, .atomic = store->atomic};
+    t->plan.new_mode = model->sources.n ? source_stat(model->sources.at[0]).st_mode & 0666 : 0666;
+    if (store->unfinished)
+        return FAIL(err, EIO,
+                    "an earlier commit failed midway; unmount and mount again to finish it");
+    TRY(store_check(store, err));
+
+    bool *rewritten = arena_copy(arena, draft->touched, model->parts.n), reload = store->input;
+    for (size_t i = 0; i < draft->edits.n; i++)
+        rewritten[draft->edits.at[i]->storage->part->index] |= !lies_in_files(draft->edits.at[i]);
+    /* The first part goes last, as it may describe the others. */
+    for (size_t i = model->parts.n; i--;) {
+        if (!rewritten[i])
+            continue;
+        reload = true;
+        draft_item(draft, model->root);
+        TRY(model->parts.at[i]->format->rewrite(model->parts.at[i], draft, &t->plan, err));
+    }
+    TRY(plan_in_place(draft, rewritten, &t->plan, err));
+    if (store->input)
+        plan_copies(model, &t->plan);
+    TRY(commit_prepare(&t->commit, &t->plan, err));
+    t->commit.journal = model->parts.at[0]->source ? journal_path(arena, model->main)
+                                                   : path_join(arena, model->main, JOURNAL_SUFFIX);
+    return reload ? preview(model, t, err) : 0;
+}
+
+int store_write(Store *store, Transaction *t, Err *err)
+{
+    int rc = commit_run(&t->commit, &t->plan, err);
+    store->unfinished = t->commit.unfinished;
+    return rc;
+}
+
+static void take_descriptor(Source *to, int *fd)
+{
+    source_adopt(to, *fd);
+    *fd = -1;
+}
+
+void store_adopt(Store *store, Transaction *t)
+{
+    Model *old = store->model, *model = t->next ? t->next : old;
+    for (size_t i = 0; i < t->plan.files.n; i++) {
+        PlanFile *file = &t->plan.files.at[i];
+        Source *source = t->next ? model_source(model, file->path) : file->old;
+        if (file->fd >= 0 && source == model->parts.at[0]->source) {
+            if (store->lock >= 0)
+                close(store->lock);
+            store->lock = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
+        }
+        if (file->fd >= 0 && source)
+            take_descriptor(source, &file->fd);
+        else if (!t->next)
+            source_end_commit(source);
+    }
+    for (size_t i = 0; t->next && i < model->sources.n; i++) {
+        Source *source = model->sources.at[i];
+        Source *was = !source->stand_in ? NULL
+                      : i < old->sources.n && strcmp(old->sources.at[i]->real, source->real) == 0
+                          ? old->sources.at[i]
+                          : model_source(old, source->real);
+        if (was)
+            take_descriptor(source, &was->fd);
+    }
+    if (model->keystone && t->plan.files.n)
+        source_end_commit(model->keystone);
+    if (!t->next)
+        return;
+    store->model = model;
+    t->next = old;
+    model_free(store->input);
+    store->input = NULL;
+}
