@@ -1,0 +1,49 @@
+# `make` builds build/ckptfs. `make SANITIZE=address,undefined BUILD=build/asan` builds a checked one.
+VERSION = 0.1.0
+BUILD ?= build
+CFLAGS ?= -O2 -g
+
+PACKAGES = fuse3 libprotobuf-c zlib libxxhash json-c
+WARNINGS = -Wall -Wextra -Wshadow -Wmissing-prototypes -Wno-unused-parameter
+ALL_CPPFLAGS := -I. -isystem $(BUILD)/gen -D_GNU_SOURCE -DCKPTFS_VERSION='"$(VERSION)"' \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES))) $(CPPFLAGS)
+ALL_CFLAGS = -std=c11 -pthread $(WARNINGS) $(CFLAGS) \
+	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+LIBS := $(shell pkg-config --libs $(PACKAGES)) -lm
+
+PROTO = $(BUILD)/gen/program_desc.pb-c
+objects = $(patsubst %.c,$(BUILD)/%.o,$(sort $(shell find $(1) -name '*.c')))
+CORE := $(call objects,core) $(PROTO).o
+TREE := $(call objects,fs/tree fs/edit)
+PROGRAM := $(call objects,fs/mount fs/cmd)
+
+all: $(BUILD)/ckptfs
+
+$(BUILD)/ckptfs: $(PROGRAM) $(TREE) $(BUILD)/libckptfs.a
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(BUILD)/libckptfs.a: $(CORE)
+	rm -f $@
+	$(AR) qcs $@ $^
+
+$(BUILD)/%.o: %.c | $(PROTO).h
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MD -MP -c -o $@ $<
+
+$(PROTO).o: $(PROTO).c
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -c -o $@ $<
+
+$(PROTO).c $(PROTO).h &: core/format/paddle/program_desc.proto
+	@mkdir -p $(@D)
+	protoc-c --proto_path=$(<D) --c_out=$(@D) $(<F)
+
+# What clang-tidy needs to read a file.
+compile-flags: $(PROTO).h
+	@printf '%s\n' -std=c11 $(ALL_CPPFLAGS) $(WARNINGS)
+
+clean:
+	rm -rf $(BUILD)
+
+.PHONY: all compile-flags clean
+.SECONDARY:
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -1,0 +1,17 @@
+/* A model as a new file of another format. Below an arena guard. */
+#ifndef CKPTFS_CONVERT_H
+#define CKPTFS_CONVERT_H
+
+#include "core/blob/meter.h"
+#include "core/format/format.h"
+
+/* A format that can be made: the one with this name, or if that is NULL, with the path's suffix. */
+int convert_find_format(const char *name, const char *path, const Format **out, Err *err);
+
+/* Gives the file's content, which reads from the model as it is read. `export` has its arena and
+ * program set, and gets its remarks. Floating tensors are cast to `dtype` unless that is DT_NONE.
+ * Fails with EINVAL if the format cannot hold some tensor. */
+int convert_model(const Model *model, const Format *format, DType dtype, Meter meter,
+                  Export *export, Blob **out, Err *err);
+
+#endif

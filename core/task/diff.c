@@ -1,0 +1,258 @@
+#include "core/task/diff.h"
+
+#include "core/base/text.h"
+#include "core/base/workers.h"
+#include "core/model/view.h"
+
+#include <stdlib.h>
+
+/* Two tensors of one path. All that they need is made first, as a worker has no arena. */
+typedef struct {
+    Change change;
+    Operand a, b;
+    Blob *flipped; /* a with its axes reversed, if it then has b's shape */
+    bool differs;
+} Pair;
+
+typedef struct {
+    const Tolerance *tolerance;
+    VEC(Pair) pairs;
+} Pairs;
+
+static Blob *flip(Arena *arena, const Tensor *a, const Tensor *b, Blob *bytes)
+{
+    bool mirrored =
+        a->shape.rank >= 2 && a->shape.rank == b->shape.rank && dtypes[a->dtype].bits >= 8;
+    for (size_t i = 0; mirrored && i < a->shape.rank; i++)
+        mirrored = a->shape.dim[i] == b->shape.dim[b->shape.rank - 1 - i];
+    Tensor flipped = {.dtype = a->dtype, .shape = b->shape, .extent = bytes->size};
+    flipped.strides = strides_fortran(arena, b->shape);
+    return mirrored && bytes->size ? view_over(arena, &flipped, bytes) : NULL;
+}
+
+static int compare_pair(void *context, size_t index, Err *err)
+{
+    const Pairs *all = context;
+    Pair *p = &all->pairs.at[index];
+    const Tensor *a = p->change.a->tensor, *b = p->change.b->tensor;
+    bool same_shape = shape_eq(a->shape, b->shape);
+    bool comparable = compare_possible(a->dtype, b->dtype) &&
+                      shape_count(a->shape) == shape_count(b->shape) &&
+                      (a->dtype != b->dtype || a->bytes->size == b->bytes->size);
+    int equal = comparable ? compare_equal(p->a, p->b, all->tolerance, err) : 0, transposed = 0;
+    TRY(equal);
+    if (comparable && !equal && p->flipped)
+        TRY(transposed = compare_equal((Operand){p->flipped, a->dtype}, p->b, all->tolerance, err));
+    p->differs = !equal || !same_shape || (a->dtype != b->dtype && !all->tolerance->given);
+    p->change.kind = transposed             ? TRANSPOSED
+                     : !same_shape          ? RESHAPED
+                     : a->dtype != b->dtype ? CAST
+                                            : CHANGED;
+    p->change.measured = comparable && !equal && !transposed;
+    return p->change.measured
+               ? compare_fully(p->a, p->b, all->tolerance, &p->change.difference, err)
+               : 0;
+}
+
+/* Pairs the items of one kind by path. Those in both come as CHANGED. */
+static Changes align(Arena *arena, const Model *a, const Model *b, ItemKind kind)
+{
+    Listing x = model_list(arena, a, kind), y = model_list(arena, b, kind);
+    Changes changes = {0};
+    for (size_t i = 0, k = 0; i < x.n || k < y.n;) {
+        int order = i == x.n ? 1 : k == y.n ? -1 : strcmp(x.at[i].path, y.at[k].path);
+        Change change = {.kind = order < 0   ? REMOVED
+                                 : order > 0 ? ADDED
+                                             : CHANGED,
+                         .path = order < 0 ? x.at[i].path : y.at[k].path};
+        change.a = order <= 0 ? x.at[i++].item : NULL;
+        change.b = order >= 0 ? y.at[k++].item : NULL;
+        PUSH(arena, &changes, change);
+    }
+    return changes;
+}
+
+static Str layout_key(Arena *arena, const Tensor *tensor, uint64_t hash)
+{
+    Buf key = {.arena = arena};
+    buf_le(&key, hash, 8);
+    buf_le(&key, tensor->dtype, 1);
+    buf_add(&key, tensor->shape.dim, tensor->shape.rank * sizeof(int64_t));
+    return buf_view(&key);
+}
+
+typedef struct Candidate {
+    Change *change;
+    struct Candidate *next;
+} Candidate;
+
+/* A removed tensor and an added one with equal bytes are one that was renamed. Equal ones pair up
+ * in the order of their paths. Only those whose layout is on both sides are read. */
+static int find_renames(Arena *arena, Changes *changes, Meter meter, Err *err)
+{
+    Map layouts[2] = {{0}}, removed = {0};
+    for (size_t i = 0; i < changes->n; i++) {
+        Change *c = &changes->at[i];
+        if (c->kind <= REMOVED)
+            *map_slot(arena, &layouts[c->kind],
+                      layout_key(arena, (c->a ? c->a : c->b)->tensor, 0)) = c;
+    }
+    for (int side = REMOVED; side >= ADDED; side--) {
+        for (size_t n = 0; n < changes->n; n++) {
+            Change *c = &changes->at[side == REMOVED ? changes->n - 1 - n : n];
+            const Tensor *tensor =
+                (side == REMOVED ? c->a : c->b) ? (side == REMOVED ? c->a : c->b)->tensor : NULL;
+            uint64_t hash;
+            if ((int)c->kind != side || !tensor ||
+                !map_get(&layouts[!side], layout_key(arena, tensor, 0)))
+                continue;
+            TRY(blob_xxh3(blob_whole(blob_metered(arena, tensor->bytes, meter)), &hash, err));
+            Candidate **first =
+                (Candidate **)map_slot(arena, &removed, layout_key(arena, tensor, hash));
+            int same = side == ADDED && *first
+                           ? blob_equal(blob_whole((*first)->change->a->tensor->bytes),
+                                        blob_whole(tensor->bytes), err)
+                           : 0;
+            TRY(same);
+            if (side == REMOVED)
+                *first = arena_copy(arena, &(Candidate){c, *first}, sizeof(Candidate));
+            if (!same)
+                continue;
+            *c = (Change){.kind = RENAMED,
+                          .path = c->path,
+                          .old_path = (*first)->change->path,
+                          .a = (*first)->change->a,
+                          .b = c->b};
+            (*first)->change->path = NULL;
+            *first = (*first)->next;
+        }
+    }
+    return 0;
+}
+
+static int diff_tensors(Arena *arena, const Model *a, const Model *b, const Tolerance *tolerance,
+                        Meter meter, Changes *out, Err *err)
+{
+    Changes all = align(arena, a, b, ITEM_TENSOR);
+    Pairs work = {.tolerance = tolerance};
+    for (size_t i = 0; i < all.n; i++) {
+        if (all.at[i].kind != CHANGED)
+            continue;
+        const Tensor *x = all.at[i].a->tensor, *y = all.at[i].b->tensor;
+        PUSH(arena, &work.pairs,
+             (Pair){all.at[i],
+                    {x->bytes, x->dtype},
+                    {blob_metered(arena, y->bytes, meter), y->dtype},
+                    flip(arena, x, y, x->bytes),
+                    false});
+    }
+    TRY(workers_run(work.pairs.n, compare_pair, &work, err));
+    TRY(find_renames(arena, &all, meter, err));
+    for (size_t i = 0, k = 0; i < all.n; i++) {
+        const Pair *pair = all.at[i].kind == CHANGED ? &work.pairs.at[k++] : NULL;
+        if (pair ? pair->differs : all.at[i].path != NULL)
+            PUSH(arena, out, pair ? pair->change : all.at[i]);
+    }
+    return 0;
+}
+
+/* By their text, so that an integer is the same in formats that give it different widths. */
+static void diff_values(Arena *arena, const Model *a, const Model *b, Changes *out)
+{
+    Changes all = align(arena, a, b, ITEM_VALUE);
+    Buf x = {.arena = arena}, y = {.arena = arena};
+    for (size_t i = 0; i < all.n; i++) {
+        buf_cut(&x, 0);
+        buf_cut(&y, 0);
+        if (all.at[i].kind == CHANGED) {
+            value_print_inline(&x, &all.at[i].a->field->value);
+            value_print_inline(&y, &all.at[i].b->field->value);
+        }
+        if (all.at[i].kind != CHANGED || !str_eq(buf_view(&x), buf_view(&y)))
+            PUSH(arena, out, all.at[i]);
+    }
+}
+
+static void describe_vars(Buf *text, const Block *block)
+{
+    StrVec lines = {0};
+    for (size_t i = 0; i < block->vars.n; i++) {
+        const Var *var = block->vars.at[i];
+        Buf line = {.arena = text->arena};
+        if (var->shape.value.type != VALUE_SHAPE)
+            continue;
+        buf_puts(&line, "var ");
+        text_escape(&line, var->name);
+        buf_printf(&line, ": %s\n",
+                   layout_text((DType)var->dtype.value.integer, var->shape.value.shape).at);
+        PUSH(text->arena, &lines, buf_view(&line));
+    }
+    strvec_sort(&lines);
+    for (size_t i = 0; i < lines.n; i++)
+        buf_str(text, lines.at[i]);
+}
+
+/* Every program's ops, declarations and source, a line each. */
+static StrVec describe_programs(Arena *arena, const Model *model)
+{
+    Buf text = {.arena = arena};
+    StrVec lines = {0};
+    for (size_t p = 0; p < model->programs.n; p++) {
+        const Program *program = model->programs.at[p];
+        if (p)
+            buf_printf(&text, "function %.*s:\n", STR_ARG(program->name));
+        program_listing(&text, program);
+        for (size_t b = 0; b < program->blocks.n; b++)
+            describe_vars(&text, program->blocks.at[b]);
+        for (size_t i = 0; i < program->code.n; i++)
+            value_print(&text, &program->code.at[i].value);
+    }
+    for (Str rest = buf_view(&text), line; (line = text_token(&rest, "\n")).n;)
+        PUSH(arena, &lines, line);
+    return lines;
+}
+
+/* Walks both in step. A line is taken as removed or added if the rest of the other side lacks it,
+ * and where both have each other's further on, as moved. */
+static void diff_lines(Arena *arena, StrVec a, StrVec b, ModelDiff *out)
+{
+    typedef struct {
+        size_t left[2];
+    } Count;
+    const StrVec *sides[] = {&a, &b};
+    Map counts = {0};
+    size_t next[2] = {0};
+    for (size_t s = 0; s < 2; s++) {
+        for (size_t i = 0; i < sides[s]->n; i++) {
+            Count **count = (Count **)map_slot(arena, &counts, sides[s]->at[i]);
+            *count = *count ? *count : NEW(arena, Count);
+            (*count)->left[s]++;
+        }
+    }
+    while (next[0] < a.n || next[1] < b.n) {
+        Count *x = next[0] < a.n ? map_get(&counts, a.at[next[0]]) : NULL,
+              *y = next[1] < b.n ? map_get(&counts, b.at[next[1]]) : NULL;
+        bool added = !x || (y && x != y && x->left[1] >= x->left[0] && y->left[0] < y->left[1]);
+        if (x != y)
+            PUSH(arena, &out->program, (LineChange){added, sides[added]->at[next[added]]});
+        if (x && !added) {
+            x->left[0]--;
+            next[0]++;
+        }
+        if (y && (added || x == y)) {
+            y->left[1]--;
+            next[1]++;
+        }
+    }
+}
+
+int model_diff(Arena *arena, const Model *a, const Model *b, const Tolerance *tolerance,
+               Meter meter, ModelDiff *out, Err *err)
+{
+    *out = (ModelDiff){0};
+    TRY(diff_tensors(arena, a, b, tolerance, meter, &out->tensors, err));
+    diff_values(arena, a, b, &out->values);
+    if (a->programs.n && b->programs.n)
+        diff_lines(arena, describe_programs(arena, a), describe_programs(arena, b), out);
+    return 0;
+}

@@ -1,0 +1,34 @@
+/* What differs between two models, of any formats. Below an arena guard. */
+#ifndef CKPTFS_DIFF_H
+#define CKPTFS_DIFF_H
+
+#include "core/blob/meter.h"
+#include "core/model/model.h"
+#include "core/num/compare.h"
+
+typedef enum { ADDED, REMOVED, RENAMED, RESHAPED, CAST, TRANSPOSED, CHANGED } ChangeKind;
+
+typedef struct {
+    ChangeKind kind;
+    const char *path, *old_path; /* the second only if it was renamed */
+    const Item *a, *b;           /* NULL on the side that lacks it */
+    bool measured;               /* `difference` is set: some of its elements differ */
+    Difference difference;
+} Change;
+
+typedef VEC(Change) Changes;
+
+typedef struct {
+    bool added; /* else removed */
+    Str text;
+} LineChange;
+
+typedef struct {
+    Changes tensors, values; /* by path */
+    VEC(LineChange) program; /* only if both have one */
+} ModelDiff;
+
+int model_diff(Arena *arena, const Model *a, const Model *b, const Tolerance *tolerance,
+               Meter meter, ModelDiff *out, Err *err);
+
+#endif

@@ -1,0 +1,225 @@
+#include "core/task/graph.h"
+
+#include "core/base/text.h"
+
+enum { MOST_FOLDED = 6, LONGEST_LABEL = 60 };
+
+/* What last gave a variable its value, and the deepest block that has read it since. */
+typedef struct {
+    const Op *op;
+    const Block *written_in, *read_in;
+} Origin;
+
+typedef struct {
+    Buf *out;
+    Buf edges; /* they go last, as one inside a cluster would draw its ends into it */
+    Arena *arena;
+    const Program *program;
+    size_t number; /* of the program */
+    Map origin_of;
+    int depth;
+} Grapher;
+
+/* Within quotes, a backslash and an ampersand start escapes, and a quote ends it. */
+static void add_text(Buf *out, Str text)
+{
+    Buf plain = {.arena = out->arena};
+    text_escape(&plain, (Str){text.at, MIN(text.n, (size_t)LONGEST_LABEL)});
+    for (const char *c = buf_text(&plain); *c; c++)
+        buf_printf(out, *c == '&' ? "%camp;" : *c == '"' || *c == '\\' ? "\\%c" : "%c", *c);
+    buf_puts(out, text.n > LONGEST_LABEL ? "..." : "");
+}
+
+static void add_shape(Buf *out, const Var *var, const char *before)
+{
+    Shape shape = var && var->shape.value.type == VALUE_SHAPE ? var->shape.value.shape : (Shape){0};
+    for (size_t i = 0; i < MIN(shape.rank, (size_t)MOST_DIMENSIONS); i++)
+        buf_printf(out, shape.dim[i] < 0 ? "%s?" : "%s%lld", i ? "×" : before,
+                   (long long)shape.dim[i]);
+}
+
+static void add_id(const Grapher *g, Buf *out, const Op *op)
+{
+    buf_printf(out, "op_%zu_%zu_%zu", g->number, op->block->index, op->index);
+}
+
+static void begin_edge(Grapher *g, const Op *from, const Op *to)
+{
+    buf_puts(&g->edges, "  ");
+    add_id(g, &g->edges, from);
+    buf_puts(&g->edges, " -> ");
+    add_id(g, &g->edges, to);
+}
+
+static Origin *origin_of(Grapher *g, Str name)
+{
+    Origin **origin = (Origin **)map_slot(g->arena, &g->origin_of, name);
+    return *origin = *origin ? *origin : NEW(g->arena, Origin);
+}
+
+static bool is_listed(const Program *program, const char *fact, Str name)
+{
+    const Field *field = fields_get(&program->facts, fact);
+    for (size_t i = 0; field && i < field->value.list.n; i++)
+        if (str_eq(field->value.list.at[i].text, name))
+            return true;
+    return false;
+}
+
+static bool runs(const Op *op, const Block *block)
+{
+    return block && block->owner == op;
+}
+
+/* An op that runs blocks lists all that they use, which the ops inside them show better. */
+static size_t add_inputs(Grapher *g, const Op *op, Buf *label)
+{
+    size_t folded = 0;
+    for (size_t s = 0; s < op->inputs.n; s++) {
+        const Value *names = &op->inputs.at[s].value;
+        for (size_t i = 0; i < names->list.n; i++) {
+            Str name = names->list.at[i].text;
+            const Var *var = block_find_var(op->block, name, NULL);
+            Origin *origin = origin_of(g, name);
+            if (runs(op, origin->read_in) && op->inputs.at[s].value.list.n > 1)
+                continue;
+            origin->read_in = op->block;
+            if (origin->op) {
+                begin_edge(g, origin->op, op);
+                buf_puts(&g->edges, " [label=\"");
+                add_shape(&g->edges, var, " ");
+                buf_puts(&g->edges, "\"];\n");
+            } else if (var && var->stored && folded++ < MOST_FOLDED) {
+                buf_puts(label, "\\n");
+                add_text(label, name);
+                add_shape(label, var, "  ");
+            }
+            if (op->outputs.n <= 1 && str_is(op->type.value.text, "fetch")) {
+                const Field *given = fields_get(&op->attrs, "name");
+                buf_puts(label, "\\n");
+                add_text(label,
+                         given && given->value.type == VALUE_STRING ? given->value.text : name);
+            }
+        }
+    }
+    if (folded > MOST_FOLDED)
+        buf_printf(label, "\\nand %zu more", folded - MOST_FOLDED);
+    return folded;
+}
+
+/* Returns whether it is one of the program's inputs. */
+static bool add_outputs(Grapher *g, const Op *op, Buf *label)
+{
+    bool feeds = false;
+    for (size_t s = 0; s < op->outputs.n; s++) {
+        const Value *names = &op->outputs.at[s].value;
+        for (size_t i = 0; i < names->list.n; i++) {
+            Origin *origin = origin_of(g, names->list.at[i].text);
+            if (!origin->op && is_listed(g->program, "feeds", names->list.at[i].text)) {
+                feeds = true;
+                buf_puts(label, "\\n");
+                add_text(label, names->list.at[i].text);
+            }
+            if (!runs(op, origin->written_in))
+                *origin = (Origin){op, op->block, NULL};
+        }
+    }
+    return feeds;
+}
+
+static void add_block(Grapher *g, const Block *block);
+
+static void add_cluster(Grapher *g, const Block *block)
+{
+    const Field *name = fields_get(&block->extras, "name");
+    buf_printf(g->out,
+               "  subgraph cluster_%zu_%zu {\n  style=\"rounded,filled\"; fillcolor=\"#f4f4f4\"; "
+               "color=gray50; labeljust=l; label=\"block %zu",
+               g->number, block->index, block->index);
+    buf_puts(g->out, name || block->owner ? ": " : "");
+    add_text(g->out, name           ? name->value.text
+                     : block->owner ? block->owner->type.value.text
+                                    : str(""));
+    buf_puts(g->out, "\";\n");
+    g->depth++;
+    add_block(g, block);
+    g->depth--;
+    buf_puts(g->out, "  }\n");
+}
+
+static void add_op(Grapher *g, const Op *op)
+{
+    Buf label = {.arena = g->arena}, unused = {.arena = g->arena};
+    add_text(&label, op->type.value.text);
+    /* What enters a loop is what was there before its body wrote anything. */
+    for (size_t s = 0; op->blocks.n && s < op->inputs.n; s++)
+        for (size_t i = 0; op->inputs.at[s].value.list.n > 1 && i < op->inputs.at[s].value.list.n;
+             i++)
+            origin_of(g, op->inputs.at[s].value.list.at[i].text)->read_in = op->blocks.at[0];
+    size_t folded = add_inputs(g, op, op->blocks.n ? &unused : &label);
+    for (size_t i = 0; i < op->blocks.n && g->depth < MOST_NESTING; i++) {
+        const Block *inner = op->blocks.at[i];
+        if (!runs(op, inner) || inner->ops.n == 0)
+            continue;
+        for (size_t k = 0; k < inner->vars.n; k++)
+            if (g->program->single_inputs && inner->vars.at[k]->born == 0)
+                origin_of(g, inner->vars.at[k]->name)->op = op;
+        add_cluster(g, inner);
+        begin_edge(g, op, inner->ops.at[0]);
+        buf_printf(&g->edges, " [style=dashed, lhead=cluster_%zu_%zu];\n", g->number, inner->index);
+    }
+    bool end = add_outputs(g, op, &label) || str_is(op->type.value.text, "fetch");
+    buf_puts(g->out, "  ");
+    add_id(g, g->out, op);
+    buf_printf(g->out, " [label=\"%s\", fillcolor=\"%s\"];\n", buf_text(&label),
+               end            ? "#d5e8d4"
+               : op->blocks.n ? "#ffe6cc"
+               : folded       ? "#dae8fc"
+                              : "white");
+}
+
+static void add_block(Grapher *g, const Block *block)
+{
+    for (size_t i = 0; i < block->ops.n; i++) {
+        const Op *op = block->ops.at[i];
+        if (op->declares)
+            continue;
+        add_op(g, op);
+        /* A stack machine's instructions have no operands to join them, only their order. */
+        if (i && block->vars.n == 0 && op->inputs.n + op->outputs.n == 0) {
+            begin_edge(g, block->ops.at[i - 1], op);
+            buf_puts(&g->edges, ";\n");
+        }
+    }
+}
+
+void graph_print(Buf *out, const Model *model)
+{
+    buf_puts(out, "digraph program {\n  compound=true; ranksep=0.3; fontname=\"sans-serif\";\n"
+                  "  node [shape=box, style=\"rounded,filled\", fontname=\"sans-serif\", "
+                  "fontsize=11, height=0.3];\n"
+                  "  edge [fontname=\"sans-serif\", fontsize=9, color=gray40, fontcolor=gray30, "
+                  "arrowsize=0.7];\n");
+    for (size_t p = 0; p < model->programs.n; p++) {
+        Grapher g = {.out = out,
+                     .edges.arena = out->arena,
+                     .arena = out->arena,
+                     .program = model->programs.at[p],
+                     .number = p};
+        if (p) {
+            buf_printf(out, "  subgraph cluster_%zu {\n  label=\"", p);
+            add_text(out, g.program->name);
+            buf_puts(out, "\";\n");
+        }
+        for (size_t b = 0; b < g.program->blocks.n; b++) {
+            const Block *block = g.program->blocks.at[b];
+            if (b == 0 && block->extras.n == 0)
+                add_block(&g, block);
+            else if (!block->owner)
+                add_cluster(&g, block);
+        }
+        buf_puts(out, p ? "  }\n" : "");
+        buf_str(out, buf_view(&g.edges));
+    }
+    buf_puts(out, "}\n");
+}

@@ -1,0 +1,86 @@
+/* The commands. Each runs below an arena guard, and returns its exit code or a negative errno,
+ * which main.c turns into a line on standard error and an exit code. */
+#ifndef CKPTFS_CMD_H
+#define CKPTFS_CMD_H
+
+#include "core/blob/meter.h"
+#include "fs/tree/tree.h"
+
+enum { EXIT_FINDING = 1, EXIT_TROUBLE = 2 };
+
+/* Every option of every command. */
+typedef enum {
+    OPT_HELP,
+    OPT_FOREGROUND,
+    OPT_OPTIONS,
+    OPT_DISCARD,
+    OPT_STATS,
+    OPT_JSON,
+    OPT_NPY,
+    OPT_RTOL,
+    OPT_ATOL,
+    OPT_DTYPE,
+    OPT_FORMAT,
+    OPT_PROGRAM,
+    OPT_FORCE,
+    OPT_COUNT
+} Option;
+
+typedef struct {
+    Arena *arena;
+    const char *option[OPT_COUNT]; /* NULL if not given, and "" for one that takes no value */
+    char **operands;
+    size_t n;
+} Args;
+
+typedef int Command(const Args *args, Err *err);
+Command cmd_mount, cmd_umount, cmd_status, cmd_commit, cmd_revert, cmd_restore;
+Command cmd_ls, cmd_cat, cmd_extract, cmd_diff, cmd_check, cmd_convert, cmd_graph;
+
+/* Opens a checkpoint to read, until the arena is freed, and shows its warnings. */
+int open_model(const Args *args, const char *path, bool salvage, Model **out, Err *err);
+int open_as_tree(const Args *args, const char *path, bool salvage, Tree **out, Err *err);
+uint64_t tensor_bytes(const Model *model);
+/* By tensor index. A tensor that cannot be read for damage gets a message in `faults`, if that is
+ * not NULL. */
+int compute_all_stats(Arena *arena, const Model *model, Stats **stats, char ***faults, Err *err);
+
+/* output.c */
+
+/* "ckptfs: ..." on standard error, with what could control a terminal escaped. */
+void say(const char *format, ...) PRINTF(1, 2);
+int write_out(Str bytes, Err *err);
+bool wants_colour(void);
+
+/* Rows of cells, printed in aligned columns. */
+typedef struct {
+    Arena *arena;
+    const char *right; /* an 'r' for each column that is aligned to the right, else 'l' */
+    VEC(struct Row {
+        StrVec cells;
+        const char *colour;
+    })
+    rows;
+} Table;
+
+/* `colour` is a terminal's code for the first cell, or NULL. */
+void table_row(Table *table, const char *colour);
+void table_cell(Table *table, const char *format, ...) PRINTF(2, 3);
+void table_print(const Table *table, Buf *out);
+
+/* JSON has no NaN or infinity, so those are the strings "nan", "inf" and "-inf". */
+void json_real(Buf *out, double value);
+/* "dtype": ..., "shape": [...] */
+void json_layout(Buf *out, const Tensor *tensor);
+
+/* progress.c */
+
+/* Begins a stretch of work over so many bytes. After a second it shows a bar, on a terminal. From
+ * now on SIGINT, SIGTERM and SIGHUP make progress_meter() fail with EINTR. */
+void progress_begin(const char *label, uint64_t total);
+int progress_meter(uint64_t bytes, Err *err);
+void progress_clear(void);
+/* The signal that interrupted the work, or 0. */
+int progress_signal(void);
+
+#endif

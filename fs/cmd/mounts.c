@@ -1,0 +1,238 @@
+/* The commands that make a mount or act on one. */
+#include "core/base/path.h"
+#include "core/base/text.h"
+#include "fs/cmd/cmd.h"
+#include "fs/mount/daemon.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* A backslash makes the next character, such as a comma in a path, part of the option. */
+static const char *take_option(Arena *arena, const char **list, Str *as_typed)
+{
+    Buf option = {.arena = arena};
+    const char *c = as_typed->at = *list;
+    for (; *c && *c != ','; c++)
+        buf_byte(&option, *c == '\\' && c[1] ? *++c : *c);
+    as_typed->n = (size_t)(c - *list);
+    *list = c + (*c == ',');
+    return buf_text(&option);
+}
+
+int cmd_mount(const Args *args, Err *err)
+{
+    MountOptions options = {.foreground = args->option[OPT_FOREGROUND]};
+    Buf others = {.arena = args->arena};
+    for (const char *list = args->option[OPT_OPTIONS]; list && *list;) {
+        Str as_typed, option = str(take_option(args->arena, &list, &as_typed));
+        if (str_is(option, "ro") || str_is(option, "rw")) {
+            options.store.read_only = str_is(option, "ro");
+        } else if (str_is(option, "batch")) {
+            options.batch = true;
+        } else if (str_is(option, "atomic")) {
+            options.store.atomic = true;
+        } else if (str_is(option, "direct_io")) {
+            options.direct_io = true;
+        } else if (str_starts(option, "output=") && option.n > strlen("output=")) {
+            options.store.output = option.at + strlen("output=");
+        } else if (str_starts(option, "program=") && option.n > strlen("program=")) {
+            options.store.program = option.at + strlen("program=");
+        } else if (option.n) {
+            buf_puts(&others, others.n ? "," : "");
+            buf_str(&others, as_typed);
+        }
+    }
+    if (options.store.read_only && options.store.output)
+        return FAIL(err, ENOEXEC, "a mount cannot be both read-only and have an output");
+    options.fuse_options = others.at;
+    return mount_run(args->operands[0], args->operands[1], &options, err);
+}
+
+/* Opens the control file of the mount that `folder` is the root of, or with `within`, is in. */
+static int open_control(Arena *arena, const char *folder, bool within, const char **root, Err *err)
+{
+    struct stat st;
+    if (stat(folder, &st) < 0)
+        return errno == ENOTCONN
+                   ? FAIL(err, ENOTCONN,
+                          "the daemon of '%s' has ended; 'ckptfs umount' clears the mount", folder)
+                   : FAIL_ERRNO(err, "cannot open '%s'", folder);
+    for (*root = path_real(arena, folder);; *root = path_folder(arena, *root)) {
+        int fd = open(path_join(arena, *root, CONTROL_FILE),
+                      O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+        if (fd >= 0 && ioctl(fd, CONTROL_IOCTL, &(Request){.ask = ASK_PID}) > 0)
+            return fd;
+        if (fd >= 0)
+            close(fd);
+        if (!within || strcmp(*root, "/") == 0)
+            return FAIL(err, ENOTTY, "'%s' is not a ckptfs mount", folder);
+    }
+}
+
+static int read_all(int fd, Buf *out, Err *err)
+{
+    char chunk[1 << 16];
+    for (off_t at = 0;;) {
+        ssize_t n = pread(fd, chunk, sizeof chunk, at);
+        if (n <= 0)
+            return n < 0 ? FAIL_ERRNO(err, "cannot hear the daemon") : 0;
+        buf_add(out, chunk, (size_t)n);
+        at += n;
+    }
+}
+
+/* Returns the exit code that the daemon gives, and appends what it says. */
+static int ask(int control, Ask what, const char *path, Buf *reply, Err *err)
+{
+    Request request = {.ask = what};
+    if (snprintf(request.path, sizeof request.path, "%s", path) >= (int)sizeof request.path)
+        return FAIL(err, ENAMETOOLONG, "the path is too long");
+    int code = ioctl(control, CONTROL_IOCTL, &request);
+    if (code < 0)
+        return FAIL_ERRNO(err, "cannot reach the daemon");
+    TRY(read_all(control, reply, err));
+    return code;
+}
+
+/* The daemon has escaped these lines already. */
+static void say_lines(const Buf *lines, const char *indent)
+{
+    Str rest = buf_view(lines);
+    for (Str line; (line = text_token(&rest, "\n")).n;)
+        fprintf(stderr, "%s%.*s\n", indent, (int)line.n, line.at);
+}
+
+static int ask_once(const Args *args, Ask what, const char **root, Buf *reply, Err *err)
+{
+    int control = open_control(args->arena, args->operands[0], true, root, err);
+    TRY(control);
+    int code = ask(control, what, "", reply, err);
+    close(control);
+    return code;
+}
+
+int cmd_status(const Args *args, Err *err)
+{
+    enum { RECENT = 10 };
+    Buf out = {.arena = args->arena}, log = {.arena = args->arena};
+    const char *root;
+    int code = ask_once(args, ASK_STATUS, &root, &out, err);
+    TRY(code);
+    buf_puts(&out, out.n ? "" : "nothing is pending\n");
+    int fd = open(path_join(args->arena, root, ".ckptfs/log"), O_RDONLY | O_CLOEXEC);
+    int rc = read_all(fd, &log, err);
+    if (fd >= 0)
+        close(fd);
+    TRY(rc);
+    size_t start = log.n;
+    for (int lines = 0; start > 0 && (log.at[start - 1] != '\n' || lines++ < RECENT);)
+        start--;
+    Str rest = str_from(buf_view(&log), start);
+    buf_puts(&out, rest.n ? "\nlog:\n" : "");
+    for (Str line; (line = text_token(&rest, "\n")).n;)
+        buf_printf(&out, "  %.*s\n", (int)line.n, line.at);
+    TRY(write_out(buf_view(&out), err));
+    return code;
+}
+
+int cmd_commit(const Args *args, Err *err)
+{
+    Buf reply = {.arena = args->arena};
+    const char *root;
+    int code = ask_once(args, ASK_COMMIT, &root, &reply, err);
+    if (code > 0)
+        say("not everything is committed:");
+    say_lines(&reply, "  ");
+    return code;
+}
+
+int cmd_restore(const Args *args, Err *err)
+{
+    Buf reply = {.arena = args->arena};
+    const char *root;
+    int code = ask_once(args, ASK_RESTORE, &root, &reply, err);
+    say_lines(&reply, "ckptfs: ");
+    return code;
+}
+
+/* A path is taken from the working folder if that leads into the mount, else from its root. */
+static const char *path_in_mount(Arena *arena, const char *root, const char *path)
+{
+    const char *absolute = path_absolute(arena, path), *below = path_below(root, absolute);
+    if (!below && strcmp(absolute, root) != 0)
+        below = path_below(root, absolute = path_absolute(arena, path_join(arena, root, path)));
+    return below ? below : strcmp(absolute, root) == 0 ? "" : path;
+}
+
+int cmd_revert(const Args *args, Err *err)
+{
+    Buf reply = {.arena = args->arena};
+    const char *root;
+    int control = open_control(args->arena, args->operands[0], true, &root, err), worst = 0;
+    TRY(control);
+    for (size_t i = args->n > 1; i < args->n && worst >= 0; i++) {
+        int code = ask(control, ASK_REVERT, path_in_mount(args->arena, root, args->operands[i]),
+                       &reply, err);
+        worst = code < 0 ? code : MAX(worst, code);
+    }
+    close(control);
+    say_lines(&reply, "ckptfs: ");
+    return worst;
+}
+
+static int detach(const char *root, Err *err)
+{
+    if (umount2(root, UMOUNT_NOFOLLOW) == 0)
+        return 0;
+    if (errno != EPERM)
+        return FAIL_ERRNO(err, "cannot unmount '%s'", root);
+    pid_t child;
+    int status;
+    errno = posix_spawnp(&child, "fusermount3", NULL, NULL,
+                         (char *[]){"fusermount3", "-u", "--", (char *)root, NULL}, environ);
+    if (errno || waitpid(child, &status, 0) < 0)
+        return FAIL_ERRNO(err, "cannot run fusermount3");
+    return status == 0 ? 0 : FAIL(err, EBUSY, "cannot unmount '%s'", root);
+}
+
+/* The seal commits everything and then refuses edits, so that none can slip in before the unmount.
+ */
+int cmd_umount(const Args *args, Err *err)
+{
+    Buf reply = {.arena = args->arena};
+    const char *root, *folder = args->operands[0];
+    int control = open_control(args->arena, folder, false, &root, err);
+    if (control == -ENOTCONN ||
+        (control == -ENOTTY && access(path_join(args->arena, folder, CONTROL_FILE), F_OK) < 0 &&
+         errno == ENOTCONN)) {
+        TRY(detach(path_absolute(args->arena, folder), err));
+        say("the daemon of '%s' had ended, and anything that was pending is lost", folder);
+        return EXIT_FINDING;
+    }
+    TRY(control);
+    int daemon = pidfd_open(ioctl(control, CONTROL_IOCTL, &(Request){.ask = ASK_PID}), 0);
+    int code =
+        ask(control, args->option[OPT_DISCARD] ? ASK_SEAL_DISCARDING : ASK_SEAL, "", &reply, err);
+    close(control);
+    if (code > 0) {
+        say("cannot unmount '%s' without losing these; mend or revert them, or give --discard:",
+            folder);
+        say_lines(&reply, "  ");
+    } else if (code == 0 && (code = detach(root, err)) == 0) {
+        say_lines(&reply, "ckptfs: ");
+        /* Its lock goes with it. */
+        poll(&(struct pollfd){.fd = daemon, .events = POLLIN}, 1, daemon < 0 ? 0 : 60000);
+    } else {
+        Err ignored;
+        ask_once(args, ASK_UNSEAL, &root, &reply, &ignored);
+    }
+    if (daemon >= 0)
+        close(daemon);
+    return code;
+}

@@ -1,0 +1,346 @@
+/* A mount's life: opening, detaching, the quiet second, and the ending. */
+#include "fs/mount/daemon.h"
+
+#include "core/base/path.h"
+#include "core/base/text.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <syslog.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { QUIET_SECOND = 1000, MOST_THREADS = 64 };
+
+/* libfuse's log callback has no argument to carry these in. */
+static Err fuse_said;
+static bool detached;
+
+int64_t daemon_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+void daemon_begin_edit(Daemon *d)
+{
+    pthread_mutex_lock(&d->editing);
+    pthread_rwlock_wrlock(&d->tree);
+}
+
+void daemon_end_edit(Daemon *d)
+{
+    pthread_rwlock_unlock(&d->tree);
+    pthread_cond_broadcast(&d->changed);
+    if (d->gatherer_idle && d->editor.gathering)
+        pthread_cond_signal(&d->gather);
+    pthread_mutex_unlock(&d->editing);
+}
+
+static bool wait_until(Daemon *d, pthread_cond_t *condition, int64_t deadline)
+{
+    struct timespec until = {deadline / 1000, deadline % 1000 * 1000000};
+    return pthread_cond_timedwait(condition, &d->editing, &until) != ETIMEDOUT;
+}
+
+bool daemon_wait(Daemon *d, int64_t deadline)
+{
+    pthread_rwlock_unlock(&d->tree);
+    bool in_time = daemon_now() < deadline;
+    if (in_time)
+        wait_until(d, &d->changed, deadline);
+    pthread_rwlock_wrlock(&d->tree);
+    return in_time;
+}
+
+int daemon_refuse(Daemon *d, const Node *node, const char *name, int rc, const Err *err)
+{
+    bool routine =
+        rc == -ENOENT || rc == -EXDEV || rc == -ENODATA || rc == -ENOTEMPTY || rc == -EISDIR;
+    if (rc >= 0 || routine)
+        return -MIN(rc, 0);
+    Buf path = {0};
+    if (node)
+        node_path(&path, node);
+    buf_printf(&path, "%s%s", path.n && name ? "/" : "", name ? name : "");
+    tree_log(&d->editor.tree, NULL, "%s%s%s", buf_text(&path), path.n ? ": " : "", err->msg);
+    buf_free(&path);
+    /* The kernel would take ENOSYS for success, and never ask again. */
+    return rc == -EBADMSG || rc == -ENOSYS || rc == -ENOEXEC ? EIO : -rc;
+}
+
+static void share_tree(Editor *editor, bool shared)
+{
+    Daemon *d = (Daemon *)editor;
+    if (shared)
+        pthread_rwlock_unlock(&d->tree);
+    else
+        pthread_rwlock_wrlock(&d->tree);
+}
+
+/* Commits what has no flush, once a second has gone by with no edit and no writer. */
+static void *gather_when_quiet(void *daemon)
+{
+    enum { TICK = QUIET_SECOND / 8 };
+    Daemon *d = daemon;
+    Err err;
+    pthread_mutex_lock(&d->editing);
+    uint64_t seen = 0;
+    for (int64_t quiet_since = 0; !d->stopping;) {
+        if ((d->gatherer_idle = !d->editor.gathering)) {
+            pthread_cond_wait(&d->gather, &d->editing);
+        } else if (d->editor.changes != seen || d->editor.writers) {
+            seen = d->editor.changes;
+            quiet_since = daemon_now();
+            wait_until(d, &d->gather, quiet_since + TICK);
+        } else if (daemon_now() < quiet_since + QUIET_SECOND) {
+            wait_until(d, &d->gather, MIN(daemon_now() + TICK, quiet_since + QUIET_SECOND));
+        } else {
+            pthread_rwlock_wrlock(&d->tree);
+            daemon_refuse(d, NULL, NULL, edit_gather(&d->editor, &err), &err);
+            pthread_rwlock_unlock(&d->tree);
+        }
+    }
+    pthread_mutex_unlock(&d->editing);
+    return NULL;
+}
+
+static void tell(Str text)
+{
+    for (Str line; (line = text_token(&text, "\n")).n;) {
+        if (detached)
+            syslog(LOG_WARNING, "%.*s", (int)line.n, line.at);
+        else
+            fprintf(stderr, "ckptfs: %.*s\n", (int)line.n, line.at);
+    }
+}
+
+/* Whatever way the mount ended, what is valid is committed and the rest is kept. A writer that was
+ * cut off with it has had no flush, and counts as one that was killed. */
+static int conclude(Daemon *d, Err *err)
+{
+    Editor *ed = &d->editor;
+    Buf report = {0};
+    Err failure;
+    if (d->discard && daemon_now() < d->sealed_until)
+        return 0;
+    ed->share = NULL;
+    for (Node *node = ed->tree.nodes; node; node = node->next)
+        node->writers = 0;
+    if (!ed->batch && (ed->tree.pending || ed->tree.changed) &&
+        edit_commit(ed, false, &failure) < 0)
+        text_escape(&report, str(failure.msg));
+    buf_byte(&report, '\n');
+    int rc = edit_save(ed, &report, err);
+    tell(buf_view(&report));
+    buf_free(&report);
+    if (rc < 0 && detached)
+        syslog(LOG_ERR, "pending edits are lost: %s", err->msg);
+    return rc < 0 ? FAIL_WITHIN(err, rc, "pending edits are lost") : 0;
+}
+
+static void hear_fuse(enum fuse_log_level level, const char *format, va_list args)
+{
+    if (level == FUSE_LOG_DEBUG)
+        vfprintf(stderr, format, args);
+    else if (!detached && !fuse_said.msg[0])
+        vsnprintf(fuse_said.msg, sizeof fuse_said.msg, format, args);
+}
+
+static int fuse_failure(const char *mountpoint, Err *err)
+{
+    Str said = text_trim(str(fuse_said.msg));
+    return FAIL(err, EIO, "cannot mount on '%s'%s%.*s", mountpoint, said.n ? ": " : "",
+                STR_ARG(said));
+}
+
+static void detach(void)
+{
+    int null = open("/dev/null", O_RDWR);
+    for (int fd = 0; fd <= 2 && null >= 0; fd++)
+        dup2(null, fd);
+    if (null > 2)
+        close(null);
+    openlog("ckptfs", LOG_PID, LOG_DAEMON);
+    detached = true;
+    if (chdir("/") < 0)
+        syslog(LOG_WARNING, "cannot leave the working folder");
+}
+
+static int serve(Daemon *d, struct fuse_session *session, Err *err)
+{
+    pthread_t gatherer;
+    sigset_t all, before;
+    struct fuse_loop_config *config = fuse_loop_cfg_create();
+    /* Signals must reach the loop's own threads. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    bool started = config && pthread_create(&gatherer, NULL, gather_when_quiet, d) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (started) {
+        fuse_loop_cfg_set_max_threads(config, MOST_THREADS);
+        fuse_session_loop_mt(session, config);
+        pthread_mutex_lock(&d->editing);
+        d->stopping = true;
+        pthread_cond_signal(&d->gather);
+        pthread_mutex_unlock(&d->editing);
+        pthread_join(gatherer, NULL);
+    }
+    fuse_loop_cfg_destroy(config);
+    return started ? 0 : FAIL(err, EAGAIN, "cannot start a thread");
+}
+
+static int run_session(Daemon *d, const char *mountpoint, Err *err)
+{
+    const Model *model = d->editor.tree.store.model;
+    Buf options = {0};
+    buf_puts(&options, "subtype=ckptfs,fsname=");
+    for (const char *c = model->main; *c; c++)
+        buf_printf(&options, "%s%c", *c == ',' || *c == '\\' ? "\\" : "", *c);
+    const char *extra = d->options.fuse_options ? d->options.fuse_options : "";
+    buf_printf(&options, "%s%s%s%s", d->editor.tree.store.writable ? "" : ",ro",
+               strstr(extra, "allow_") ? ",default_permissions" : "", *extra ? "," : "", extra);
+    struct fuse_args args =
+        FUSE_ARGS_INIT(3, ((char *[]){"ckptfs", "-o", (char *)buf_text(&options), NULL}));
+    fuse_set_log_func(hear_fuse);
+    struct fuse_session *session =
+        fuse_session_new(&args, &mount_operations, sizeof mount_operations, d);
+    fuse_opt_free_args(&args);
+    buf_free(&options);
+    if (!session)
+        return fuse_failure(mountpoint, err);
+    int rc = fuse_set_signal_handlers(session) == 0 && fuse_session_mount(session, mountpoint) == 0
+                 ? 0
+                 : fuse_failure(mountpoint, err);
+    if (rc == 0) {
+        if (!d->options.foreground)
+            detach();
+        rc = serve(d, session, err);
+        fuse_session_unmount(session);
+        if (rc == 0 && d->editor.tree.store.writable)
+            rc = conclude(d, err);
+    }
+    fuse_remove_signal_handlers(session);
+    fuse_session_destroy(session);
+    return rc;
+}
+
+static void announce(Daemon *d)
+{
+    Buf unsaved = {0};
+    if (d->editor.tree.store.writable)
+        edit_find_unsaved(&d->editor, &unsaved);
+    if (unsaved.n)
+        tree_log(&d->editor.tree, NULL,
+                 "'%s' holds edits that were not saved; 'ckptfs restore' brings them back",
+                 buf_text(&unsaved));
+    buf_free(&unsaved);
+    tell(buf_view(&d->editor.tree.log));
+}
+
+/* With allow_other, others may do through the mount no more than with every file of the checkpoint.
+ */
+static void copy_permissions(Daemon *d)
+{
+    const Model *model = d->editor.tree.store.model;
+    mode_t allowed = 0777;
+    d->uid = geteuid();
+    d->gid = getegid();
+    for (size_t i = 0; i < model->sources.n; i++) {
+        const struct stat *st = &model->sources.at[i]->seen;
+        allowed &= 0700 | (st->st_mode & 07) |
+                   (st->st_gid == d->gid ? st->st_mode & 070 : (st->st_mode & 07) << 3);
+    }
+    d->mode_mask = S_IFMT | allowed | (allowed & 0444) >> 2;
+}
+
+static int open_and_serve(const char *checkpoint, const char *mountpoint,
+                          const MountOptions *options, int ready, Err *err)
+{
+    static Daemon d;
+    pthread_rwlockattr_t fair;
+    pthread_condattr_t monotonic;
+    d = (Daemon){.editor = {.batch = options->batch, .share = share_tree},
+                 .options = *options,
+                 .editing = PTHREAD_MUTEX_INITIALIZER,
+                 .ready = ready};
+    pthread_rwlockattr_init(&fair);
+    pthread_rwlockattr_setkind_np(&fair, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
+    pthread_rwlock_init(&d.tree, &fair);
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&d.changed, &monotonic);
+    pthread_cond_init(&d.gather, &monotonic);
+
+    int rc = edit_open_store(&d.editor, checkpoint, &options->store, err);
+    const Store *store = &d.editor.tree.store;
+    const Model *models[] = {store->model, store->input};
+    for (size_t m = 0; rc == 0 && m < COUNT(models) && models[m]; m++)
+        for (size_t i = 0; rc == 0 && i < models[m]->sources.n; i++)
+            if (path_below(mountpoint, models[m]->sources.at[i]->path) ||
+                path_below(mountpoint, models[m]->sources.at[i]->real))
+                rc = FAIL(err, ELOOP, "cannot mount on '%s': the checkpoint is inside it",
+                          mountpoint);
+    if (rc == 0) {
+        copy_permissions(&d);
+        announce(&d);
+        rc = run_session(&d, mountpoint, err);
+    }
+    edit_close_store(&d.editor);
+    return rc;
+}
+
+static int check_mountpoint(const char *given, char resolved[PATH_MAX], Err *err)
+{
+    struct stat st;
+    if (access("/dev/fuse", F_OK) < 0)
+        return FAIL(err, ENODEV,
+                    "cannot mount: there is no /dev/fuse (a container needs --device /dev/fuse); "
+                    "ls, cat, extract, diff and convert work without it");
+    if (access("/dev/fuse", R_OK | W_OK) < 0)
+        return FAIL_ERRNO(err, "cannot mount: cannot use /dev/fuse");
+    if (stat(given, &st) < 0 && errno == ENOTCONN)
+        return FAIL(
+            err, ENOTCONN,
+            "cannot mount on '%s': it is a mount whose daemon has ended; 'ckptfs umount' clears it",
+            given);
+    if (!realpath(given, resolved) || stat(resolved, &st) < 0)
+        return FAIL_ERRNO(err, "cannot mount on '%s'", given);
+    return S_ISDIR(st.st_mode)
+               ? 0
+               : FAIL(err, ENOTDIR, "cannot mount on '%s': it is not a folder", given);
+}
+
+int mount_run(const char *checkpoint, const char *mountpoint, const MountOptions *options, Err *err)
+{
+    char resolved[PATH_MAX], byte;
+    int ready[2], status;
+    TRY(check_mountpoint(mountpoint, resolved, err));
+    if (options->foreground)
+        return open_and_serve(checkpoint, resolved, options, -1, err);
+    pid_t child = pipe2(ready, O_CLOEXEC) < 0 ? -1 : fork();
+    if (child < 0)
+        return FAIL_ERRNO(err, "cannot start the daemon");
+    if (child == 0) {
+        /* A descriptor that it kept would hold up whoever waits for the end of a pipe. */
+        int own = dup3(ready[1], ready[1] == 3 ? 4 : 3, O_CLOEXEC);
+        close_range(own == 3 ? 4 : 5, ~0U, 0);
+        setsid();
+        return open_and_serve(checkpoint, resolved, options, own, err);
+    }
+    close(ready[1]);
+    ssize_t answered = read(ready[0], &byte, 1);
+    close(ready[0]);
+    if (answered == 1)
+        return 0;
+    /* It has said what went wrong, and its exit code is ours. */
+    waitpid(child, &status, 0);
+    return WIFEXITED(status) && WEXITSTATUS(status)
+               ? WEXITSTATUS(status)
+               : FAIL(err, EIO, "the daemon ended before the mount answered");
+}
