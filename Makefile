@@ -22,6 +22,11 @@ all: $(BUILD)/ckptfs
 $(BUILD)/ckptfs: $(PROGRAM) $(TREE) $(BUILD)/libckptfs.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
+test-programs: $(BUILD)/tests/c/faults
+
+$(BUILD)/tests/c/faults: $(call objects,tests/c) $(TREE) $(BUILD)/libckptfs.a
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
 $(BUILD)/libckptfs.a: $(CORE)
 	rm -f $@
 	$(AR) qcs $@ $^
@@ -44,6 +49,6 @@ compile-flags: $(PROTO).h
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all compile-flags clean
+.PHONY: all test-programs compile-flags clean
 .SECONDARY:
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

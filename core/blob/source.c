@@ -10,11 +10,10 @@ static bool same_time(struct timespec a, struct timespec b)
     return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
-/* A new ctime betrays a writer that put the mtime back, unless chmod, chown or ln explains it. */
+/* A new ctime betrays a writer that put the mtime back. Only a backup made with ln explains one. */
 static bool same_content(const struct stat *seen, const struct stat *now)
 {
-    bool explained = seen->st_mode != now->st_mode || seen->st_uid != now->st_uid ||
-                     seen->st_gid != now->st_gid || seen->st_nlink != now->st_nlink;
+    bool explained = seen->st_nlink != now->st_nlink;
     return now->st_nlink > 0 && seen->st_size == now->st_size &&
            same_time(seen->st_mtim, now->st_mtim) &&
            (explained || same_time(seen->st_ctim, now->st_ctim));

@@ -244,6 +244,9 @@ void store_adopt(Store *store, Transaction *t)
         source_end_commit(model->keystone);
     if (!t->next)
         return;
+    /* A checkpoint that is a folder has just come into being, with output=. */
+    if (store->lock < 0 && (store->lock = open(model->main, O_RDONLY | O_CLOEXEC)) >= 0)
+        flock(store->lock, LOCK_EX | LOCK_NB);
     store->model = model;
     t->next = old;
     model_free(store->input);

@@ -140,7 +140,32 @@ static int add_record(Model *model, Part *part, Record *record, Var *var, Str na
     return 0;
 }
 
-static int load_combined(Model *model, Part *part, Err *err)
+/* With combine_params the file holds what all the functions use, but releases differ in how they
+ * name it, and some leave each function a file of its own too. Gives 1 if the programs beside this
+ * one account for the records, and sets `rival` to one that has such a file. */
+static int add_kin(Model *model, Part *part, size_t records, const char **rival, Err *err)
+{
+    StrVec paths = paddle_programs_beside(model->disk, model->program_path);
+    const char *with_own_file = NULL;
+    for (size_t i = 0; i < paths.n; i++) {
+        const char *path = paths.at[i].at;
+        Str stem = path_stem(path);
+        size_t base = strcspn(stem.at, ".") + 1;
+        if (model_source(model, path))
+            continue;
+        TRY(add_program(model, part, path, stem.n > base ? str_from(stem, base) : str("forward"),
+                        err));
+        if (disk_has_file(model->disk, arena_printf(&model->arena, "%.*s.pdiparams",
+                                                    (int)(stem.at + stem.n - path), path)))
+            with_own_file = path;
+    }
+    *rival = *rival ? *rival : with_own_file;
+    return export_stored_vars(&model->arena, model->programs.at, model->programs.n,
+                              STORED_SOMETIMES)
+               .n == records;
+}
+
+static int load_combined(Model *model, Part *part, const char **rival, Err *err)
 {
     Source *source = ((PaddleExport *)part->own)->params = part->source;
     Vars vars =
@@ -153,8 +178,13 @@ static int load_combined(Model *model, Part *part, Err *err)
     if (rc == 0 && model->declared && records.n != vars.n) {
         Vars fewer =
             export_stored_vars(&model->arena, model->programs.at, model->programs.n, STORED_ALWAYS);
-        if (fewer.n == records.n)
-            rc = read_records(model, source, vars = fewer, &records, err);
+        int shared = records.n > vars.n ? add_kin(model, part, records.n, rival, err) : 0;
+        TRY(shared);
+        if (shared || fewer.n == records.n)
+            vars = export_stored_vars(&model->arena, model->programs.at, model->programs.n,
+                                      shared ? STORED_SOMETIMES : STORED_ALWAYS);
+        if (vars.n == records.n)
+            rc = read_records(model, source, vars, &records, err);
         else
             rc = DAMAGED(err, "it holds %zu records, but '%s' declares %zu parameters", records.n,
                          path_name(model->program_path), declared);
@@ -278,9 +308,10 @@ static void warn_of_disagreement(Model *model)
 /* Renaming would reorder the records under a program that we do not edit, and swap its weights. */
 static void freeze(Model *model, const char *rival)
 {
-    model_warn(model,
-               "'%s' reads the same parameters, so their names, shapes and dtypes cannot change",
-               path_name(rival));
+    model_warn(
+        model,
+        "'%s' depends on the same parameters, so their names, shapes and dtypes cannot change",
+        path_name(rival));
     model->root->flags &= ~ITEM_OPEN;
     EACH_CHILD (item, model->root) {
         item->flags &= ~ITEM_FREE;
@@ -300,7 +331,7 @@ static int load(Model *model, Part *part, Err *err)
         TRY(add_program(model, part, model->program_path, str(""), err));
     if (model->declared && combined)
         TRY(add_functions(model, part, &rival, err));
-    TRY(combined ? load_combined(model, part, err) : load_separate(model, part, err));
+    TRY(combined ? load_combined(model, part, &rival, err) : load_separate(model, part, err));
     if (export->folder || (model->declared && combined))
         model->root->flags |= ITEM_OPEN;
     if (model->declared)

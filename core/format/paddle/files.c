@@ -108,6 +108,21 @@ StrVec paddle_programs_of(Disk *disk, const char *params)
     return programs;
 }
 
+StrVec paddle_programs_beside(Disk *disk, const char *program)
+{
+    const char *folder = path_folder(disk->arena, program), *name = path_name(program);
+    const char *prefix = arena_printf(disk->arena, "%.*s.", (int)strcspn(name, "."), name);
+    StrVec names = disk_list(disk, folder), programs = {0};
+    for (size_t i = 0; i < names.n; i++) {
+        if (!str_starts(names.at[i], prefix) || !str_ends(names.at[i], name + path_stem(name).n))
+            continue;
+        const char *path = path_join(disk->arena, folder, names.at[i].at);
+        if (is_program(disk, path))
+            PUSH(disk->arena, &programs, str(path));
+    }
+    return programs;
+}
+
 const char *paddle_info_of(Disk *disk, const char *main)
 {
     const char *info = sibling(disk, main, path_stem(main), ".pdiparams.info");

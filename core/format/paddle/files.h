@@ -10,6 +10,9 @@ int paddle_probe(Probe *probe, Err *err);
 
 /* The programs whose parameters are in this file. */
 StrVec paddle_programs_of(Disk *disk, const char *params);
+/* The programs that were exported along with this one: of its kind, and alike in name up to the
+ * first dot. */
+StrVec paddle_programs_beside(Disk *disk, const char *program);
 /* The .info file that goes with a main file, or NULL. */
 const char *paddle_info_of(Disk *disk, const char *main);
 /* Adds the path below `folder` of each file that is one record. False if one holds several. */

@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# What the scripts share. Sourced from the project's root.
+
+CACHE=${CKPTFS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ckptfs}
+export CACHE
+
+BUILD_PACKAGES=(gcc libc6-dev make pkg-config libfuse3-dev fuse3 libprotobuf-c-dev
+    protobuf-c-compiler zlib1g-dev libxxhash-dev libjson-c-dev attr)
+export BUILD_PACKAGES
+
+die() {
+    echo "$0: $*" >&2
+    exit 2
+}
+
+# Installs those of the Debian packages that are missing.
+need_packages() {
+    local missing=() package sudo=()
+    command -v dpkg-query >/dev/null || return 0
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || sudo=(sudo)
+    echo "installing ${missing[*]}"
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_fuse() {
+    [[ -r /dev/fuse && -w /dev/fuse ]] ||
+        die "this needs real mounts, and /dev/fuse is missing or not ours to use"
+}

@@ -1,0 +1,81 @@
+"""Real mounts for the tests that a framework judges."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+FIXTURES = Path(os.environ["FIXTURES"])
+
+
+def run(command, cwd=None, code=0):
+    done = subprocess.run(["bash", "-euc", command], cwd=cwd, capture_output=True, check=False)
+    assert done.returncode == code, (command, done.stdout, done.stderr)
+    return done.stdout.decode()
+
+
+class Mount:
+    """A copy of a fixture at `path`, mounted on `dir`."""
+
+    def __init__(self, path, folder, options):
+        self.path, self.dir = path, folder
+        folder.mkdir()
+        self.mount(options)
+
+    def mount(self, options=""):
+        run(f"ckptfs -o '{options}' '{self.path}' '{self.dir}'")
+
+    def sh(self, command, code=0):
+        return run(command, self.dir, code)
+
+    def umount(self):
+        run(f"ckptfs umount '{self.dir}'")
+
+    def commit(self):
+        run(f"ckptfs commit '{self.dir}'")
+
+    def read(self, name):
+        return (self.dir / "params" / name).read_bytes()
+
+    def write(self, name, data):
+        (self.dir / "params" / name).write_bytes(data)
+
+    def text(self, path):
+        return (self.dir / path).read_text().removesuffix("\n")
+
+    def xattr(self, name, key):
+        return os.getxattr(self.dir / "params" / name, f"user.{key}").decode()
+
+    def index(self):
+        rows = [line.split("\t") for line in self.text("index.tsv").split("\n")[1:]]
+        return {path: (dtype, shape) for path, dtype, shape, _ in rows}
+
+    def replaced_during(self, action):
+        """How many times the checkpoint's file is replaced by an action and the commit after it."""
+        inodes = [self.path.stat().st_ino]
+        action()
+        inodes.append(self.path.stat().st_ino)
+        self.commit()
+        inodes.append(self.path.stat().st_ino)
+        return (inodes[0] != inodes[1]) + (inodes[1] != inodes[2])
+
+
+@pytest.fixture
+def mount(tmp_path):
+    mounts = []
+
+    def make(fixture, options="", inside=""):
+        source = FIXTURES / fixture
+        copy = tmp_path / f"copy{len(mounts)}" / source.name
+        copy.parent.mkdir()
+        (shutil.copytree if source.is_dir() else shutil.copy)(source, copy)
+        run(f"chmod -R u+w '{copy}'")
+        mounts.append(Mount(copy / inside, tmp_path / f"mnt{len(mounts)}", options))
+        return mounts[-1]
+
+    yield make
+    for each in mounts:
+        if os.path.ismount(each.dir):
+            run(f"ckptfs umount --discard '{each.dir}'")

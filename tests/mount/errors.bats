@@ -1,0 +1,130 @@
+#!/usr/bin/env bats
+# Bad input gets one line that names the cause.
+load helpers
+
+mounting() {
+    mkdir -p m
+    ckptfs "$1" m
+}
+
+# pickle NAME PERL: writes a pickle of protocol 2 with the opcodes that the expression gives
+pickle() {
+    perl -e "print qq(\\x80\\x02), $2, '.'" >"$1"
+}
+
+# Under a cap on memory, unless the build is one that reserves terabytes.
+capped() {
+    (
+        [[ ${SANITIZED:-} ]] || ulimit -v 262144
+        ckptfs "$@"
+    )
+}
+
+@test "what is no checkpoint" {
+    refuses 2 "cannot open 'missing': No such file" mounting missing
+    printf 'version https://git-lfs.github.com/spec/v1\r\noid sha256:0\r\n' >pointer.safetensors
+    refuses 2 "Git LFS pointer" mounting pointer.safetensors
+    copy paddle2/net
+    cp pointer.safetensors ckpt/model.pdiparams
+    refuses 2 "Git LFS pointer" mounting ckpt
+    echo hello >notes.pdiparams
+    refuses 2 "not a checkpoint in any format" mounting notes.pdiparams
+    : >empty.pt
+    refuses 2 "is empty" mounting empty.pt
+    gzip <"$FIXTURES/torch/state.pt" >a.pt
+    refuses 2 "gzip" mounting a.pt
+    refuses 2 "cannot mount on 'nowhere'" ckptfs "$FIXTURES/torch/state.pt" nowhere
+    refuses 2 "unknown option" ckptfs -o ro,nonsense "$FIXTURES/torch/state.pt" m
+}
+
+@test "a truncated file says where it ends and what was expected" {
+    copy paddle2/net
+    truncate -s -5 ckpt/model.pdiparams
+    size=$(stat -c %s ckpt/model.pdiparams)
+    refuses 1 "'linear_1.w_0': it ends at byte $size, but float32 [3,2] was expected to take 24 bytes" mounting ckpt
+    for name in torch/{state.pt,legacy.pt,state.safetensors,parameters.flat.bin} paddle3/protocol4.pdparams; do
+        head -c 700 "$FIXTURES/$name" >short
+        refuses 1 "cannot load 'short': " mounting short
+        refuses 1 "it ends at byte 700" mounting short
+    done
+}
+
+@test "a program that declares another number of parameters" {
+    copy paddle2/net
+    cp "$FIXTURES/paddle2/loop/model.pdmodel" ckpt
+    refuses 1 "it holds 8 records, but 'model.pdmodel' declares 4 parameters" mounting ckpt
+}
+
+@test "no /dev/fuse" {
+    unshare -rm true || skip "no namespace can be made to hide /dev/fuse in"
+    mkdir m
+    # shellcheck disable=SC2016
+    refuses 2 "there is no /dev/fuse" unshare -rm sh -c 'mount -t tmpfs tmpfs /dev && ckptfs "$0" m' "$FIXTURES/torch/state.pt"
+}
+
+@test "shards that are missing, lack a tensor, or lie outside the folder" {
+    copy torch/shards
+    index=ckpt/model.safetensors.index.json
+    cp $index index
+    sed 's/"3.bias"/"9.bias"/' index >$index
+    refuses 1 "'model-00003-of-00003.safetensors' holds '9.bias', which that shard lacks" mounting ckpt
+    copy torch/state.safetensors outside
+    for path in ../outside "$PWD/outside"; do
+        sed "s|model-00003-of-00003.safetensors|$path|" index >$index
+        refuses 1 "would lie outside the index's folder" mounting $index
+    done
+    cp index $index
+    rm ckpt/*00002-of*
+    refuses 1 "the shard 'model-00002-of-00003.safetensors' is missing" mounting ckpt
+}
+
+@test "nothing in a pickle is run" {
+    pickle a.pdparams '"}(X\x01\0\0\0acos\nsystem\nX\x09\0\0\0touch ran\x85RX\x01\0\0\0bc__builtin__\neval\nX\x10\0\0\0open(\"ran\", \"w\")\x85Ru"'
+    mount_on m a.pdparams
+    [[ $(cat m/meta/a) == 'os.system("touch ran")' && $(cat m/meta/b) == __builtin__.eval* && ! -e ran ]]
+}
+
+@test "a cycle is shown once and survives an edit" {
+    pickle a.pdparams '"}q\0(X\x04\0\0\0selfh\0X\x01\0\0\0nK\x01u"'
+    mount_on m a.pdparams
+    [[ $(find m/meta -mindepth 1) == m/meta/n ]]
+    echo 2 >m/meta/n
+    [[ $(ckptfs cat a.pdparams meta/n) == 2 ]]
+    grep -qaP 'selfh\x00' a.pdparams
+}
+
+@test "a memo that expands to billions of paths, and deep nesting, are refused" {
+    # shellcheck disable=SC2016
+    pickle paths.pdparams '"}q\0", map({ "0}(K\0h" . chr($_) . "K\1h" . chr($_) . "uq" . chr($_ + 1) } 0..60)'
+    refuses 1 "past the limit" capped ls paths.pdparams
+    # shellcheck disable=SC2016
+    pickle lists.pdparams '"K\1q\0", map({ "0(" . ("h" . chr($_)) x 200 . "tq" . chr($_ + 1) } 0..7)'
+    refuses 1 "past the limit" capped ls lists.pdparams
+    pickle deep.pdparams '"]" x 100000, "a" x 99999'
+    refuses 1 "deeper than the limit" capped ls deep.pdparams
+    pickle marks.pdparams '"](" x 100000, "e" x 100000'
+    refuses 1 "deeper than the limit" capped ls marks.pdparams
+}
+
+@test "input past a limit is refused in little memory" {
+    safetensors_file huge '{"a":{"dtype":"F32","shape":[1073741824,1073741824],"data_offsets":[0,4]}}' 4
+    refuses 1 "larger than the limit" capped ls huge
+    perl -e 'print pack("Q<", 1 << 31), "{"' >header
+    refuses 1 "larger than the limit" capped ls header
+    perl -0777 -pe 's/(PK\x06\x06.{20}).{16}/$1 . pack("Q<Q<", 1 << 40, 1 << 40)/se' "$FIXTURES/torch/state.pt" >count
+    refuses 1 "more than the limit" capped ls count
+    perl -0777 -pe 's/K\x03K\x04\x86/K\x09K\x04\x86/' "$FIXTURES/torch/lone.pt" >view
+    refuses 1 "leaves its storage" capped ls view
+    perl -MIO::Compress::Zip=zip -e 'zip \("\x80\x02" . "N" x 2e8) => "bomb", Name => "a/data.pkl"'
+    refuses 1 "inflates to more than the limit" capped ls bomb
+}
+
+@test "a mistyped command or option gets a hint" {
+    refuses 2 "did you mean 'status'?" ckptfs stauts m
+    refuses 2 "did you mean 'diff'?" ckptfs dif a b
+    refuses 2 "did you mean '--stats'?" ckptfs ls --stast a
+    refuses 2 "usage: ckptfs cat CKPT PATH" ckptfs cat a
+    refuses 2 "is not a ckptfs mount" ckptfs status .
+    refuses 2 "did you mean 'params/3.bias'?" ckptfs cat "$FIXTURES/torch/state.pt" 3.bias
+    [[ $(ckptfs --version) == "ckptfs "[0-9]* && $(ckptfs --help) == *"ckptfs umount [--discard] DIR"* ]]
+}

@@ -1,0 +1,74 @@
+# shellcheck shell=bash
+# Each test runs in a folder of its own, and whatever it mounts there is unmounted afterwards.
+bats_require_minimum_version 1.5.0
+
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+}
+
+teardown() {
+    cd / || return
+    local mount
+    while read -r mount; do
+        ckptfs umount --discard "$mount" 2>/dev/null || umount -l "$mount" 2>/dev/null || true
+    done < <(awk -v top="$BATS_TEST_TMPDIR/" 'index($2, top) == 1 { print $2 }' /proc/mounts | tac)
+}
+
+# copy FIXTURE [NAME]: a writable copy, by default named ckpt
+copy() {
+    cp -r "$FIXTURES/$1" "${2:-ckpt}"
+}
+
+# mount_on DIR CKPT [OPTIONS]
+mount_on() {
+    mkdir -p "$1"
+    ckptfs -o "${3:-}" "$2" "$1"
+}
+
+# The small Paddle model, as ckpt, mounted on m. $W is a tensor of 48 bytes, and new has as many.
+mount_net() {
+    copy paddle2/net
+    cp ckpt/model.pdiparams before
+    head -c 48 /dev/urandom >new
+    # shellcheck disable=SC2034
+    W=m/params/linear_0.w_0
+    mount_on m ckpt "${1:-}"
+}
+
+unchanged() {
+    cmp ckpt/model.pdiparams before
+}
+
+# holds CKPT NAME FILE: the checkpoint on disk has these bytes for the tensor
+holds() {
+    ckptfs cat "$1" "params/$2" | cmp - "$3"
+}
+
+daemon_of() {
+    pgrep -f "^ckptfs .* $1\$" | while read -r pid; do
+        if grep -qzF "BATS_TEST_TMPDIR=$BATS_TEST_TMPDIR" "/proc/$pid/environ"; then echo "$pid"; fi
+    done
+}
+
+# eventually COMMAND...: waits up to ten seconds for it to succeed
+eventually() {
+    for _ in {1..200}; do
+        if "$@"; then return; fi
+        sleep 0.05
+    done
+    return 1
+}
+
+# refuses CODE TEXT COMMAND...: it exits with CODE, and says one line, which has TEXT in it
+refuses() {
+    local code=$1 text=$2 said found=0
+    shift 2
+    said=$("$@" 2>&1 >/dev/null) || found=$?
+    echo "exit $found: $said"
+    [[ $found == "$code" && $said == *"$text"* && $said != *$'\n'* ]]
+}
+
+# safetensors_file NAME HEADER BYTES
+safetensors_file() {
+    perl -e 'print pack("Q<", length $ARGV[0]), $ARGV[0], "\0" x $ARGV[1]' "$2" "$3" >"$1"
+}
