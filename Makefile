@@ -27,6 +27,9 @@ test-programs: $(BUILD)/tests/c/faults
 $(BUILD)/tests/c/faults: $(call objects,tests/c) $(TREE) $(BUILD)/libckptfs.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
+$(BUILD)/fuzzer: $(call objects,tests/fuzz) $(TREE) $(BUILD)/libckptfs.a
+	$(CC) $(ALL_CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)
+
 $(BUILD)/libckptfs.a: $(CORE)
 	rm -f $@
 	$(AR) qcs $@ $^

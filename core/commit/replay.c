@@ -212,7 +212,13 @@ int replay_recover(Arena *arena, const Io *io, const Recovery *recovery, Err *er
             aside = arena_printf(arena, "%s.unused.%d", journal->path, n);
         return io_rename(io, journal->path, aside, err);
     }
-    if (recovery->state == JOURNAL_DUE)
+    if (recovery->state == JOURNAL_DUE) {
+        /* A writer that was killed may have left it only in the cache. */
+        Output out;
+        int rc = output_open(&out, io, journal->path, err);
+        TRY(output_close(&out, rc == 0 ? output_sync(&out, err) : rc, err));
+        TRY(io_sync_folder(io, journal->folder, err));
         TRY(replay_apply(io, journal, err));
+    }
     return replay_retire(io, journal, err);
 }

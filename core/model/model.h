@@ -36,8 +36,9 @@ enum {
     TENSOR_SWAPPED = 1,    /* stored big-endian */
     TENSOR_CONJUGATED = 2, /* its values are the conjugates of what is stored */
     TENSOR_NEGATED = 4,
-    TENSOR_RIGID = 8,  /* the format cannot change its shape or dtype */
-    TENSOR_ARRAY = 16, /* a NumPy array, in a format that has other tensors too */
+    TENSOR_RIGID = 8,   /* the format cannot change its shape or dtype */
+    TENSOR_UNTIED = 32, /* the format has ties, but not for this one */
+    TENSOR_ARRAY = 16,  /* a NumPy array, in a format that has other tensors too */
 };
 
 struct Tensor {

@@ -182,7 +182,10 @@ static int open_guarded(void *context, Err *err)
     }
     remove_debris(store);
     store->writable = true;
-    return 0;
+    /* What was loaded must be durable too, since writing the same bytes again commits nothing. */
+    return io_sync_folder(
+        store->io, path_folder(&store->arena, journal_path(&store->arena, store->model->main)),
+        err);
 }
 
 int store_open(Store *store, const char *path, const StoreOptions *options, Err *err)

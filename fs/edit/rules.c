@@ -21,7 +21,7 @@ static const Part *part_of(const Tree *tree, const Tensor *tensor)
 
 bool format_has_ties(const Tree *tree, const Tensor *tensor)
 {
-    return part_of(tree, tensor)->format->ties;
+    return part_of(tree, tensor)->format->ties && !(tensor && (tensor->flags & TENSOR_UNTIED));
 }
 
 /* The stored variables are the folder's own names, which cannot collide unseen. */

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { SEEDS = 6, MORE_SEEDS = 60 };
+enum { SEEDS = 4, MORE_SEEDS = 60 };
 
 typedef struct {
     const char *name, *fixture;

@@ -132,7 +132,9 @@ class Player:
         if tensor.valid() and tensor.stored:
             new = self.fresh_name()
             os.link(self.path(name), self.path(new))
-            self.names[new] = tensor if self.ties else Tensor(tensor.shown, None)
+            tied = self.path(name).samefile(self.path(new))
+            assert tied == self.ties or "sliced" in self.m.path.name  # pieces cannot be tied
+            self.names[new] = tensor if tied else Tensor(tensor.shown, None)
             self.untouched = False
 
     def remove(self, name, tensor):

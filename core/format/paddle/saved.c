@@ -149,6 +149,10 @@ static int load(Model *model, Part *part, Err *err)
     TRY(walk_root(&walk, err));
     TRY(walk_strays(&walk, NULL, err));
     note_names(model, part, &saved);
+    /* Each name of a sliced array needs pieces of its own. */
+    for (size_t i = 0; i < saved.slices.n; i++)
+        if (saved.slices.at[i].array && walk.tensor_of[saved.slices.at[i].array->id])
+            walk.tensor_of[saved.slices.at[i].array->id]->flags |= TENSOR_UNTIED;
     part->own = arena_copy(&model->arena, &walk.root_mapping, sizeof walk.root_mapping);
     arena_free(scratch);
     return 0;

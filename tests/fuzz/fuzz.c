@@ -1,0 +1,166 @@
+/* A libFuzzer target for each parser, chosen by $FUZZ_TARGET. A checkpoint that loads is read,
+ * edited, committed and loaded again, and must then have the edit. scripts/fuzz runs it. */
+#include "core/base/path.h"
+#include "core/task/graph.h"
+#include "fs/edit/edit.h"
+
+#include <assert.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+enum { SMALL = 1 << 16, MOST_VISITS = 300 };
+
+/* The input becomes the file $FUZZ_NAME in $FUZZ_FOLDER/work, beside copies of the files in
+ * $FUZZ_FOLDER/base. A name that starts with "./" is a file of the tree, and is written there. */
+static const char *target, *folder, *name, *checkpoint;
+
+static void put_file(const char *path, const void *bytes, size_t size)
+{
+    unlink(path);
+    int fd = open(path, O_WRONLY | O_CREAT, 0644);
+    if (fd < 0 || write_fully(fd, bytes, size, 0) < 0)
+        abort();
+    close(fd);
+}
+
+typedef struct {
+    Tree *tree;
+    int visits;
+} Visit;
+
+static bool visit(void *context, const char *child, Node *node, uint64_t next)
+{
+    Visit *v = context;
+    char bytes[512];
+    size_t len = sizeof bytes;
+    struct stat st;
+    Handle *handle;
+    Err err;
+    tree_stat(v->tree, node, &st, &err);
+    bool cheap = node->area != AREA_STATS || !node->subject->tensor ||
+                 node->subject->tensor->bytes->size < SMALL;
+    if (node->folder) {
+        tree_list(v->tree, node, 0, visit, v, &err);
+    } else if (cheap && tree_open(v->tree, node, &handle, &err) == 0) {
+        tree_read(v->tree, handle, bytes, &len, (uint64_t)st.st_size / 3, &err);
+        tree_close(v->tree, handle);
+    }
+    return ++v->visits < MOST_VISITS;
+}
+
+static void write_file(Editor *ed, Node *node, const void *bytes, size_t size)
+{
+    Handle *handle;
+    Err err;
+    if (edit_open(ed, node, true, &handle, &err) < 0)
+        return;
+    edit_write(ed, handle, bytes, size, 0, false, &err);
+    edit_flush(ed, handle, &err);
+    edit_release(ed, handle);
+}
+
+static void edit_and_reload(Editor *ed)
+{
+    static char bytes[SMALL], found[SMALL];
+    Tree *tree = &ed->tree;
+    const Model *model = tree->store.model;
+    const Tensor *tensor = model->tensors.n ? model->tensors.at[0] : NULL;
+    Node *node = tensor ? tree->bearer[0] : NULL;
+    Err err;
+    if (!node || !tree->store.writable || tensor->bytes->size > SMALL || tensor->extent > SMALL)
+        return;
+    size_t size = tensor->bytes->size;
+    memset(bytes, 0x81, size);
+    write_file(ed, node_hold(node), bytes, size);
+    const Link *link = node_name(node);
+    edit_rename(ed, link->folder, link->name, link->folder, "renamed", &err);
+    if (edit_commit(ed, false, &err) == 0 && !node->pending && node->tensor) {
+        Model *again;
+        int rc = model_open(checkpoint, NULL, false, &again, &err);
+        assert(rc == 0 && again->tensors.n == tree->store.model->tensors.n);
+        rc = blob_read(again->tensors.at[node->tensor->index]->bytes, found, size, 0, &err);
+        assert(rc == 0 && memcmp(bytes, found, size) == 0);
+        model_free(again);
+    }
+    edit_setxattr(ed, node, "user.cast", str("float64"), &err);
+    edit_commit(ed, false, &err);
+    node_release(tree, node, 1);
+}
+
+static void copy_base(Arena *arena)
+{
+    Disk *disk = disk_new(arena);
+    const char *base = path_join(arena, folder, "base"), *work = path_join(arena, folder, "work");
+    disk->planned = true;
+    StrVec names = disk_list(disk, base), stale = disk_list(disk, work);
+    for (size_t i = 0; i < stale.n; i++)
+        unlink(path_join(arena, work, stale.at[i].at));
+    for (size_t i = 0; i < names.n; i++) {
+        Source *source;
+        Str bytes;
+        Err err;
+        if (source_open(arena, path_join(arena, base, names.at[i].at), &source, &err) == 0 &&
+            blob_load(arena, blob_whole(&source->blob), &bytes, &err) == 0)
+            put_file(path_join(arena, work, names.at[i].at), bytes.at, bytes.n);
+    }
+}
+
+typedef struct {
+    Arena arena;
+    Str input;
+} Run;
+
+static int run(void *context, Err *err)
+{
+    Run *r = context;
+    Editor ed = {.batch = true};
+    Buf out = {.arena = &r->arena};
+    Node *node;
+    Model *salvaged;
+    bool in_tree = name[0] == '.';
+    copy_base(&r->arena);
+    Str input = arena_str(&r->arena, r->input);
+    if (strcmp(target, "journal") == 0 && input.n > 8)
+        store_le((char *)input.at + input.n - 8, XXH3_64bits(input.at, input.n - 8), 8);
+    if (!in_tree)
+        put_file(arena_printf(&r->arena, "%s/work/%s", folder, name), input.at, input.n);
+    if (edit_open_store(&ed, checkpoint, &(StoreOptions){0}, err) < 0) {
+        model_open(checkpoint, NULL, true, &salvaged, err);
+        model_free(salvaged);
+    } else if (in_tree) {
+        if (tree_resolve(&ed.tree, name + 2, &node, err) == 0)
+            write_file(&ed, node, input.at, input.n);
+        edit_commit(&ed, false, err);
+    } else if (strcmp(target, "manifest") == 0) {
+        edit_restore(&ed, &out, err);
+        edit_commit(&ed, false, err);
+        edit_revert(&ed, "", err);
+    } else {
+        for (Area area = 0; area < AREA_FIXED; area++)
+            if (ed.tree.top[area])
+                visit(&(Visit){&ed.tree, 0}, "", ed.tree.top[area], 0);
+        graph_print(&out, ed.tree.store.model);
+        edit_and_reload(&ed);
+    }
+    edit_close_store(&ed);
+    return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    Run r = {.input = {(const char *)data, size}};
+    Err err;
+    target = getenv("FUZZ_TARGET");
+    folder = getenv("FUZZ_FOLDER");
+    name = getenv("FUZZ_NAME");
+    checkpoint = getenv("FUZZ_CHECKPOINT");
+    assert(target && folder && name && checkpoint);
+    arena_guard(run, &r, &err);
+    arena_free(&r.arena);
+    return 0;
+}

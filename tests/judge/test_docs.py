@@ -1,0 +1,103 @@
+"""Every recipe runs as it is written, and does what its heading says."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from conftest import FIXTURES, run
+from safetensors.torch import save_file
+
+ROOT = Path(__file__).parents[2]
+RECIPES = dict(
+    re.findall(r"## ([^\n]*)\n.*?```sh\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.S)
+)
+HEAD = torch.tensor([[1.0, 2], [3, 4]])
+
+
+def head(found):
+    return found["model"]["module.head"]
+
+
+CHECKS = {
+    "Find the layer with a NaN": lambda found, said: said == "mnt/.stats/model/module.body\n",
+    "Strip `module.` from every key": lambda found, said: (
+        list(found["model"]) == ["head", "body", "steps"]
+    ),
+    "Drop the optimizer": lambda found, said: list(found) == ["model"],
+    "Halve to float16": lambda found, said: (
+        [str(t.dtype)[6:] for t in found["model"].values()] == ["float16", "float16", "int64"]
+    ),
+    "Swap a head for one of another shape": lambda found, said: head(found).equal(torch.ones(5, 2)),
+    "Change one element, or all of them": lambda found, said: (
+        head(found).tolist() == [[0.5, 0.25], [1.5, 2]]
+    ),
+    "Change a learning rate": lambda found, said: (
+        found["optimizer"]["param_groups"] == [{"lr": 1e-5}]
+    ),
+    "Carry weights to another format": lambda found, said: head(found).equal(HEAD * 2),
+    "See what fine-tuning changed": lambda found, said: (
+        said.startswith("changed  model/module.head ") and said.count("\n") == 1
+    ),
+    "Change a threshold, and pin the batch size, in a Paddle export": lambda found, said: (
+        "alpha=0.3" in run("ckptfs cat export program/listing.txt")
+        and run("ckptfs cat export program/blocks/0/vars/x/shape") == "2,4\n"
+    ),
+    "Get training weights back from a Paddle export": lambda found, said: (
+        run(f"ckptfs diff weights.pdparams {FIXTURES}/paddle2/net.pdparams") == ""
+    ),
+}
+
+
+@pytest.mark.parametrize("title", RECIPES)
+def test_recipe(tmp_path, monkeypatch, title):
+    monkeypatch.chdir(tmp_path)
+    model = {
+        "module.head": HEAD,
+        "module.body": torch.tensor([np.nan]),
+        "module.steps": torch.tensor(3),
+    }
+    optimizer = {"state": {0: {"exp_avg": torch.ones(2)}}, "param_groups": [{"lr": 0.1}]}
+    tuned = model | {"module.head": HEAD * 2}
+    torch.save({"model": model, "optimizer": optimizer}, "a.pt")
+    torch.save({"model": tuned, "optimizer": optimizer}, "tuned.pt")
+    save_file(tuned, "b.safetensors")
+    np.save("head.npy", np.ones((5, 2)))
+    shutil.copytree(FIXTURES / "paddle2/net", "export")
+    run("mkdir mnt other; ckptfs a.pt mnt")
+    try:
+        said = run(RECIPES[title])
+        run("ckptfs umount mnt")
+    finally:
+        for folder in filter(os.path.ismount, ["mnt", "other"]):
+            run(f"ckptfs umount --discard {folder}")
+    assert CHECKS[title](torch.load("a.pt"), said)
+
+
+def test_git_uses_ckptfs_as_the_readme_says(tmp_path):
+    setup = re.search(r"```sh\n(git config.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    save_file({"a": HEAD, "b": HEAD + 1}, tmp_path / "m.safetensors")
+    run(f"git init -q .; git add .\n{setup}", tmp_path)
+    save_file({"a": HEAD, "b": HEAD + 2}, tmp_path / "m.safetensors")
+    assert run("git difftool -y -t ckptfs", tmp_path).startswith(
+        "changed  b  float32 [2,2]  4 of 4 differ"
+    )
+    assert re.findall(r"^([-+]\w) ", run("git diff", tmp_path), re.M) == ["-b", "+b"]
+
+
+def test_the_readmes_transcript(tmp_path):
+    transcript = re.search(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    run(f"cp {FIXTURES}/paddle2/net/* .; mkdir mnt; head -c 48 /dev/zero > new.bin", tmp_path)
+    lines = transcript.splitlines(keepends=True)
+    said = run("".join(line[2:] for line in lines if line.startswith("$ ")), tmp_path)
+    assert said == "".join(line for line in lines if not line.startswith("$ "))
+    assert run("ckptfs cat model params/linear_0.w_0", tmp_path) == "\0" * 48
+
+
+@pytest.mark.parametrize("model", ["", FIXTURES / "torch/shards"])
+def test_quickstart(model):
+    said = run(f"env -u SANITIZED {ROOT}/scripts/quickstart {model}")
+    assert len(re.findall("^Files .* differ$", said, re.M)) == 1 and "\nchanged " in said

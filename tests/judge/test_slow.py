@@ -1,0 +1,80 @@
+"""Published models, and a file past 4 GiB. Needs huggingface.co and 10 GiB of disk."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from conftest import Mount, run
+from huggingface_hub import save_torch_state_dict, snapshot_download
+from safetensors.torch import load_file
+from test_torch import raw
+
+
+def snapshot(repository):
+    return Path(snapshot_download(repository, allow_patterns=["*.safetensors", "config.json"]))
+
+
+def assert_mount_holds(m, state):
+    assert m.index() == {
+        k: (str(v.dtype)[6:], ",".join(map(str, v.shape))) for k, v in state.items()
+    }
+    for key, tensor in state.items():
+        assert m.read(key) == raw(tensor), key
+
+
+@pytest.mark.parametrize("repository", ["openai-community/gpt2", "timm/resnet18.a1_in1k"])
+def test_published_model_matches_and_the_cache_is_untouched(tmp_path, repository):
+    folder = snapshot(repository)
+    listing = f"find {folder.parent.parent} -printf '%p %s %C@\\n'"
+    before, state = run(listing), load_file(folder / "model.safetensors")
+    m = Mount(folder, tmp_path / "mnt", "")
+    try:
+        assert_mount_holds(m, state)
+        m.sh("rm params/* 2> /dev/null", code=1)
+        m.umount()
+        m.mount(f"output={tmp_path}/edited.safetensors")
+        key = min(state)
+        state[key] = state[key] + 1
+        m.write(key, raw(state[key]))
+    finally:
+        m.umount()
+    assert all(
+        tensor.equal(state[k]) for k, tensor in load_file(tmp_path / "edited.safetensors").items()
+    )
+    assert run(listing) == before
+
+
+def test_published_model_in_bfloat16_shards(mount, tmp_path):
+    state = load_file(snapshot("openai-community/gpt2") / "model.safetensors")
+    state = {key: tensor.bfloat16() for key, tensor in state.items()}
+    (tmp_path / "shards").mkdir()
+    save_torch_state_dict(state, tmp_path / "shards", max_shard_size="100MB")
+    index = json.loads((tmp_path / "shards/model.safetensors.index.json").read_text())
+    assert len(set(index["weight_map"].values())) > 1
+    assert_mount_holds(mount(tmp_path / "shards"), state)
+
+
+def test_a_file_past_4_gib_is_read_patched_and_rewritten(tmp_path):
+    path, mark = tmp_path / "big.pt", 1 << 32
+    big = torch.zeros(mark + 4096, dtype=torch.uint8)
+    big[mark + 8] = 7
+    torch.save({"big": big, "after": torch.arange(4.0)}, path)
+    del big
+    m = Mount(path, tmp_path / "mnt", "")
+    try:
+        assert m.sh(f"od -An -tu1 -j {mark + 8} -N 1 params/big").strip() == "7"
+        assert m.read("after") == raw(torch.arange(4.0))
+        m.sh(f"printf ab | dd of=params/big bs=1 seek={mark + 9} conv=notrunc")
+        m.write("after", raw(torch.ones(4)))
+        m.sh("mv params/after params/renamed")
+    finally:
+        m.umount()
+    run(f"unzip -tq {path}")
+    with torch.utils.serialization.config.patch("load.calculate_storage_offsets", True):
+        found = torch.load(path, mmap=True)
+    assert (found["big"][mark + 8 : mark + 11].tolist(), found["renamed"].tolist()) == (
+        [7, 97, 98],
+        [1] * 4,
+    )
+    path.unlink()
