@@ -111,9 +111,9 @@ static void merge_metadata(Model *model)
         item->part = NULL;
 }
 
-#define EACH_MEMBER(at, object)                                                   \
-    for (struct lh_entry *at = lh_table_head(json_object_get_object(object)); at; \
-         at = lh_entry_next(at))
+#define EACH_MEMBER(at, object)                                                        \
+    for (struct lh_entry * (at) = lh_table_head(json_object_get_object(object)); (at); \
+         (at) = lh_entry_next(at))
 
 static int check_names(Model *model, const Index *index, Arena *scratch, Json *map, Err *err)
 {

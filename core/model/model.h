@@ -97,9 +97,11 @@ struct Item {
     uint8_t kind;
 };
 
-#define EACH_CHILD(child, folder) for (Item *child = (folder)->first; child; child = child->next)
+#define EACH_CHILD(child, folder) \
+    for (Item * (child) = (folder)->first; (child); (child) = (child)->next)
 /* Every item below `root`, each folder before its content. */
-#define EACH_ITEM(item, root) for (Item *item = (root)->first; item; item = item_after(item, root))
+#define EACH_ITEM(item, root) \
+    for (Item * (item) = (root)->first; (item); (item) = item_after(item, root))
 
 typedef struct Model {
     Arena arena;

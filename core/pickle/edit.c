@@ -3,6 +3,7 @@
 
 #include "core/base/text.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -116,7 +117,7 @@ static int keep_in_place(Edit *e, const Item *item, Pk *node, Err *err)
 {
     const Place *place = place_of(item->origin);
     Pk *container = node_with(e, place->container);
-    if (!str_eq(item->key, item->origin->key))
+    if (container && !str_eq(item->key, item->origin->key))
         container->items.at[place->position - 1] =
             key_node(e, item->key, container->items.at[place->position - 1]);
     if (node == node_with(e, place->node))
@@ -165,6 +166,7 @@ int edit_apply(Edit *e, Err *err)
             draft->copies[i]->parent == draft->copies[old->parent->index])
             continue;
         Pk *dict = node_with(e, place_of(old)->container);
+        assert(dict);
         dict->items.at[place_of(old)->position - 1] = NULL;
         if (!(dict->marks & MARK_EDITED))
             PUSH(e->pickle->arena, &thinned, dict);

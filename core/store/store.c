@@ -74,8 +74,7 @@ static int recover(Store *store, Err *err)
         static const char *const done[] = {
             [JOURNAL_VOID] = "dropped a commit that was cut off before it began",
             [JOURNAL_DUE] = "finished a commit that was cut off",
-            [JOURNAL_FOREIGN] = "a journal that was written for another checkpoint was not "
-                                "applied, and is renamed to end in '.unused'",
+            [JOURNAL_FOREIGN] = "renamed another checkpoint's journal to end in '.unused'",
         };
         if (!model_owns_journal(model, found))
             continue;

@@ -206,7 +206,7 @@ static int detach(const char *root, Err *err)
 int cmd_umount(const Args *args, Err *err)
 {
     Buf reply = {.arena = args->arena};
-    const char *root, *folder = args->operands[0];
+    const char *folder = args->operands[0], *root = folder;
     int control = open_control(args->arena, folder, false, &root, err);
     if (control == -ENOTCONN ||
         (control == -ENOTTY && access(path_join(args->arena, folder, CONTROL_FILE), F_OK) < 0 &&

@@ -52,7 +52,7 @@ static int check_move(const Rename *r, const Link *link, Err *err)
         return 0;
     if (link->home)
         TRY(check_free(link->origin, err));
-    if (node->area == AREA_META && node->folder && (link->origin->flags & ITEM_PARAMS))
+    if (node->area == AREA_META && link->origin && (link->origin->flags & ITEM_PARAMS))
         return FAIL(err, EPERM, "it holds tensors too, so it is renamed in params/");
     unsigned what = node->folder              ? ITEM_NESTS
                     : node->area == AREA_META ? ITEM_STRINGS | ITEM_NESTS

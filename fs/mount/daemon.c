@@ -280,7 +280,7 @@ static int open_and_serve(const char *checkpoint, const char *mountpoint,
     int rc = edit_open_store(&d.editor, checkpoint, &options->store, err);
     const Store *store = &d.editor.tree.store;
     const Model *models[] = {store->model, store->input};
-    for (size_t m = 0; rc == 0 && m < COUNT(models) && models[m]; m++)
+    for (size_t m = 0; rc == 0 && m < (store->input ? 2U : 1U); m++)
         for (size_t i = 0; rc == 0 && i < models[m]->sources.n; i++)
             if (path_below(mountpoint, models[m]->sources.at[i]->path) ||
                 path_below(mountpoint, models[m]->sources.at[i]->real))

@@ -193,7 +193,7 @@ Link *folder_after(const Node *folder, uint64_t order);
 /* The loop's body may drop the link. */
 #define EACH_LINK(link, folder)                            \
     for (uint64_t order_ = 0, once_ = 1; once_; once_ = 0) \
-        for (Link * link; (link = folder_after(folder, order_)) && (order_ = link->order);)
+        for (Link * (link); ((link) = folder_after(folder, order_)) && (order_ = (link)->order);)
 /* The model's item for a folder of params/ or meta/, or NULL for a new one. */
 const Item *folder_item(const Tree *tree, const Node *folder);
 

@@ -31,7 +31,7 @@ load helpers
     mount_net
     echo 0.3 >m/program/blocks/0/ops/0004.leaky_relu/attrs/alpha
     command="ckptfs diff $FIXTURES/paddle2/net ckpt"
-    run -1 $command
+    run -1 bash -c "$command"
     [[ ${#lines[@]} == 3 && ${lines[1]} == "- leaky_relu"*alpha=0.1* && ${lines[2]} == "+ leaky_relu"*alpha=0.3* ]]
     [[ $(NO_COLOR='' script -qc "$command" /dev/null) == *$'\e[31m'* ]]
     [[ $(NO_COLOR=1 script -qc "$command" /dev/null) != *$'\e['* ]]
@@ -119,9 +119,9 @@ load helpers
 
 @test "graph folds parameters into ops and makes sub-blocks clusters, and names stay text" {
     for paddle in paddle2 paddle3; do
-        ckptfs graph "$FIXTURES/$paddle/loop" >graph
-        grep -q 'label="matmul[_v2]*\\nlinear_0.w_0  4×3"' graph
-        dot -Tsvg graph | grep -q 'class="cluster"'
+        ckptfs graph "$FIXTURES/$paddle/loop" >loop.dot
+        grep -q 'label="matmul[_v2]*\\nlinear_0.w_0  4×3"' loop.dot
+        dot -Tsvg loop.dot | grep -q 'class="cluster"'
     done
     mount_net
     mv "$W" 'm/params/a"];b\%0A%1B&lt;'

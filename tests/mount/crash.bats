@@ -25,7 +25,8 @@ number_in() {
     for ((round = 0; round < ${ROUNDS:-20}; round++)); do
         mount_on m ckpt "$( ((round % 2)) && echo atomic)"
         pid=$(daemon_of m)
-        writer "$next" >acknowledged &
+        rm -f acknowledged
+        writer "$next" >acknowledged 2>/dev/null &
         eventually test -s acknowledged
         sleep "0.0$((round % 6))$((round * 7 % 10))"
         kill -9 "$pid"

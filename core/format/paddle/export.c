@@ -70,7 +70,7 @@ static int add_program(Model *model, Part *part, const char *path, Str function,
     Source *source = part->source;
     Program *program;
     Arena *scratch = arena_child(&model->arena);
-    if (strcmp(path, model->main) != 0)
+    if (!source || strcmp(path, model->main) != 0)
         TRY(format_open_source(model, path, &source, err));
     TRY(export_read_program(&model->arena, scratch, source, &program, NULL, err));
     arena_free(scratch);

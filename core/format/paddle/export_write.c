@@ -84,7 +84,7 @@ static int plan_info(const Draft *draft, Source *source, const Changes *c, Plan 
         const Str *renamed = map_get(&c->renamed, name);
         const Item *holder = map_get(&present, name);
         if (renamed)
-            *key = pk_string(p, (*key)->kind, *renamed);
+            *key = pk_string(p, pk_is_kind(*key, PK_STR8) ? PK_STR8 : PK_STR, *renamed);
         else if (holder ? !holder->origin || !str_eq(holder->origin->key, name)
                         : map_get(&c->removed, name) != NULL)
             *key = NULL;

@@ -355,10 +355,12 @@ static void rename_vars(Arena *arena, Program *program, const Map *new_names)
         for (size_t i = 0; i < block->vars.n; i++) {
             const Var *var = block->vars.at[i];
             const Str *name = var->own && var->stored ? map_get(new_names, var->name) : NULL;
-            Json *op = name ? ((Definition *)var->own)->op : NULL;
+            if (!name)
+                continue;
+            Json *op = ((Definition *)var->own)->op;
             if (is_op(op, "p"))
                 json_object_array_put_idx(json_get(op, "A"), P_NAME, json_string(*name));
-            else if (op)
+            else
                 set_data(attr_named(op, "A", "name"), json_string(*name));
         }
     }
