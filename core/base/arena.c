@@ -8,7 +8,7 @@
 
 /* Under AddressSanitizer each allocation is a block of its own, so that overruns are seen. */
 #if defined(__SANITIZE_ADDRESS__) || defined(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
-enum { LARGEST_BLOCK = 0 };
+enum { LARGEST_BLOCK = 1 };
 #else
 enum { LARGEST_BLOCK = 1 << 20 };
 #endif

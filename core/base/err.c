@@ -37,8 +37,9 @@ int err_say_errno(Err *err, const char *format, ...)
 
 void err_prefix(Err *err, const char *format, ...)
 {
+    Err cause = *err;
     va_list args;
     va_start(args, format);
-    compose(err, err->msg, format, args);
+    compose(err, cause.msg, format, args);
     va_end(args);
 }

@@ -49,10 +49,10 @@ static int probe(Probe *probe, Err *err)
     Disk *disk = probe->disk;
     if (!probe->blob)
         return 0;
-    if (str_starts(text_trim(probe->head), "{") &&
-        (named_as_index(str(path_name(probe->path))) ||
-         memmem(probe->head.at, probe->head.n, "\"weight_map\"", 12)) &&
-        !memchr(probe->head.at, '\0', MIN(probe->head.n, (size_t)8)))
+    bool is_text = !memchr(probe->head.at, '\0', MIN(probe->head.n, (size_t)8));
+    bool has_map = str_starts(text_trim(probe->head), "{") &&
+                   memmem(probe->head.at, probe->head.n, "\"weight_map\"", 12);
+    if (is_text && (has_map || named_as_index(str(path_name(probe->path)))))
         return 1;
     const char *folder = path_folder(disk->arena, probe->path);
     StrVec names = disk_list(disk, folder);
@@ -145,6 +145,7 @@ static int load(Model *model, Part *part, Err *err)
     StrVec shards = {0};
     Map seen = {0};
     model->keystone = part->source;
+    TRY(format_check_impostor(part->source, err));
     TRY(parse_index(scratch, &part->source->blob, &root, &map, err));
     EACH_MEMBER (entry, map) {
         Str name = json_str(lh_entry_v(entry));

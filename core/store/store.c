@@ -204,6 +204,15 @@ void store_close(Store *store)
     *store = (Store){.lock = -1};
 }
 
+int store_check_whole(const Store *store, Err *err)
+{
+    if (store->unfinished)
+        return FAIL(err, EIO,
+                    "an earlier commit failed midway; end this mount with 'fusermount3 -u', and "
+                    "the next one finishes it");
+    return 0;
+}
+
 int store_check(const Store *store, Err *err)
 {
     const Model *model = store->input ? store->input : store->model;

@@ -28,6 +28,9 @@ typedef struct {
  * that cannot be written opens read-only, with a notice. Closing is needed even after a failure. */
 int store_open(Store *store, const char *path, const StoreOptions *options, Err *err);
 void store_close(Store *store);
+/* Fails if a commit is unfinished. What its files then read as may not be durable, so not even a
+ * write of the same bytes can be acknowledged. */
+int store_check_whole(const Store *store, Err *err);
 /* Fails with ESTALE if another program has changed any of its files. */
 int store_check(const Store *store, Err *err);
 /* The same, for just the file that a tensor lies in, or with NULL for the main file. */

@@ -177,9 +177,7 @@ int store_plan(Store *store, Draft *draft, Transaction *t, Err *err)
     *t = (Transaction){.draft = draft, .plan = {.arena = arena, .keystone = model->keystone}};
     t->commit = (Commit){.io = store->io, .atomic = store->atomic};
     t->plan.new_mode = model->sources.n ? source_stat(model->sources.at[0]).st_mode & 0666 : 0666;
-    if (store->unfinished)
-        return FAIL(err, EIO,
-                    "an earlier commit failed midway; unmount and mount again to finish it");
+    TRY(store_check_whole(store, err));
     TRY(store_check(store, err));
 
     bool *rewritten = arena_copy(arena, draft->touched, model->parts.n), reload = store->input;

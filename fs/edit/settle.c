@@ -235,6 +235,8 @@ static int commit_ready(void *context, Err *err)
     }
     if (run->ed->batch && count_held(tree))
         return 0;
+    if (tree->pending || tree->changed)
+        TRY(store_check_whole(&tree->store, err));
     run->draft = draft_new(&run->arena, tree->store.model);
     TRY(draft_files(run, err));
     TRY(draft_links(run, err));

@@ -152,7 +152,9 @@ int tree_build(Tree *tree, Err *err)
 
 void tree_free(Tree *tree)
 {
-    /* Whatever the kernel still held, it holds no longer. */
+    /* Whatever the kernel still held, it holds no longer: an unmount drops queued releases. */
+    while (tree->handles)
+        tree_close(tree, tree->handles);
     for (Node *node = tree->nodes; node; node = node->next) {
         node->refs = UINT32_MAX;
         node->tensor = NULL;

@@ -254,6 +254,9 @@ int tree_open(Tree *tree, Node *node, Handle **out, Err *err)
                        .text_version = node->version,
                        .same_as_cached = node->cached == node->version};
     node->handles++;
+    if ((handle->next = tree->handles))
+        handle->next->previous = handle;
+    tree->handles = handle;
     int rc = is_paged(node) ? 0 : print_file(tree, node, &handle->text, err);
     if (rc < 0) {
         tree_close(tree, handle);
@@ -266,6 +269,9 @@ int tree_open(Tree *tree, Node *node, Handle **out, Err *err)
 
 void tree_close(Tree *tree, Handle *handle)
 {
+    *(handle->previous ? &handle->previous->next : &tree->handles) = handle->next;
+    if (handle->next)
+        handle->next->previous = handle->previous;
     handle->node->handles--;
     node_release(tree, handle->node, 1);
     buf_free(&handle->text);

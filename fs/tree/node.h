@@ -137,6 +137,7 @@ typedef struct {
     Store store;
     Node *root, *top[AREA_FIXED];
     Node *nodes;
+    Handle *handles;
     Link **link_of[ITEM_AREAS]; /* by item index */
     Node **bearer;              /* by tensor index; may be NULL */
     Pending *pending, *last_pending;

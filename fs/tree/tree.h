@@ -11,7 +11,7 @@
 
 /* Builds the tree over `tree->store`, which is open; the rest must be zeroed. */
 int tree_build(Tree *tree, Err *err);
-/* Frees every node, and closes the store. */
+/* Frees every node and handle, and closes the store. */
 void tree_free(Tree *tree);
 /* After a commit whose store now has another model: binds each node to what it has become. The
  * links that the commit added have `drafted` set. */
@@ -38,6 +38,7 @@ struct Handle {
     Node *node;
     Buf text; /* of a file that is made whole when it is opened */
     uint32_t text_version;
+    Handle *next, *previous;
     bool writable, wrote;
     bool same_as_cached; /* the kernel may keep what it has of the file */
 };

@@ -191,6 +191,9 @@ static void judge(Trial *t, bool done)
         t->broken = "another loader finds a mixture";
     else if (!recover(t, (Fault){0}))
         t->broken = "recovery failed";
+    else if (access(arena_printf(t->arena, "%s.unused", journal_path(t->arena, t->location.main)),
+                    F_OK) == 0)
+        t->broken = "its own journal was taken for a stranger's";
     else if (simulator_cut(0), as_others_read(t) != seen || has_journal(t))
         t->broken = "recovery gave another model than was read before it";
 }

@@ -10,6 +10,24 @@ import pytest
 FIXTURES = Path(os.environ["FIXTURES"])
 
 
+# One of each format, to convert from.
+SOURCES = [
+    "paddle2/net",
+    "paddle3/net",
+    "paddle2/separate",
+    "paddle2/sliced2.pdparams",
+    "paddle3/nested.pdstates",
+]
+SOURCES += [
+    f"torch/{name}"
+    for name in ("training.pt", "legacy.pt", "views.pt", "script.ptl", "frozen.flat.ptl")
+]
+SOURCES += [
+    f"torch/{name}"
+    for name in ("parameters.flat.bin", "parameters.zip.bin", "state.safetensors", "shards")
+]
+
+
 def run(command, cwd=None, code=0):
     done = subprocess.run(["bash", "-euc", command], cwd=cwd, capture_output=True, check=False)
     assert done.returncode == code, (command, done.stdout, done.stderr)

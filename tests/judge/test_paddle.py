@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import paddle
 import pytest
-from conftest import FIXTURES, run
+from conftest import FIXTURES, SOURCES, run
 from paddle import inference
 from paddle.base import core
 from paddle.base.proto import framework_pb2
@@ -540,23 +540,6 @@ def test_half_has_the_layout_of_save_as_fp16(tmp_path):
         ours = ours[:at] + paddles.tobytes() + ours[at + mine.nbytes :]
         at += mine.nbytes
     assert ours == theirs
-
-
-SOURCES = [
-    "paddle2/net",
-    "paddle3/net",
-    "paddle2/separate",
-    "paddle2/sliced2.pdparams",
-    "paddle3/nested.pdstates",
-]
-SOURCES += [
-    f"torch/{name}"
-    for name in ("training.pt", "legacy.pt", "views.pt", "script.ptl", "frozen.flat.ptl")
-]
-SOURCES += [
-    f"torch/{name}"
-    for name in ("parameters.flat.bin", "parameters.zip.bin", "state.safetensors", "shards")
-]
 
 
 @pytest.mark.parametrize("source", SOURCES)

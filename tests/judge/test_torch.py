@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import FIXTURES, run
+from conftest import FIXTURES, SOURCES, run
 from rules import check_random_edits
 from safetensors import safe_open
 from safetensors.torch import load as load_bytes
@@ -529,24 +529,7 @@ def test_batch_is_all_or_nothing_and_survives_sigterm(mount, tmp_path):
     assert os.listdir(m.path.parent) == ["a.pt"]
 
 
-SOURCES = [
-    "paddle2/net",
-    "paddle3/net",
-    "paddle2/separate",
-    "paddle2/sliced2.pdparams",
-    "paddle3/nested.pdstates",
-]
-SOURCES += [
-    f"torch/{name}"
-    for name in ("training.pt", "legacy.pt", "views.pt", "script.ptl", "frozen.flat.ptl")
-]
-SOURCES += [
-    f"torch/{name}"
-    for name in ("parameters.flat.bin", "parameters.zip.bin", "dtypes.safetensors", "shards")
-]
-
-
-@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("source", [*SOURCES, "torch/dtypes.safetensors"])
 def test_every_format_converts_to_torchs(mount, tmp_path, source):
     m = mount(source, "ro")
     wanted = {path.replace("/", "."): (*layout, m.read(path)) for path, layout in m.index().items()}

@@ -73,7 +73,10 @@ capped() {
         sed "s|model-00003-of-00003.safetensors|$path|" index >$index
         refuses 1 "would lie outside the index's folder" mounting $index
     done
-    cp index $index
+    sed '1i the index:' index >$index
+    refuses 1 "bad JSON at byte 1" mounting ckpt
+    sed '1s/^/\xef\xbb\xbf/; s/$/\r/' index >$index
+    ckptfs ls ckpt
     rm ckpt/*00002-of*
     refuses 1 "the shard 'model-00002-of-00003.safetensors' is missing" mounting ckpt
 }
