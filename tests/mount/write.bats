@@ -52,6 +52,16 @@ load helpers
     holds ckpt linear_0.w_0 new
 }
 
+@test "a shell's flush before it writes commits nothing" {
+    mount_net
+    exec 7>"$W"
+    bash -c true
+    unchanged
+    cat new >&7
+    exec 7>&-
+    holds ckpt linear_0.w_0 new
+}
+
 @test "a truncation that no write follows stays pending" {
     mount_net
     : >"$W"
