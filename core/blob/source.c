@@ -3,7 +3,10 @@
 #include "core/base/path.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <unistd.h>
+
+static _Atomic uint64_t generation;
 
 static bool same_time(struct timespec a, struct timespec b)
 {
@@ -125,6 +128,11 @@ int source_check(Source *source, Err *err)
     return source->stand_in ? 0 : check(source, true, err);
 }
 
+uint64_t source_generation(void)
+{
+    return generation;
+}
+
 void source_begin_commit(Source *source)
 {
     pthread_mutex_lock(&source->lock);
@@ -138,5 +146,6 @@ void source_end_commit(Source *source)
     if (source->fd >= 0)
         fstat(source->fd, &source->seen);
     source->committing = false;
+    generation++;
     pthread_mutex_unlock(&source->lock);
 }

@@ -34,5 +34,7 @@ int source_check(Source *source, Err *err);
 /* Changes between these two calls are our own. */
 void source_begin_commit(Source *source);
 void source_end_commit(Source *source);
+/* Goes up whenever a commit ends, to any source. */
+uint64_t source_generation(void);
 
 #endif

@@ -1,5 +1,7 @@
 #include "core/model/view.h"
 
+#include "core/blob/tiled.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -226,6 +228,8 @@ int view_attach(Arena *arena, Tensor *tensor, Err *err)
         return DAMAGED(err, "%s at byte %" PRIu64 " leaves its storage of %" PRIu64 " bytes",
                        layout_text(tensor->dtype, tensor->shape).at, tensor->offset, storage->size);
     tensor->bytes = view_over(arena, tensor, storage);
+    if (tensor->strides && tensor->storage->part && tensor->bytes->size > WINDOW)
+        tensor->bytes = blob_tiled(arena, tensor->bytes);
     return 0;
 }
 

@@ -242,7 +242,9 @@ def test_large_views_read_right_in_any_order(mount, tmp_path, deflated):
             for at, size in random.integers(0, (len(wanted), 70000), (20, 2)):
                 assert os.pread(file.fileno(), size, at) == wanted[at : at + size]
     views["b"].neg_()
+    m.read("a")
     m.write("b", raw(views["b"]))
+    assert m.read("a") == raw(views["a"])
     assert facts(load(m.path)) == facts(views)
 
 
