@@ -332,6 +332,19 @@ def test_models_with_several_functions(mount, fixture):
         assert m.text("program/functions/infer/feeds") == "x"
 
 
+@pytest.mark.skipif(not PIR, reason="Paddle 2 gives the shared file another function's name")
+def test_a_rename_reaches_every_function_that_shares_the_file(mount):
+    m = mount("paddle3/functions", inside="model.pdiparams")
+    m.sh("mv params/linear_0.w_0 params/z", code=1)
+    m.umount()
+    (m.path.parent / "model.infer.pdiparams").unlink()
+    before = predict(m.path.parent / "model.infer.json", m.path)
+    m.mount()
+    m.sh("mv params/linear_0.w_0 params/z; ckptfs commit .")
+    assert (predict(m.path.parent / "model.infer.json", m.path) == before).all()
+    assert m.text("program/blocks/0/vars/z/shape") == "4,3"
+
+
 def shown(value):
     if isinstance(value, list):
         return [shown(each) for each in value]
