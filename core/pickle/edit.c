@@ -142,7 +142,7 @@ static int apply_folder(Edit *e, const Item *folder, Pk *mapping, Err *err)
         TRY(node_for(e, item, &node, err));
         if (item->origin && item->origin->parent == folder->origin) {
             TRY(keep_in_place(e, item, node, err));
-        } else if (pk_is_kind(mapping, PK_LIST)) {
+        } else if (mapping && mapping->kind == PK_LIST) {
             PUSH(e->pickle->arena, &mapping->items, node);
         } else if (mapping) {
             Pk *entries = pk_entries(e->pickle, mapping);
