@@ -4,10 +4,17 @@
 
 #include <inttypes.h>
 
+static void seek(Flat *f, uint64_t at, uint64_t len)
+{
+    f->reader.pos = at;
+    if (f->rc == 0 && within(at, len, f->reader.blob->size) && ranges_count(&f->data, at, at + len))
+        f->rc = DAMAGED(f->err, "its structure and its data overlap at byte %" PRIu64, at);
+}
+
 uint64_t flat_read(Flat *f, uint64_t at, size_t width)
 {
     uint64_t value = 0;
-    f->reader.pos = at;
+    seek(f, at, width);
     if (f->rc == 0)
         f->rc = reader_le(&f->reader, width, &value, "a field of the flatbuffer", f->err);
     return f->rc ? 0 : value;
@@ -68,7 +75,7 @@ Str flat_string(Flat *f, uint64_t at)
     Str text = str("");
     if (bytes.n > LARGEST_VALUE)
         f->rc = FAIL(f->err, EFBIG, "a string is longer than the limit of %d bytes", LARGEST_VALUE);
-    f->reader.pos = bytes.at;
+    seek(f, bytes.at, bytes.n);
     if (f->rc == 0)
         f->rc = reader_str(&f->reader, f->arena, bytes.n, &text, "a string", f->err);
     return f->rc ? str("") : text;

@@ -5,11 +5,13 @@
 #ifndef CKPTFS_FLAT_H
 #define CKPTFS_FLAT_H
 
+#include "core/base/ranges.h"
 #include "core/blob/reader.h"
 
 typedef struct {
     Reader reader;
     Arena *arena;
+    Ranges data; /* bytes that may be patched, so that reading them as structure is a failure */
     int rc;
     Err *err;
 } Flat;

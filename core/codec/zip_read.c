@@ -171,6 +171,9 @@ int zip_read(Arena *arena, Blob *file, Zip *out, Err *err)
     for (uint64_t i = 0; i < count; i++) {
         ZipEntry entry = {0};
         TRY(read_central(arena, &r, &entry, err));
+        if (entry.data + entry.stored > start)
+            return DAMAGED(err, "the entry '%.*s' and the ZIP directory overlap",
+                           STR_ARG(entry.name));
         PUSH(arena, &out->entries, entry);
     }
     return index_entries(arena, out, err);

@@ -40,6 +40,12 @@ int draft_write(Draft *draft, const Tensor *tensor, Blob *bytes, const Ranges *w
     Patches patches = {0};
     Blob *old =
         blob_slice(draft->arena, (Span){tensor->storage->blob, tensor->offset, tensor->extent});
+    for (const Storage *copy = tensor->storage->twin; copy; copy = copy->twin) {
+        int same = blob_equal(blob_whole(copy->blob), blob_whole(tensor->storage->blob), err);
+        if (same <= 0)
+            return same < 0 ? same
+                            : REFUSE(err, "the file has two copies of it, and one is damaged");
+    }
     if (!view_is_plain(tensor)) {
         TRY(view_scatter(draft->arena, tensor, bytes, &bytes, err));
         written = NULL;

@@ -122,6 +122,30 @@ capped() {
     refuses 1 "inflates to more than the limit" capped ls bomb
 }
 
+@test "data that overlaps a file's own structure is refused, as a write to it would break the file" {
+    # shellcheck disable=SC2016
+    perl -0777 -pe 's/(PK\x01\x02.{16})(.{4}).{4}(.{18}lone\/.data\/serialization_id)/$1 . pack("VV", (200 + unpack "V", $2) x 2) . $3/se' \
+        "$FIXTURES/torch/lone.pt" >zip
+    refuses 1 "and the ZIP directory overlap" ckptfs ls zip
+    flat=$FIXTURES/torch/parameters.flat.bin
+    ckptfs cat "$flat" params/0.weight >weight
+    # shellcheck disable=SC2016
+    perl -0777 -pe 'BEGIN { open W, "weight"; $w = <W> } substr($_, index($_, $w) - 4, 4) = pack "V", length($w) + 16' "$flat" >flat
+    refuses 1 "overlap at byte" ckptfs ls flat
+}
+
+@test "a constant whose two copies differ takes no write" {
+    copy torch/frozen7.ptl
+    ckptfs cat ckpt params/CONSTANTS.c0 >weight
+    # shellcheck disable=SC2016
+    perl -0777 -pi -e 'BEGIN { open W, "weight"; $w = <W> } substr($_, rindex($_, $w), 1) ^= "\1"' ckpt
+    cp ckpt before
+    mount_on m ckpt
+    run ! dd if=/dev/zero of=m/params/CONSTANTS.c0 bs=32 count=1
+    grep -q "two copies of it, and one is damaged" m/.ckptfs/log
+    cmp ckpt before
+}
+
 @test "a mistyped command or option gets a hint" {
     refuses 2 "did you mean 'status'?" ckptfs stauts m
     refuses 2 "did you mean 'diff'?" ckptfs dif a b

@@ -4,6 +4,7 @@
 #include "core/format/torch/types.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 typedef struct {
     Flat flat;
@@ -304,6 +305,35 @@ static int load_parameters(Loader *l, Tagged dict, Mobile *mobile, Err *err)
     return 0;
 }
 
+static int by_start(const void *a, const void *b)
+{
+    uint64_t x = ((const Range *)a)->start, y = ((const Range *)b)->start;
+    return (x > y) - (x < y);
+}
+
+/* A write to a storage must change nothing else, so the reader is told where they all lie. */
+static int fence_storages(Flat *f, Err *err)
+{
+    FlatVector storages = flat_vector(f, flat_follow(f, 0), MODULE_STORAGES, 4);
+    VEC(Range) data = {0};
+    if (storages.n > MOST_ITEMS)
+        return FAIL(err, EFBIG, "it has more than the limit of %d storages", MOST_ITEMS);
+    for (uint64_t i = 0; i < storages.n; i++) {
+        FlatVector bytes = flat_vector(f, flat_element(f, storages, i), 0, 1);
+        if (bytes.n)
+            PUSH(f->arena, &data, (Range){bytes.at, bytes.at + bytes.n});
+    }
+    if (data.n)
+        qsort(data.at, data.n, sizeof(Range), by_start);
+    for (size_t i = 1; i < data.n; i++)
+        if (data.at[i].start < data.at[i - 1].end)
+            return DAMAGED(err, "two storages overlap at byte %" PRIu64, data.at[i].start);
+    f->data = (Ranges){data.at, data.n, data.cap};
+    for (uint64_t i = 0; i < storages.n; i++)
+        flat_vector(f, flat_element(f, storages, i), 0, 1);
+    return f->rc;
+}
+
 static int load(Model *model, Part *part, Err *err)
 {
     enum { ALWAYS_ALLOWED = 1 << 20, MOST_ALLOWED = 1 << 27 };
@@ -312,6 +342,7 @@ static int load(Model *model, Part *part, Err *err)
     Mobile *mobile = part->own = NEW(&model->arena, Mobile);
     reader_start(&f->reader, &part->source->blob, 0);
     l.budget = ALWAYS_ALLOWED + MIN(8 * part->source->blob.size, (uint64_t)MOST_ALLOWED);
+    TRY(fence_storages(f, err));
     uint64_t module = flat_follow(f, 0);
     mobile->version = (uint32_t)flat_scalar(f, module, MODULE_VERSION, 4);
     mobile->operator_version = (uint32_t)flat_scalar(f, module, MODULE_OPERATOR_VERSION, 4);
