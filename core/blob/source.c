@@ -1,10 +1,16 @@
 #include "core/blob/source.h"
 
+#include "core/base/clock.h"
 #include "core/base/path.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdatomic.h>
+#include <sys/vfs.h>
 #include <unistd.h>
+
+/* Files are dated by a clock that lags by up to so many milliseconds. */
+enum { CLOCK_TICK = 10 };
 
 static _Atomic uint64_t generation;
 
@@ -22,21 +28,54 @@ static bool same_content(const struct stat *seen, const struct stat *now)
            (explained || same_time(seen->st_ctim, now->st_ctim));
 }
 
+/* Shared storage answers stat() from memory, and may date a file anew on its first read. */
+static int stat_afresh(int fd, const char *path, struct stat *st)
+{
+    struct statx ignored;
+    if (!*path)
+        read_fully(fd, &ignored, 1, 0);
+    statx(fd, path, AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &ignored);
+    return fstatat(fd, path, st, AT_EMPTY_PATH);
+}
+
+static bool on_fuse(const Source *source)
+{
+    struct statfs fs;
+    return fstatfs(source->fd, &fs) == 0 && fs.f_type == FUSE_SUPER_MAGIC;
+}
+
+/* Object storage behind FUSE may number a file by its name, and date our own commit anew once it
+ * has uploaded it. There a file is told by its size, and by times that are known to be ours. */
+static bool same_object(const Source *source, const struct stat *now)
+{
+    const struct stat *seen = &source->seen;
+    int64_t mtime = milliseconds(now->st_mtim);
+    bool ours =
+        same_time(now->st_mtim, now->st_ctim) && mtime >= source->began && mtime <= source->ended;
+    return now->st_nlink == seen->st_nlink && now->st_size == seen->st_size &&
+           (ours ||
+            (same_time(now->st_mtim, seen->st_mtim) && same_time(now->st_ctim, seen->st_ctim))) &&
+           on_fuse(source);
+}
+
 static int check(Source *source, bool by_name, Err *err)
 {
     struct stat now;
     pthread_mutex_lock(&source->lock);
     bool fresh = source->committing;
-    if (!fresh && (by_name ? stat(source->path, &now) : fstat(source->fd, &now)) == 0) {
-        fresh = now.st_dev == source->seen.st_dev && now.st_ino == source->seen.st_ino &&
-                same_content(&source->seen, &now);
+    if (!fresh &&
+        (by_name ? stat_afresh(AT_FDCWD, source->path, &now) : fstat(source->fd, &now)) == 0) {
+        fresh = now.st_dev == source->seen.st_dev &&
+                ((now.st_ino == source->seen.st_ino && same_content(&source->seen, &now)) ||
+                 same_object(source, &now));
         if (fresh)
             source->seen = now;
     }
     pthread_mutex_unlock(&source->lock);
     return fresh
                ? 0
-               : FAIL(err, ESTALE, "'%s' was changed by another program", path_name(source->path));
+               : FAIL(err, ESTALE, "'%s' was changed by another program%s", path_name(source->path),
+                      on_fuse(source) ? ", or dated anew by its storage; mount it again" : "");
 }
 
 static int source_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
@@ -82,7 +121,7 @@ int source_open(Arena *arena, const char *path, Source **out, Err *err)
 {
     Source *source = source_new(arena, path);
     source->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (source->fd < 0 || fstat(source->fd, &source->seen) < 0)
+    if (source->fd < 0 || stat_afresh(source->fd, "", &source->seen) < 0)
         return FAIL_ERRNO(err, "cannot open '%s'", path);
     if (!S_ISREG(source->seen.st_mode))
         return FAIL(err, ENOEXEC, "'%s' is not a regular file", path);
@@ -137,6 +176,7 @@ void source_begin_commit(Source *source)
 {
     pthread_mutex_lock(&source->lock);
     source->committing = true;
+    source->began = clock_read(CLOCK_REALTIME) - CLOCK_TICK;
     pthread_mutex_unlock(&source->lock);
 }
 
@@ -144,8 +184,9 @@ void source_end_commit(Source *source)
 {
     pthread_mutex_lock(&source->lock);
     if (source->fd >= 0)
-        fstat(source->fd, &source->seen);
+        stat_afresh(source->fd, "", &source->seen);
     source->committing = false;
+    source->ended = source->began ? clock_read(CLOCK_REALTIME) : 0;
     generation++;
     pthread_mutex_unlock(&source->lock);
 }

@@ -18,6 +18,7 @@ typedef struct {
     pthread_mutex_t lock; /* guards the rest */
     struct stat seen;
     bool committing;
+    int64_t began, ended; /* our last commit to it, in milliseconds since 1970 */
 } Source;
 
 int source_open(Arena *arena, const char *path, Source **out, Err *err);

@@ -108,6 +108,19 @@ static int run_journal(Commit *commit, const Plan *plan, const Journal *journal,
     return rc < 0 ? rc : replay_retire(commit->io, journal, err);
 }
 
+/* Object storage takes no write in place, which is better learnt now than after the journal. */
+static int check_patchable(Commit *commit, const Plan *plan, Err *err)
+{
+    for (size_t i = 0; i < plan->files.n && !commit->replaced; i++) {
+        Output out;
+        int rc =
+            output_close(&out, output_open(&out, commit->io, plan->files.at[i].path, err), err);
+        commit->replaced = rc == -EPERM || rc == -ENOTSUP;
+        TRY(commit->replaced ? 0 : rc);
+    }
+    return 0;
+}
+
 static int patch(Commit *commit, const Plan *plan, Journal *journal, Err *err)
 {
     for (size_t i = 0; i < plan->files.n; i++) {
@@ -121,9 +134,6 @@ static int patch(Commit *commit, const Plan *plan, Journal *journal, Err *err)
         entry->patches = file->patches;
         entry->witness = &witness->blob;
         TRY(journal_stamp(file->content, NULL, &entry->stamp_after, err));
-        /* Better to learn now than after the journal that the file cannot be written in place. */
-        Output out;
-        TRY(output_close(&out, output_open(&out, commit->io, file->path, err), err));
     }
     return run_journal(commit, plan, journal, err);
 }
@@ -254,6 +264,7 @@ int commit_run(Commit *commit, Plan *plan, Err *err)
     for (size_t i = 0; i < plan->files.n; i++)
         arena_defer(plan->arena, close_new_file, &plan->files.at[i]);
     Journal *journal = journal_new(plan->arena, commit->journal);
+    TRY(check_patchable(commit, plan, err));
     TRY(commit->replaced ? replace(commit, plan, journal, err) : patch(commit, plan, journal, err));
     commit->unfinished = false;
     return 0;

@@ -1,6 +1,7 @@
 /* The commit engine: the only code that changes a checkpoint.
  *
- * It patches if no byte of any file moves, and otherwise replaces. Its invariants:
+ * It patches if no byte of any file moves and the storage allows, and otherwise replaces. Its
+ * invariants:
  *
  * 1. Success is reported only when the new state is durable.
  * 2. No byte or name of the checkpoint changes until all that is needed to finish is durable: the

@@ -1,10 +1,10 @@
 /* The progress bar, and stopping cleanly when interrupted. */
+#include "core/base/clock.h"
 #include "fs/cmd/cmd.h"
 
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { WIDTH = 30, FIRST_AFTER = 1000, EVERY = 100 };
@@ -17,13 +17,6 @@ static struct {
     int64_t next;
     bool shown;
 } bar;
-
-static int64_t now(void)
-{
-    struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return t.tv_sec * 1000 + t.tv_nsec / 1000000;
-}
 
 static void on_signal(int number)
 {
@@ -40,7 +33,7 @@ void progress_begin(const char *label, uint64_t total)
     bar.label = isatty(STDERR_FILENO) ? label : NULL;
     bar.total = MAX(total, 1U);
     bar.done = 0;
-    bar.next = bar.next ? bar.next : now() + FIRST_AFTER;
+    bar.next = bar.next ? bar.next : clock_steady() + FIRST_AFTER;
 }
 
 int progress_meter(uint64_t bytes, Err *err)
@@ -51,12 +44,12 @@ int progress_meter(uint64_t bytes, Err *err)
         return 0;
     pthread_mutex_lock(&lock);
     bar.done = MIN(bar.done + bytes, bar.total);
-    if (now() >= bar.next) {
+    if (clock_steady() >= bar.next) {
         int percent = (int)(100.0 * (double)bar.done / (double)bar.total);
         fprintf(stderr, "\r\033[K%s [%-*.*s] %3d%%", bar.label, WIDTH, percent * WIDTH / 100,
                 "##############################", percent);
         bar.shown = true;
-        bar.next = now() + EVERY;
+        bar.next = clock_steady() + EVERY;
     }
     pthread_mutex_unlock(&lock);
     return 0;

@@ -88,7 +88,9 @@ int edit_create(Editor *ed, Node *folder, const char *name, Handle **out, Err *e
     if (fresh && !(node = node_new(tree, NODE_FILE, folder->area, folder->ino, name)))
         return FAIL_MEMORY(err);
     node_hold(node);
-    int rc = edit_open(ed, node, true, out, err);
+    int rc = fresh ? replace_stage(ed, node, stage_new(NULL), err) : 0;
+    if (rc == 0)
+        rc = edit_open(ed, node, true, out, err);
     if (rc == 0 && fresh && (rc = adopt_file(ed, folder, name, node, err)) < 0)
         edit_release(ed, *out);
     node_release(tree, node, 1);

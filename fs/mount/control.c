@@ -49,7 +49,7 @@ static int seal(Daemon *d, bool discard, Buf *out)
     if (rc < 0)
         return say_failure(d, rc, &err, out);
     d->discard = discard;
-    d->sealed_until = daemon_now() + SEAL_TIME;
+    d->sealed_until = clock_steady() + SEAL_TIME;
     return DONE;
 }
 
@@ -87,7 +87,7 @@ int control_answer(Daemon *d, const Request *request, Buf *out)
         return getpid();
     daemon_begin_edit(d);
     int64_t deadline =
-        daemon_now() + (request->ask == ASK_STATUS ? RELEASE_PATIENCE / 10 : RELEASE_PATIENCE);
+        clock_steady() + (request->ask == ASK_STATUS ? RELEASE_PATIENCE / 10 : RELEASE_PATIENCE);
     while (d->editor.writers && request->ask != ASK_UNSEAL && daemon_wait(d, deadline))
         continue;
     buf_free(out);

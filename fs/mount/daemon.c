@@ -20,13 +20,6 @@ enum { QUIET_SECOND = 1000, MOST_THREADS = 64 };
 static Err fuse_said;
 static bool detached;
 
-int64_t daemon_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 void daemon_begin_edit(Daemon *d)
 {
     pthread_mutex_lock(&d->editing);
@@ -51,7 +44,7 @@ static bool wait_until(Daemon *d, pthread_cond_t *condition, int64_t deadline)
 bool daemon_wait(Daemon *d, int64_t deadline)
 {
     pthread_rwlock_unlock(&d->tree);
-    bool in_time = daemon_now() < deadline;
+    bool in_time = clock_steady() < deadline;
     if (in_time)
         wait_until(d, &d->changed, deadline);
     pthread_rwlock_wrlock(&d->tree);
@@ -96,10 +89,10 @@ static void *gather_when_quiet(void *daemon)
             pthread_cond_wait(&d->gather, &d->editing);
         } else if (d->editor.changes != seen || d->editor.writers) {
             seen = d->editor.changes;
-            quiet_since = daemon_now();
+            quiet_since = clock_steady();
             wait_until(d, &d->gather, quiet_since + TICK);
-        } else if (daemon_now() < quiet_since + QUIET_SECOND) {
-            wait_until(d, &d->gather, MIN(daemon_now() + TICK, quiet_since + QUIET_SECOND));
+        } else if (clock_steady() < quiet_since + QUIET_SECOND) {
+            wait_until(d, &d->gather, MIN(clock_steady() + TICK, quiet_since + QUIET_SECOND));
         } else {
             pthread_rwlock_wrlock(&d->tree);
             daemon_refuse(d, NULL, NULL, edit_gather(&d->editor, &err), &err);
@@ -127,7 +120,7 @@ static int conclude(Daemon *d, Err *err)
     Editor *ed = &d->editor;
     Buf report = {0};
     Err failure;
-    if (d->discard && daemon_now() < d->sealed_until)
+    if (d->discard && clock_steady() < d->sealed_until)
         return 0;
     ed->share = NULL;
     for (Node *node = ed->tree.nodes; node; node = node->next)

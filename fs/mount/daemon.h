@@ -6,6 +6,7 @@
 #ifndef CKPTFS_DAEMON_H
 #define CKPTFS_DAEMON_H
 
+#include "core/base/clock.h"
 #include "fs/edit/edit.h"
 
 #define FUSE_USE_VERSION 312
@@ -46,7 +47,6 @@ void daemon_begin_edit(Daemon *d);
 void daemon_end_edit(Daemon *d);
 /* Between those two: lets others in until something changes. False once `deadline` has passed. */
 bool daemon_wait(Daemon *d, int64_t deadline);
-int64_t daemon_now(void); /* in milliseconds */
 /* Logs a refusal, and returns the errno to reply with. Needs the tree to itself. */
 int daemon_refuse(Daemon *d, const Node *node, const char *name, int rc, const Err *err);
 

@@ -27,9 +27,10 @@ static void begin(Call *c, fuse_req_t req)
     c->d = daemon_of(req);
     c->ed = &c->d->editor;
     daemon_begin_edit(c->d);
-    c->deadline = daemon_now() + PATIENCE;
-    c->rc = daemon_now() < c->d->sealed_until ? FAIL(&c->err, EROFS, "the mount is being unmounted")
-                                              : 0;
+    c->deadline = clock_steady() + PATIENCE;
+    c->rc = clock_steady() < c->d->sealed_until
+                ? FAIL(&c->err, EROFS, "the mount is being unmounted")
+                : 0;
 }
 
 /* Replies only if the call failed, and returns whether it did. */

@@ -246,6 +246,10 @@ int tree_open(Tree *tree, Node *node, Handle **out, Err *err)
 {
     if (node->folder)
         return FAIL(err, EISDIR, "it is a folder");
+    /* A name can pass to another file between its lookup and this, and the kernel then asks again.
+     */
+    if (node_is_plain(node) && !node->names && !stage_of(node))
+        return FAIL(err, ESTALE, "it was replaced as it was being opened");
     TRY(check_fresh(tree, node, err));
     Handle *handle = calloc(1, sizeof *handle);
     if (!handle)
