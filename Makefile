@@ -22,9 +22,10 @@ all: $(BUILD)/ckptfs
 $(BUILD)/ckptfs: $(PROGRAM) $(TREE) $(BUILD)/libckptfs.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-test-programs: $(BUILD)/tests/c/faults
+TEST_PROGRAMS = $(addprefix $(BUILD)/tests/c/,crowd cuts faults)
+test-programs: $(TEST_PROGRAMS)
 
-$(BUILD)/tests/c/faults: $(call objects,tests/c) $(TREE) $(BUILD)/libckptfs.a
+$(TEST_PROGRAMS): %: %.o $(addprefix $(BUILD)/tests/c/,files.o simulator.o) $(TREE) $(BUILD)/libckptfs.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/fuzzer: $(call objects,tests/fuzz) $(TREE) $(BUILD)/libckptfs.a

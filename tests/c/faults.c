@@ -2,9 +2,9 @@
  * Usage: faults FIXTURES */
 #include "core/base/path.h"
 #include "fs/edit/edit.h"
+#include "tests/c/files.h"
 #include "tests/c/simulator.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,42 +50,11 @@ typedef struct {
     const char *broken; /* the first promise that did not hold */
 } Trial;
 
-static void copy_file(const char *from, const char *to)
-{
-    char chunk[1 << 16];
-    int in = open(from, O_RDONLY), out = open(to, O_WRONLY | O_CREAT, 0644);
-    for (ssize_t n; (n = read(in, chunk, sizeof chunk)) > 0;)
-        if (write(out, chunk, (size_t)n) != n)
-            abort();
-    close(in);
-    close(out);
-}
-
-/* Removes each file of `from`, or with `to`, copies it there. Returns how many there were. */
-static int each_file(const char *from, const char *to)
-{
-    char a[4096], b[4096];
-    int count = 0;
-    DIR *dir = opendir(from);
-    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
-        snprintf(a, sizeof a, "%s/%s", from, entry->d_name);
-        snprintf(b, sizeof b, "%s/%s", to ? to : "", entry->d_name);
-        if (entry->d_type != DT_DIR && to)
-            copy_file(a, b);
-        else if (entry->d_type != DT_DIR)
-            unlink(a);
-        count++;
-    }
-    if (dir)
-        closedir(dir);
-    return count;
-}
-
 static void reset(const Trial *t, Fault fault)
 {
-    each_file(t->folder, NULL);
-    if (each_file(t->fixture, t->folder) == 0)
-        copy_file(t->fixture, t->checkpoint);
+    folder_empty(t->folder);
+    if (!folder_copy(t->fixture, t->folder))
+        file_copy(t->fixture, t->checkpoint);
     simulator_start(t->folder, fault);
 }
 
@@ -294,12 +263,8 @@ static int run(void *fixtures, Err *err)
         {try_a_stranger, "is never replayed onto another checkpoint"},
     };
     static Arena arena;
-    /* In memory where there is such a place, as thousands of folders are made. */
-    char *folder = arena_printf(&arena, "%s/ckptfs-faults-XXXXXX",
-                                access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp");
+    const char *folder = folder_temporary(&arena);
     int failures = 0;
-    if (!mkdtemp(folder))
-        return FAIL_ERRNO(err, "cannot make '%s'", folder);
     for (const Scenario *s = scenarios; s < scenarios + COUNT(scenarios); s++) {
         Trial t = {.scenario = s,
                    .arena = &arena,
@@ -326,7 +291,7 @@ static int run(void *fixtures, Err *err)
             failures += t.broken != NULL;
         }
     }
-    each_file(folder, NULL);
+    folder_empty(folder);
     rmdir(folder);
     arena_free(&arena);
     return failures;

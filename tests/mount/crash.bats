@@ -42,23 +42,26 @@ number_in() {
     echo "# $((next - 4)) edits were acknowledged" >&3
 }
 
-@test "a killed writer leaves the old tensor" {
+@test "mv, rsync, cp and tar, killed at each of their writes, leave the old tensor or the new" {
     copy torch/wide.safetensors
+    ckptfs cat ckpt params/t0 >old
+    head -c 200000 /dev/urandom >new
     mount_on m ckpt
-    head -c 200000 /dev/urandom >t0
-    tar -cf new.tar t0
-    mkfifo pipe
-    for each in "t0:cp pipe m/params/t0" "new.tar:tar -xf pipe -C m/params"; do
-        ${each#*:} &
-        exec 7>pipe
-        head -c 150000 "${each%%:*}" >&7
-        eventually grep -q t0 m/.ckptfs/status
-        kill -9 "$!"
-        wait "$!" || true
-        exec 7>&-
-        run -1 ckptfs commit m
-        cmp ckpt "$FIXTURES/torch/wide.safetensors"
-        ckptfs revert m
+    for command in "mv t0 m/params" "rsync -c t0 m/params" "cp t0 m/params" "tar -xf new.tar -C m/params"; do
+        outcomes=
+        for ((at = 1, code = 1; code; at++)); do
+            cp new t0
+            tar -cf new.tar t0
+            code=0
+            # shellcheck disable=SC2086
+            strace -f -o trace -e trace=write -e "inject=write:signal=KILL:when=$at" $command || code=$?
+            sync m
+            if holds ckpt t0 new; then outcomes+=n; else holds ckpt t0 old && outcomes+=o; fi
+            ((${#outcomes} == at))
+            ckptfs revert m
+            cp old m/params/t0
+        done
+        [[ $outcomes == o*n ]]
     done
 }
 

@@ -72,3 +72,17 @@ refuses() {
 safetensors_file() {
     perl -e 'print pack("Q<", length $ARGV[0]), $ARGV[0], "\0" x $ARGV[1]' "$2" "$3" >"$1"
 }
+
+# tensors_file NAME COUNT BYTES: a safetensors file of zeros, with the uint8 tensors t0, t1...
+tensors_file() {
+    # shellcheck disable=SC2016
+    perl -e '($n, $size) = @ARGV; $h = "{" . join(",", map { sprintf
+        q("t%d":{"dtype":"U8","shape":[%d],"data_offsets":[%d,%d]}), $_, $size, $_ * $size, ($_ + 1) * $size } 0 .. $n - 1) . "}";
+        print pack("Q<", length $h), $h' "$2" "$3" >"$1"
+    truncate -s "+$(($2 * $3))" "$1"
+}
+
+# figure PID FILE KEY: a number from /proc
+figure() {
+    awk -v key="$3:" '$1 == key { print $2 }' "/proc/$1/$2"
+}

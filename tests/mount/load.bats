@@ -1,0 +1,56 @@
+#!/usr/bin/env bats
+# Many users at once, and many commits. $CROWD_SECONDS and $COMMITS make them longer.
+load helpers
+
+@test "eight readers and four writers see no wrong byte, and the file has what they left" {
+    tensors_file a.safetensors 12 262144
+    ckptfs convert a.safetensors ckpt.pt
+    mount_on m ckpt.pt
+    echo "# $("$BUILD/tests/c/crowd" m/params "${CROWD_SECONDS:-3}" || echo failed)" | tee said >&3
+    grep -qE '^# [1-9][0-9]* reads, [0-9]+ edits, [1-9][0-9]* renames$' said
+    cp -r m/params seen
+    ckptfs umount m
+    ckptfs check ckpt.pt
+    ckptfs extract ckpt.pt stored
+    diff -r seen stored
+}
+
+@test "fio verifies a tensor through write and through mmap, and again from the file" {
+    tensors_file ckpt 2 4194304
+    for engine in psync mmap; do
+        job=(fio --name=job --filename=m/params/t1 --size=4m --bsrange=4k-64k --rw=randwrite
+            "--ioengine=$engine" "--randseed=${#engine}" --verify=crc32c --verify_fatal=1 --fsync=16)
+        mount_on m ckpt
+        "${job[@]}"
+        ckptfs umount m
+        mount_on m ckpt
+        "${job[@]}" --verify_only
+        cmp m/params/t0 <(head -c 4194304 /dev/zero)
+        ckptfs umount m
+    done
+}
+
+# commits FROM COUNT: of every four, three are patches and one is a rename that rewrites the file
+commits() {
+    # shellcheck disable=SC2016
+    perl -MIO::Handle -e '($from, $count) = @ARGV; open D, "<", "m/params" or die;
+        for $n ($from .. $from + $count - 1) {
+            if ($n % 4) { open F, "+<", "m/params/t0" and print F pack "V", $n and close F or die $! }
+            else { rename((grep !/t0$/, glob "m/params/*")[0], "m/params/n$n") and D->sync or die $! } }' "$@"
+}
+
+@test "memory and descriptors stay flat over many commits" {
+    tensors_file a.safetensors 2 4096
+    ckptfs convert a.safetensors ckpt.pt
+    mount_on m ckpt.pt
+    pid=$(daemon_of m)
+    descriptors() { find "/proc/$pid/fd" -mindepth 1 | wc -l; }
+    commits 0 200
+    memory=$(figure "$pid" status RssAnon) open=$(descriptors)
+    commits 200 "${COMMITS:-400}"
+    echo "# $memory KiB and $open descriptors, then $(figure "$pid" status RssAnon) and $(descriptors)" >&3
+    (($(descriptors) == open))
+    # A sanitizer keeps what is freed.
+    [[ ${SANITIZED:-} ]] || (($(figure "$pid" status RssAnon) < memory + 1024))
+    [[ $(ckptfs cat ckpt.pt params/t0 | od -An -tu4 -N4) -eq 199+${COMMITS:-400} ]]
+}
