@@ -2,8 +2,8 @@
 
 #include "core/base/str.h"
 
-#include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 
 enum { MOST_WORKERS = 8 };
@@ -44,4 +44,14 @@ int workers_run(size_t count, int (*job)(void *, size_t, Err *), void *context, 
     while (started)
         pthread_join(threads[--started], NULL);
     return pool.rc;
+}
+
+bool thread_start_quiet(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    bool started = pthread_create(thread, NULL, run, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 /* Equal bytes within one block do not split a patch. */
-enum { BLOCK = 4096, STEP = 1 << 16 };
+enum { BLOCK = 4096, STEP = 1 << 16, GLANCE = 256, LONG_RUN = 2 * STEP };
 
 int patches_between(Arena *arena, Blob *old, Blob *new, Range range, Patches *out, Err *err)
 {
@@ -11,6 +11,16 @@ int patches_between(Arena *arena, Blob *old, Blob *new, Range range, Patches *ou
     bool running = false;
     for (uint64_t at = range.start; at < range.end; at += STEP) {
         size_t len = MIN(range.end - at, (uint64_t)STEP);
+        /* Amid bytes that all change, a glance at the end of each step will do. */
+        int same = running && len == STEP && out->at[out->n - 1].bytes.len >= LONG_RUN
+                       ? blob_equal((Span){old, at + STEP - GLANCE, GLANCE},
+                                    (Span){new, at + STEP - GLANCE, GLANCE}, err)
+                       : 1;
+        TRY(same);
+        if (!same) {
+            out->at[out->n - 1].bytes.len = at + STEP - out->at[out->n - 1].off;
+            continue;
+        }
         TRY(blob_read(old, before, len, at, err));
         TRY(blob_read(new, after, len, at, err));
         for (size_t block = 0; block < len; block += BLOCK) {

@@ -2,9 +2,11 @@
 
 #include "core/base/clock.h"
 #include "core/base/path.h"
+#include "core/blob/errand.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -101,8 +103,7 @@ static int source_descriptor(Blob *blob)
 static void source_close(void *source)
 {
     Source *s = source;
-    if (s->fd >= 0)
-        close(s->fd);
+    errand_close(s->fd);
     pthread_mutex_destroy(&s->lock);
 }
 
@@ -141,8 +142,7 @@ Source *source_stand_in(Arena *arena, const char *path, Blob *content, const str
 
 void source_adopt(Source *source, int fd)
 {
-    if (source->fd >= 0)
-        close(source->fd);
+    errand_close(source->fd);
     source->stand_in = NULL;
     source->fd = fd;
     source_end_commit(source);
@@ -160,6 +160,49 @@ Source *source_beneath(Span span)
 {
     Blob *leaf = blob_resolve(span).blob;
     return leaf->ops->read == source_read ? (Source *)leaf : NULL;
+}
+
+void source_read_ahead(Source *source, uint64_t off, uint64_t len)
+{
+    enum { STEP = 2 * CHUNK, FURTHEST = 4 * STEP };
+    pthread_mutex_lock(&source->lock);
+    /* The kernel's requests overtake each other a little. */
+    if (off + CHUNK < source->run.end || off > source->run.end + CHUNK)
+        source->run = (Range){off, source->fetched = off};
+    source->run.end = MAX(source->run.end, off + len);
+    uint64_t from = MAX(source->fetched, source->run.end),
+             reach = MIN(source->run.end - MIN(source->run.start, off), (uint64_t)FURTHEST);
+    bool due = from < source->blob.size && from + STEP <= source->run.end + reach;
+    if (due)
+        source->fetched = from + STEP;
+    pthread_mutex_unlock(&source->lock);
+    if (due)
+        errand_fetch(source->fd, from, STEP);
+}
+
+/* A lease makes whoever opens the file for writing wait. It tells us of them by a signal, here one
+ * that is ignored. */
+bool source_hold(Source *source)
+{
+    Err ignored;
+    pthread_mutex_lock(&source->lock);
+    bool held =
+        !source->committing && (source->holders ? fcntl(source->fd, F_GETLEASE) == F_RDLCK
+                                                : fcntl(source->fd, F_SETSIG, SIGURG) == 0 &&
+                                                      fcntl(source->fd, F_SETLEASE, F_RDLCK) == 0);
+    source->holders += held;
+    pthread_mutex_unlock(&source->lock);
+    if (held && !(held = check(source, false, &ignored) == 0))
+        source_let_go(source);
+    return held;
+}
+
+void source_let_go(Source *source)
+{
+    pthread_mutex_lock(&source->lock);
+    if (--source->holders == 0)
+        fcntl(source->fd, F_SETLEASE, F_UNLCK);
+    pthread_mutex_unlock(&source->lock);
 }
 
 int source_check(Source *source, Err *err)

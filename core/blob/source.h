@@ -3,6 +3,7 @@
 #ifndef CKPTFS_SOURCE_H
 #define CKPTFS_SOURCE_H
 
+#include "core/base/ranges.h"
 #include "core/blob/blob.h"
 
 #include <pthread.h>
@@ -19,6 +20,9 @@ typedef struct {
     struct stat seen;
     bool committing;
     int64_t began, ended; /* our last commit to it, in milliseconds since 1970 */
+    Range run;            /* what has just been read from front to back */
+    uint64_t fetched;     /* how far the bytes after that have been asked for */
+    unsigned holders;
 } Source;
 
 int source_open(Arena *arena, const char *path, Source **out, Err *err);
@@ -29,6 +33,13 @@ void source_adopt(Source *source, int fd);
 struct stat source_stat(Source *source);
 /* The file in which the start of a span lies just as it reads, or NULL. */
 Source *source_beneath(Span span);
+
+/* Notes a read. Where reads follow each other, the next few MiB are fetched on the side. */
+void source_read_ahead(Source *source, uint64_t off, uint64_t len);
+/* True if the file is as it was loaded, and no program here can write to it until source_let_go(),
+ * which must follow soon. Its descriptor can then be read from with no check afterwards. */
+bool source_hold(Source *source);
+void source_let_go(Source *source);
 
 /* Fails with ESTALE if the file has changed, or its name no longer leads to it. */
 int source_check(Source *source, Err *err);

@@ -1,6 +1,7 @@
 #include "core/blob/stage.h"
 
 #include "core/base/limit.h"
+#include "core/blob/errand.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -68,8 +69,7 @@ void stage_free(void *stage)
     Stage *s = stage;
     if (!s)
         return;
-    if (s->spill.fd >= 0)
-        close(s->spill.fd);
+    errand_close(s->spill.fd);
     ranges_free(&s->written);
     free(s);
 }

@@ -1,6 +1,7 @@
 #include "core/commit/commit.h"
 
 #include "core/base/path.h"
+#include "core/blob/errand.h"
 #include "core/commit/replay.h"
 
 #include <fcntl.h>
@@ -105,7 +106,12 @@ static int run_journal(Commit *commit, const Plan *plan, const Journal *journal,
     }
     begin_changes(commit, plan);
     rc = output_close(&out, replay_apply(commit->io, journal, err), err);
-    return rc < 0 ? rc : replay_retire(commit->io, journal, err);
+    TRY(rc);
+    /* While it is open, removing it does not wait for its blocks to be freed. */
+    int kept = open(journal->path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    rc = replay_retire(commit->io, journal, err);
+    errand_close(kept);
+    return rc;
 }
 
 /* Object storage takes no write in place, which is better learnt now than after the journal. */
@@ -229,6 +235,8 @@ static int install_several(Commit *commit, const Plan *plan, Journal *journal, E
 static int replace(Commit *commit, Plan *plan, Journal *journal, Err *err)
 {
     int rc = 0;
+    /* The room that the last replaced file took may be needed. */
+    errand_wait();
     for (size_t i = 0; i < plan->files.n && rc == 0; i++) {
         PlanFile *file = &plan->files.at[i];
         Action action = !file->content           ? ACTION_REMOVE

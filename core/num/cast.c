@@ -1,38 +1,28 @@
 #include "core/num/cast.h"
 
 #include "core/num/number.h"
+#include "core/num/single.h"
 
 #include <inttypes.h>
 #include <math.h>
 
 enum { BATCH = 4096, WIDEST = 16 };
 
-static bool narrow_to_bfloat16(const char *from, char *to, size_t n)
-{
-    uint32_t overflowed = 0;
-    for (size_t i = 0; i < n; i++) {
-        uint32_t bits = (uint32_t)load_le(from + 4 * i, 4), magnitude = bits & 0x7fffffff;
-        uint32_t rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-        overflowed |= magnitude - 0x7f7f8000 < 0x8000;
-        store_le(to + 2 * i, magnitude > 0x7f800000 ? 0x7fc0 : rounded, 2);
-    }
-    return !overflowed;
-}
-
 static bool convert_reals(const Cast *c, const char *from, char *to, size_t n)
 {
     DType source = dtype_scalar(c->from), target = dtype_scalar(c->to);
     size_t width = dtype_width(target);
-    if (source == DT_FLOAT32 && target == DT_BFLOAT16)
-        return narrow_to_bfloat16(from, to, n);
-    if (source == DT_BFLOAT16 && target == DT_FLOAT32) {
-        for (size_t i = 0; i < n; i++)
-            store_le(to + 4 * i, load_le(from + 2 * i, 2) << 16, 4);
-        return true;
+    bool rounds_twice = source == DT_FLOAT64 && width < 4;
+    if (single_converts(source) && single_converts(target) && source != target &&
+        (!rounds_twice || c->rounding == ROUND_AS_TORCH)) {
+        float singles[2 * BATCH];
+        return source == DT_FLOAT32 ? single_to(target, from, to, n)
+               : target == DT_FLOAT32
+                   ? single_from(source, from, to, n)
+                   : single_from(source, from, singles, n) && single_to(target, singles, to, n);
     }
     double values[2 * BATCH];
-    bool fits = true,
-         by_single = c->rounding == ROUND_AS_TORCH && source == DT_FLOAT64 && width < 4;
+    bool fits = true, by_single = rounds_twice && c->rounding == ROUND_AS_TORCH;
     number_decode(source, from, values, n);
     for (size_t i = 0; i < n; i++) {
         bool narrowed = by_single && !isinf((float)values[i]);

@@ -1,5 +1,7 @@
 #include "core/num/number.h"
 
+#include "core/num/single.h"
+
 #include <ctype.h>
 #include <float.h>
 #include <math.h>
@@ -140,11 +142,14 @@ long double number_exact(DType dtype, const void *from)
     }
 }
 
-static inline float single_at(const char *from)
+static void decode_by_singles(DType dtype, const char *from, double *to, size_t n)
 {
-    float single;
-    memcpy(&single, from, 4);
-    return single;
+    float singles[1024];
+    for (size_t done = 0; done < n; done += COUNT(singles)) {
+        size_t step = MIN(n - done, COUNT(singles));
+        single_from(dtype, from + done * dtype_width(dtype), singles, step);
+        single_to(DT_FLOAT64, singles, to + done, step);
+    }
 }
 
 void number_decode(DType dtype, const void *from, double *to, size_t n)
@@ -154,14 +159,9 @@ void number_decode(DType dtype, const void *from, double *to, size_t n)
     if (dtype == DT_FLOAT64)
         memcpy(to, from, 8 * n);
     else if (dtype == DT_FLOAT32)
-        for (size_t i = 0; i < n; i++)
-            to[i] = single_at(bytes + 4 * i);
-    else if (dtype == DT_BFLOAT16)
-        for (size_t i = 0; i < n; i++)
-            to[i] = single_at((char *)&(uint32_t){(uint32_t)load_le(bytes + 2 * i, 2) << 16});
-    else if (dtype == DT_FLOAT16)
-        for (size_t i = 0; i < n; i++)
-            to[i] = small_decode(&smalls[DT_FLOAT16], (unsigned)load_le(bytes + 2 * i, 2));
+        single_to(DT_FLOAT64, from, to, n);
+    else if (single_converts(dtype))
+        decode_by_singles(dtype, from, to, n);
     else if (dtype == DT_E8M0FNU)
         for (size_t i = 0; i < n; i++)
             to[i] = (uint8_t)bytes[i] == 0xff ? NAN : ldexp(1, (uint8_t)bytes[i] - 127);

@@ -16,8 +16,8 @@ typedef struct Editor {
     uint64_t changes; /* counts calls that changed anything, so that a quiet second can be told */
     char *failure;    /* why the last commit failed, or NULL */
     char *restored;   /* the folder that edit_restore() read, or NULL */
-    /* Optional. Called with true before a commit writes, and false after: in between, others may
-     * use the tree's own functions. */
+    /* Optional. Called with true before a commit reads or writes, and false after: in between,
+     * others may use the tree's own functions. */
     void (*share)(struct Editor *editor, bool shared);
 } Editor;
 

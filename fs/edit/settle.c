@@ -238,7 +238,9 @@ static int commit_ready(void *context, Err *err)
     if (tree->pending || tree->changed)
         TRY(store_check_whole(&tree->store, err));
     run->draft = draft_new(&run->arena, tree->store.model);
+    share(run, true);
     TRY(draft_files(run, err));
+    share(run, false);
     TRY(draft_links(run, err));
     TRY(draft_finish(run->draft, err));
     run->transaction.draft = run->draft;

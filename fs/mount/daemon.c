@@ -3,10 +3,10 @@
 
 #include "core/base/path.h"
 #include "core/base/text.h"
+#include "core/base/workers.h"
 
 #include <fcntl.h>
 #include <limits.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -168,13 +168,9 @@ static void detach(void)
 static int serve(Daemon *d, struct fuse_session *session, Err *err)
 {
     pthread_t gatherer;
-    sigset_t all, before;
     struct fuse_loop_config *config = fuse_loop_cfg_create();
     /* Signals must reach the loop's own threads. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    bool started = config && pthread_create(&gatherer, NULL, gather_when_quiet, d) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    bool started = config && thread_start_quiet(&gatherer, gather_when_quiet, d);
     if (started) {
         fuse_loop_cfg_set_max_threads(config, MOST_THREADS);
         fuse_session_loop_mt(session, config);

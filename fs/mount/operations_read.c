@@ -8,6 +8,8 @@
 
 /* What may change is never cached, so that no change needs the kernel to be told of it. */
 static const double FOREVER = 86400;
+/* The largest read whose reply fits the pipe that an ordinary user may have. */
+enum { DIRECT_BLOCK = 1 << 19 };
 
 static Tree *lock_tree(Daemon *d)
 {
@@ -41,6 +43,8 @@ static int describe(Daemon *d, Node *node, struct stat *st, Err *err)
     st->st_uid = d->uid;
     st->st_gid = d->gid;
     st->st_mode &= d->mode_mask;
+    if (d->options.direct_io)
+        st->st_blksize = DIRECT_BLOCK;
     return 0;
 }
 
@@ -66,6 +70,7 @@ static void op_init(void *daemon, struct fuse_conn_info *connection)
 {
     Daemon *d = daemon;
     connection->want &= ~(unsigned)(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_READDIRPLUS_AUTO);
+    connection->want |= connection->capable & FUSE_CAP_SPLICE_WRITE;
     if (d->ready >= 0 && write(d->ready, "", 1) == 1)
         close(d->ready);
     d->ready = -1;
@@ -223,17 +228,44 @@ static void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *fi)
         close_handle(d, handle);
 }
 
+/* Has the kernel copy straight from the checkpoint's pages to the reader's, or returns false. A
+ * failing disk makes such a reply short, which only direct_io does not take for the file's end. */
+static bool reply_from_file(fuse_req_t req, Source *source, Span run)
+{
+    enum { WORTH_A_LEASE = 1 << 16, PAGE = 4096, TOO_CLOSE = 32 };
+    /* AMD's string copy crawls where its target lies just past its source, modulo a page. */
+    bool crawls = run.off % PAGE > PAGE - TOO_CLOSE;
+    if (!daemon_of(req)->options.direct_io || run.len < WORTH_A_LEASE || crawls ||
+        !source_hold(source))
+        return false;
+    struct fuse_bufvec pages = FUSE_BUFVEC_INIT(run.len);
+    pages.buf[0].flags = FUSE_BUF_IS_FD | FUSE_BUF_FD_SEEK | FUSE_BUF_FD_RETRY;
+    pages.buf[0].fd = source->fd;
+    pages.buf[0].pos = (off_t)run.off;
+    fuse_reply_data(req, &pages, 0);
+    source_let_go(source);
+    return true;
+}
+
 static void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t off,
                     struct fuse_file_info *fi)
 {
     Daemon *d = daemon_of(req);
     Handle *handle = handle_of(fi);
-    char *bytes = malloc(size + 1);
     Err err;
     if (handle_is_paged(handle))
         pthread_rwlock_rdlock(&d->tree);
     else
         lock_tree(d);
+    Span run;
+    Source *source = tree_locate(handle, size, (uint64_t)off, &run);
+    if (source)
+        source_read_ahead(source, run.off, run.len);
+    if (source && reply_from_file(req, source, run)) {
+        unlock_tree(d);
+        return;
+    }
+    char *bytes = malloc(size + 1);
     int rc = bytes ? tree_read(&d->editor.tree, handle, bytes, &size, (uint64_t)off, &err)
                    : FAIL_MEMORY(&err);
     unlock_tree(d);

@@ -282,6 +282,17 @@ void tree_close(Tree *tree, Handle *handle)
     free(handle);
 }
 
+Source *tree_locate(const Handle *handle, size_t len, uint64_t off, Span *run)
+{
+    ContentSpace space;
+    Blob *bytes = is_paged(handle->node) ? node_bytes(handle->node, &space) : NULL;
+    if (!bytes || off >= bytes->size)
+        return NULL;
+    len = MIN(len, bytes->size - off);
+    *run = blob_resolve((Span){bytes, off, len});
+    return run->len == len ? source_beneath(*run) : NULL;
+}
+
 int tree_read(Tree *tree, Handle *handle, void *to, size_t *len, uint64_t off, Err *err)
 {
     Node *node = handle->node;

@@ -50,6 +50,10 @@ bool handle_is_paged(const Handle *handle);
 /* Shortens `*len` at the end of the file. */
 int tree_read(Tree *tree, Handle *handle, void *to, size_t *len, uint64_t off, Err *err);
 
+/* If what tree_read() would give is one run of a file of the checkpoint: that file, and in `run`
+ * the place and length there. Else NULL. */
+Source *tree_locate(const Handle *handle, size_t len, uint64_t off, Span *run);
+
 /* For the rest of the tree, and for edits. */
 
 /* Room for a file's content that is computed. */

@@ -1,6 +1,7 @@
 """Casts, statistics and error figures agree with torch and NumPy."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -153,6 +154,20 @@ def test_error_figures(tmp_path, rtol, atol):
                 name
             )
         assert row["cosine"] == pytest.approx(cosine, abs=1e-12), name
+
+
+@pytest.mark.skipif("PORTABLE" not in os.environ, reason="this build is the one with vectors")
+def test_the_portable_path_gives_the_bits_that_vectors_do(tmp_path):
+    every_value = {f"every.{name}": samples(name) for name in FLOATS}
+    fitting = {f"small.{k}": v[~(v.double().abs() > 6e4)] for k, v in list(every_value.items())[:4]}
+    torch.save(population(1) | every_value | fitting, tmp_path / "a.pt")
+    torch.save(population(2), tmp_path / "b.pt")
+    commands = ["ls --stats --json a.pt", "diff --json a.pt b.pt || true"]
+    commands += [f"convert --dtype {name} --format torch a.pt - | cksum" for name in FLOATS[:4]]
+    for command in commands:
+        portable = run(f"ckptfs {command}", tmp_path)
+        assert portable == run(f"{os.environ['ROOT']}/build/ckptfs {command}", tmp_path)
+        assert len(portable) > 1000 or int(portable.split()[1]) > 1000
 
 
 def test_each_kind_of_change(tmp_path):

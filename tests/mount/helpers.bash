@@ -86,3 +86,10 @@ tensors_file() {
 figure() {
     awk -v key="$3:" '$1 == key { print $2 }' "/proc/$1/$2"
 }
+
+# tamper DIR CALL HOW: strace, in the background, does that to the daemon's calls and logs to trace
+tamper() {
+    rm -f trace
+    strace -f -e "trace=$2" -e "inject=$2:$3" -p "$(daemon_of "$1")" 2>trace 3>&- &
+    eventually grep -qs attached trace
+}

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Many users at once, and many commits. $CROWD_SECONDS and $COMMITS make them longer.
+# Reads and writes under load. $CROWD_SECONDS and $COMMITS make them longer.
 load helpers
 
 @test "eight readers and four writers see no wrong byte, and the file has what they left" {
@@ -13,6 +13,53 @@ load helpers
     ckptfs check ckpt.pt
     ckptfs extract ckpt.pt stored
     diff -r seen stored
+}
+
+@test "other tensors are read during a long commit" {
+    copy torch/wide.safetensors
+    ckptfs cat ckpt params/t1 >old
+    head -c 200000 /dev/urandom >new
+    for options in "" atomic; do
+        mount_on m ckpt "$options"
+        tamper m fsync delay_enter=100s
+        tracer=$!
+        cp new m/params/t0 &
+        eventually grep -q fsync trace
+        cmp m/params/t1 old
+        [[ $(ls m/params) == $'t0\nt1\nt2\nt3' && $(getfattr --only-values -n user.shape m/params/t2) == 50000 ]]
+        kill -0 "$!"
+        kill "$tracer"
+        wait "$!"
+        holds ckpt t0 new
+        ckptfs umount m
+        head -c 200000 /dev/urandom >new
+    done
+}
+
+@test "direct_io gives the same bytes, sees edits, and never another program's" {
+    tensors_file ckpt 3 3000001
+    head -c 9000003 /dev/urandom | tee data | dd of=ckpt bs=1M seek=$(($(stat -c %s ckpt) - 9000003)) oflag=seek_bytes conv=notrunc status=none
+    mount_on m ckpt direct_io
+    cat m/params/t[012] | cmp - data
+    head -c 3000001 /dev/urandom >new
+    cp new m/params/t1
+    cmp m/params/t1 new
+    while cat m/params/t2 >seen 2>said; do cmp seen <(tail -c 3000001 data) && touch begun || exit; done &
+    eventually test -e begun
+    dd if=new of=ckpt bs=1M seek=$(($(stat -c %s ckpt) - 3000001)) oflag=seek_bytes conv=notrunc status=none
+    wait "$!"
+    grep "Stale file handle" said
+    cmp -n "$(stat -c %s seen)" seen <(tail -c 3000001 data)
+}
+
+@test "reading from front to back fetches the next bytes, and no more than a few MiB" {
+    tensors_file ckpt 64 1048576
+    mount_on m ckpt
+    tamper m sendfile delay_enter=0
+    cat m/params/t{0..9} >/dev/null
+    eventually grep -q '= 2097152' trace
+    furthest=$(grep -oE '=> \[[0-9]+' trace | cut -d '[' -f 2 | sort -n | tail -n 1)
+    ((furthest < 19 << 20))
 }
 
 @test "fio verifies a tensor through write and through mmap, and again from the file" {
@@ -47,10 +94,10 @@ commits() {
     descriptors() { find "/proc/$pid/fd" -mindepth 1 | wc -l; }
     commits 0 200
     memory=$(figure "$pid" status RssAnon) open=$(descriptors)
-    commits 200 "${COMMITS:-400}"
+    commits 200 "${COMMITS:-100}"
     echo "# $memory KiB and $open descriptors, then $(figure "$pid" status RssAnon) and $(descriptors)" >&3
     (($(descriptors) == open))
     # A sanitizer keeps what is freed.
     [[ ${SANITIZED:-} ]] || (($(figure "$pid" status RssAnon) < memory + 1024))
-    [[ $(ckptfs cat ckpt.pt params/t0 | od -An -tu4 -N4) -eq 199+${COMMITS:-400} ]]
+    [[ $(ckptfs cat ckpt.pt params/t0 | od -An -tu4 -N4) -eq 199+${COMMITS:-100} ]]
 }

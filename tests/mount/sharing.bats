@@ -129,10 +129,8 @@ admit_nobody() {
     head -c 200000 /dev/urandom >new
     for each in :journal atomic:new; do
         mount_on m ckpt "${each%:*}"
-        rm -f trace
         # The daemon dies at its first sync, which leaves the file to be looked at.
-        strace -f -e trace=fsync -e inject=fsync:signal=KILL -p "$(daemon_of m)" 2>trace 3>&- &
-        eventually grep -qs attached trace
+        tamper m fsync signal=KILL
         run ! cp new m/params/t0
         wait "$!"
         run -1 ckptfs umount m

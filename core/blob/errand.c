@@ -1,0 +1,92 @@
+#include "core/blob/errand.h"
+
+#include "core/base/workers.h"
+#include "core/blob/blob.h"
+
+#include <fcntl.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { QUEUE = 8 };
+
+/* The range, which may be empty, is fetched, and then the descriptor is closed. */
+typedef struct {
+    int fd;
+    uint64_t off, len;
+} Errand;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the rest */
+static pthread_cond_t posted = PTHREAD_COND_INITIALIZER, finished = PTHREAD_COND_INITIALIZER;
+static Errand queue[QUEUE];
+static uint64_t taken, done;
+static bool started;
+
+/* Sending bytes nowhere copies none, and reads them in larger pages than POSIX_FADV_WILLNEED. */
+static void fetch(Errand errand)
+{
+    int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (nowhere < 0)
+        return;
+    sendfile(nowhere, errand.fd, &(off_t){(off_t)errand.off}, errand.len);
+    close(nowhere);
+}
+
+static void *run_errands(void *unused)
+{
+    pthread_mutex_lock(&lock);
+    for (;;) {
+        while (done == taken)
+            pthread_cond_wait(&posted, &lock);
+        Errand errand = queue[done % QUEUE];
+        pthread_mutex_unlock(&lock);
+        if (errand.len)
+            fetch(errand);
+        close(errand.fd);
+        pthread_mutex_lock(&lock);
+        done++;
+        pthread_cond_broadcast(&finished);
+    }
+    return NULL;
+}
+
+/* Takes over the descriptor. */
+static void post(Errand errand)
+{
+    pthread_t thread;
+    pthread_mutex_lock(&lock);
+    if (!started && (started = thread_start_quiet(&thread, run_errands, NULL)))
+        pthread_detach(thread);
+    bool room = started && taken - done < QUEUE;
+    if (room)
+        queue[taken++ % QUEUE] = errand;
+    pthread_mutex_unlock(&lock);
+    if (room)
+        pthread_cond_signal(&posted);
+    else
+        close(errand.fd);
+}
+
+void errand_fetch(int fd, uint64_t off, uint64_t len)
+{
+    int own = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (own >= 0)
+        post((Errand){own, off, len});
+}
+
+void errand_close(int fd)
+{
+    struct stat st;
+    if (fd >= 0 && fstat(fd, &st) == 0 && st.st_nlink == 0 && st.st_size >= CHUNK)
+        post((Errand){.fd = fd});
+    else if (fd >= 0)
+        close(fd);
+}
+
+void errand_wait(void)
+{
+    pthread_mutex_lock(&lock);
+    for (uint64_t last = taken; done < last;)
+        pthread_cond_wait(&finished, &lock);
+    pthread_mutex_unlock(&lock);
+}

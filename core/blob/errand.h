@@ -1,0 +1,16 @@
+/* Work on files that nobody need wait for. One thread does it, from a queue of bounded length.
+ * That thread starts on first use, so a process that is going to fork does so before. */
+#ifndef CKPTFS_ERRAND_H
+#define CKPTFS_ERRAND_H
+
+#include <stdint.h>
+
+/* Brings a range of a file into the page cache, unless the queue is full. Borrows `fd`. */
+void errand_fetch(int fd, uint64_t off, uint64_t len);
+/* Closes `fd` if it is not negative. That is left to the thread for a large file that has lost its
+ * name, as freeing its blocks can take as long as writing them did. */
+void errand_close(int fd);
+/* Returns once the room of all such files is free. */
+void errand_wait(void);
+
+#endif

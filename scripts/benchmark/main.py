@@ -1,0 +1,186 @@
+"""The benchmark that scripts/bench runs: tables on standard output, and spreads on standard error."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import scale
+from timing import Daemons, Trial, heading, mounting, on_mount, race, ratios, row, run
+
+MODELS = ["a.safetensors", "a.pt", "export.pdiparams", "a.pdparams"]
+PEERS = Path(__file__).with_name("peers.py").resolve()
+CAT = "cat m1/params/*"
+# What was written goes before the next run, and is not timed.
+COPY = Trial("cp a.safetensors out && sync out", after="rm out; sync")
+
+
+def peer(environment: str, call: str) -> str:
+    return f"{os.environ['CACHE']}/{environment}/bin/python -W ignore {PEERS} {call}"
+
+
+def warm(*files: str) -> str:
+    return f"cat {' '.join(files)} > /dev/null"
+
+
+def chill(file: str) -> str:
+    return f"dd if={file} iflag=nocache count=0 status=none"
+
+
+def beside(work: str, name: str, target: str, theirs: Trial, ours: Callable[[str], Trial]) -> None:
+    times = race([theirs, *map(ours, MODELS)])
+    ratios(work, name, target, times[1:], times[:1])
+
+
+def measure_reads() -> None:
+    listers = [("torch", "list_safetensors"), ("torch", "list_torch"), ("paddle3", "list_paddle")]
+    ours = [Trial(f"{mounting(m)} && cat m1/index.tsv", after="ckptfs umount m1") for m in MODELS]
+    times = race([*ours, *(Trial(peer(*each)) for each in listers)])
+    ratios("Mount and list", "the fastest loader", "10 faster", times[:4], [min(times[4:])])
+
+    run("mksquashfs raw image -noD -noI -noF -noX -no-duplicates && sync")
+    squash = Trial("cat m2/*", f"{warm('image')}; squashfuse_ll image m2", "fusermount3 -u m2")
+    times = race([squash, *(on_mount(m, CAT, first=warm(m)) for m in MODELS)], 9)
+    ratios("First `cat`", "`squashfuse_ll`", "1", times[1:], times[:1])
+    run("rm image")
+
+    plain = [Trial(f"cat {m}", warm(m)) for m in MODELS]
+    direct = [on_mount(m, CAT, "direct_io") for m in MODELS]
+    second = [on_mount(m, CAT, first=warm("m1/params/*")) for m in MODELS]
+    times = race(plain + direct + second, 7)
+    ratios("First `cat`, `-o direct_io`", "`cat`", "2.5", times[4:8], times[:4])
+    ratios("Second `cat`", "`cat`", "1.8", times[8:], times[:4])
+
+    cold = [Trial(f"cat {m}", chill(m)) for m in MODELS]
+    cold += [on_mount(m, CAT, options, chill(m)) for options in ("rw", "direct_io") for m in MODELS]
+    times = race(cold)
+    ratios("Cold `cat`", "a cold `cat`", "1.3", times[4:8], times[:4])
+    ratios("Cold `cat`, `-o direct_io`", "a cold `cat`", "1.3", times[8:], times[:4])
+
+
+def replacing_all(model: str, options: str = "rw") -> Trial:
+    """Each round copies the set of bytes that the model does not hold."""
+    first = f"ln -sfn $(cmp -s raw/layers.000.weight m1/params/layers.000.weight && echo tuned || echo raw) next; {warm('next/*', model)}"
+    return on_mount(model, "cp next/* m1/params && ckptfs commit m1", options, first)
+
+
+def measure_edits() -> None:
+    run("head -c 1M /dev/zero > plain; sync")
+    edits = [on_mount(m, f"{scale.EDIT}m1/params/layers.100.weight") for m in MODELS]
+    times = race([Trial(f"{scale.EDIT}plain"), *edits], 21)
+    ratios("A durable 4 KiB edit", "`dd conv=notrunc,fsync`", "8", times[1:], times[:1])
+    editors = ["torch safetensors", "torch torch", "paddle3 export", "paddle3 paddle"]
+    theirs = [
+        Trial(f"{peer(env, f'edit_{kind} out')} && sync out*", after="rm out*; sync")
+        for env, kind in map(str.split, editors)
+    ]
+    ratios("The same", "load, edit, save, `sync`", "200 faster", times[1:], race(theirs))
+
+    # The name grows by more than any header has room for.
+    rename = f"f=$(echo m1/params/layers.255.*) && mv $f $f.{'x' * 23} && sync m1"
+    beside(
+        "A rename that rewrites",
+        "`cp` and `sync`",
+        "1.2",
+        COPY,
+        lambda m: on_mount(m, rename, first=warm(m)),
+    )
+    for model in MODELS:
+        run(
+            f"{mounting(model)} && mv m1/params/layers.255.* m1/params/layers.255.weight && ckptfs umount m1"
+        )
+
+    files = Trial("cp -r raw out && sync out/* out", warm("raw/*"), "rm -r out; sync")
+    beside("`cp` over all 256 tensors", "`cp` and `sync`", "3", files, replacing_all)
+    for model in MODELS:
+        run(f"{mounting(model, 'batch,atomic')} && cp raw/* m1/params && ckptfs umount m1")
+
+
+def measure_comparisons() -> None:
+    for model in MODELS:
+        run(f"cp {model} copy-{model}")
+    run(f"cp export.json copy-export.json; sync; {warm(*MODELS, 'tuned.safetensors')}")
+    trees = [
+        Trial(
+            "diff -r m1 m2",
+            f"{mounting(m)} && {mounting(f'copy-{m}', place=2)}",
+            "ckptfs umount m1 && ckptfs umount m2",
+        )
+        for m in MODELS
+    ]
+    equal = [Trial(f"ckptfs diff {m} copy-{m}") for m in MODELS]
+    times = race([Trial(f"cmp {m} copy-{m}") for m in MODELS] + trees + equal)
+    ratios("`diff -r` of two mounts", "`cmp`", "2", times[4:8], times[:4])
+    ratios("`ckptfs diff`, equal", "`cmp`", "2.5 faster", times[8:], times[:4])
+    run("rm copy-*")
+
+    beside(
+        "`ckptfs diff`, all different",
+        "torch",
+        "5 faster",
+        Trial(peer("torch", "diff")),
+        lambda m: Trial(f"ckptfs diff {m} tuned.safetensors; [ $? = 1 ]"),
+    )
+    beside(
+        "`ls --stats`",
+        "NumPy",
+        "3 faster",
+        Trial(peer("torch", "stats")),
+        lambda m: Trial(f"ckptfs ls --stats {m}"),
+    )
+    beside(
+        "`convert --dtype bfloat16`",
+        "torch and `sync`",
+        "2 faster",
+        Trial(f"{peer('torch', 'convert out')} && sync out", after=COPY.after),
+        lambda m: Trial(
+            f"ckptfs convert --dtype bfloat16 --format safetensors {m} out", after=COPY.after
+        ),
+    )
+
+
+def measure_text() -> None:
+    run(peer("paddle3", "make_text") + " && sync")
+    times = race([COPY, replacing_all("text.pdparams", "batch")])
+    heading("Pickle protocol 2", "Beside", "Target", "`.pdparams`")
+    ratios("`cp` over all 256 tensors, `-o batch`", "`cp` and `sync`", "3", times[1:], times[:1])
+    row("The daemon's peak memory", "", "32 MiB", Daemons.take_peak())
+    run("rm text.pdparams")
+
+
+def measure(parts: list[str]) -> None:
+    rows = {"read": measure_reads, "edit": measure_edits, "compare": measure_comparisons}
+    if parts != ["scale"]:
+        run(peer("torch", "make_torch"))
+        run("ckptfs extract a.safetensors raw && ckptfs extract tuned.safetensors tuned")
+        run(peer("paddle3", "make_paddle") + " && sync")
+    if chosen := [rows[part] for part in rows if part in parts]:
+        heading(
+            "Work", "Beside", "Target", "safetensors", "`torch.save`", "`.pdiparams`", "`.pdparams`"
+        )
+        for each in chosen:
+            each()
+        row("The daemon's peak memory", "", "32 MiB", Daemons.take_peak(), "", "", "")
+    if "text" in parts:
+        measure_text()
+    if "scale" in parts:
+        run("rm -rf a.* export.* raw tuned*")
+        scale.measure()
+
+
+def main() -> None:
+    known = ["read", "edit", "compare", "text", "scale"]
+    if set(sys.argv[1:]) - set(known):
+        raise SystemExit(f"the parts are {', '.join(known)}")
+    with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as folder:
+        os.chdir(folder)
+        run("mkdir m1 m2")
+        try:
+            measure(sys.argv[1:] or known)
+        finally:
+            run("for m in m1 m2; do ! mountpoint -q $m || fusermount3 -u $m; done")
+
+
+if __name__ == "__main__":
+    main()

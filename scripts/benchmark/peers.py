@@ -1,0 +1,130 @@
+"""The Python that a user would write in place of ckptfs, and the making of the models.
+
+Usage: peers.py FUNCTION ARGUMENT...   Each imports only what it needs, as start-up is timed too.
+"""
+
+import sys
+
+NAMES = [f"layers.{i:03}.weight" for i in range(256)]
+SIDE = 1024
+
+
+def make_torch() -> None:
+    import torch
+    from safetensors.torch import save_file
+
+    torch.manual_seed(1)
+    state = {name: torch.randn(SIDE, SIDE) for name in NAMES}
+    save_file(state, "a.safetensors")
+    torch.save(state, "a.pt")
+    save_file({name: tensor * 1.01 + 0.001 for name, tensor in state.items()}, "tuned.safetensors")
+
+
+def make_paddle() -> None:
+    import numpy as np
+    import paddle
+
+    state = {name: np.fromfile(f"raw/{name}", "float32").reshape(SIDE, SIDE) for name in NAMES}
+    paddle.save({name: paddle.to_tensor(array) for name, array in state.items()}, "a.pdparams")
+    layers = [
+        paddle.nn.Linear(SIDE, SIDE, paddle.ParamAttr(name=name), bias_attr=False) for name in NAMES
+    ]
+    for layer, array in zip(layers, state.values(), strict=True):
+        layer.weight.set_value(array)
+    paddle.jit.save(paddle.nn.Sequential(*layers), "export", [paddle.static.InputSpec([1, SIDE])])
+
+
+def make_text() -> None:
+    import paddle
+
+    paddle.save(paddle.load("a.pdparams"), "text.pdparams", protocol=2)
+
+
+def list_safetensors() -> None:
+    from safetensors import safe_open
+
+    with safe_open("a.safetensors", "numpy") as file:
+        for name in file.keys():  # noqa: SIM118
+            print(name, file.get_slice(name).get_dtype(), file.get_slice(name).get_shape())
+
+
+def list_torch() -> None:
+    import torch
+
+    for name, tensor in torch.load("a.pt", mmap=True).items():
+        print(name, tensor.dtype, tensor.shape)
+
+
+def list_paddle() -> None:
+    import paddle
+
+    for name, array in paddle.load("a.pdparams", return_numpy=True).items():
+        print(name, array.dtype, array.shape)
+
+
+def edit_safetensors(out: str) -> None:
+    from safetensors.numpy import load_file, save_file
+
+    state = load_file("a.safetensors")
+    state[NAMES[100]][9] = 1
+    save_file(state, out)
+
+
+def edit_torch(out: str) -> None:
+    import torch
+
+    state = torch.load("a.pt")
+    state[NAMES[100]][9] = 1
+    torch.save(state, out)
+
+
+def edit_export(out: str) -> None:
+    import paddle
+
+    model = paddle.jit.load("export")
+    with paddle.no_grad():
+        model.parameters()[100][9] = 1
+    paddle.jit.save(model, out, [paddle.static.InputSpec([1, SIDE])])
+
+
+def edit_paddle(out: str) -> None:
+    import paddle
+
+    state = paddle.load("a.pdparams", return_numpy=True)
+    state[NAMES[100]][9] = 1
+    paddle.save(state, out)
+
+
+def diff() -> None:
+    from safetensors.torch import load_file
+
+    tuned = load_file("tuned.safetensors")
+    for name, tensor in load_file("a.safetensors").items():
+        a, b = tensor.flatten().double(), tuned[name].flatten().double()
+        error = (a - b).abs()
+        cosine = a.dot(b) / (a.norm() * b.norm())
+        print(name, error.count_nonzero(), error.max(0), (error / b.abs()).max(0), cosine)
+
+
+def stats() -> None:
+    import numpy as np
+    import xxhash
+    from safetensors import safe_open
+
+    with safe_open("a.safetensors", "numpy") as file:
+        for name in NAMES:
+            x = file.get_tensor(name)
+            wide = x.astype("float64")
+            counts = [np.count_nonzero(each) for each in (x == 0, np.isnan(x), np.isinf(x))]
+            print(name, x.min(), x.max(), wide.mean(), wide.std(), np.linalg.norm(wide), counts)
+            print(xxhash.xxh3_64_hexdigest(x))
+
+
+def convert(out: str) -> None:
+    from safetensors.torch import load_file, save_file
+
+    save_file({name: tensor.bfloat16() for name, tensor in load_file("a.safetensors").items()}, out)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

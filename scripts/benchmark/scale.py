@@ -1,0 +1,86 @@
+"""How the costs grow with a model's bytes, its tensors and its program."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from timing import Daemons, Trial, duration, heading, mounting, on_mount, race, row, run
+
+EDIT = "dd if=/dev/urandom bs=4k count=1 seek=9 status=none conv=notrunc,fsync of="
+RENAME_ALL = "perl -e 'rename $_, qq($_.new) or die for glob q(m1/params/*)' && sync m1"
+
+
+def make_zeros(name: str, count: int, size: int) -> None:
+    """With real blocks: the sparse file is only what is converted."""
+    tensors = {
+        f"layers.{i}.weight": {
+            "dtype": "U8",
+            "shape": [size],
+            "data_offsets": [i * size, (i + 1) * size],
+        }
+        for i in range(count)
+    }
+    header = json.dumps(tensors).encode()
+    Path("sparse").write_bytes(len(header).to_bytes(8, "little") + header)
+    run(f"truncate -s +{count * size} sparse && ckptfs convert sparse {name} && rm sparse")
+
+
+def growth(work: str, small: Trial, large: Trial, runs: int = 5) -> None:
+    times = race([small, large], runs)
+    row(work, *map(duration, times), f"{times[1] / times[0]:.1f}×")
+
+
+def mount_only(model: str) -> Trial:
+    return Trial(mounting(model), after="ckptfs umount m1")
+
+
+def peak(trial: Trial) -> str:
+    Daemons.take_peak()
+    race([trial], 1)
+    return Daemons.take_peak()
+
+
+def measure_bytes(suffix: str) -> None:
+    small, large = models = f"small{suffix}", f"large{suffix}"
+    make_zeros(small, 256, 4 << 20)
+    make_zeros(large, 256, 40 << 20)
+    growth(f"`{suffix}`: mount", mount_only(small), mount_only(large), 21)
+    edits = [on_mount(model, f"{EDIT}m1/params/layers.100.weight") for model in models]
+    growth("A durable 4 KiB edit", edits[0], edits[1], 21)
+    reads = [peak(on_mount(model, "cat m1/params/*", "direct_io")) for model in models]
+    row("Memory, reading it all", *reads, "")
+    run(f"rm {small} {large}")
+
+
+def measure_tensors(suffix: str) -> None:
+    few, many = models = f"few{suffix}", f"many{suffix}"
+    make_zeros(few, 10_000, 1024)
+    make_zeros(many, 100_000, 1024)
+    growth(f"`{suffix}`: mount", mount_only(few), mount_only(many))
+    growth("`ls -l`", on_mount(few, "ls -l m1/params"), on_mount(many, "ls -l m1/params"))
+    renames = [on_mount(model, RENAME_ALL) for model in models]
+    growth("Renaming every tensor", renames[0], renames[1])
+    row("Memory, renaming them", *map(peak, renames), "")
+    run(f"rm {few} {many}")
+
+
+def measure_program() -> None:
+    programs = sorted(Path(os.environ["CORPUS"]).rglob("*.pdmodel"), key=lambda p: p.stat().st_size)
+    if not programs:
+        print("no `find` is timed, as $CKPTFS_CORPUS has no programs", file=sys.stderr)
+        return
+    run(f"cp {programs[-1]} largest.pdmodel && chmod u+w largest.pdmodel")
+    took = race([on_mount("largest.pdmodel", "find m1/program > found")])[0]
+    paths = len(Path("found").read_text().splitlines())
+    print(f"\n`find` over {programs[-1].parent.name}, {paths:,} paths: {duration(took)}")
+
+
+def measure() -> None:
+    heading("256 tensors", "1 GiB", "10 GiB", "Growth")
+    for suffix in ".safetensors", ".pt":
+        measure_bytes(suffix)
+    heading("Tensors of 1 KiB", "10,000", "100,000", "Growth")
+    for suffix in ".safetensors", ".pt":
+        measure_tensors(suffix)
+    measure_program()
