@@ -27,6 +27,11 @@ Str path_stem(const char *path)
     return dot && dot != name ? (Str){name, (size_t)(dot - name)} : str(name);
 }
 
+bool path_is_backup(Str name)
+{
+    return str_ends(name, "~") || str_ends_nocase(name, ".bak") || str_ends_nocase(name, ".orig");
+}
+
 const char *path_below(const char *folder, const char *path)
 {
     size_t n = strcmp(folder, "/") == 0 ? 0 : strlen(folder);

@@ -9,6 +9,8 @@ const char *path_folder(Arena *arena, const char *path);
 const char *path_join(Arena *arena, const char *folder, const char *name);
 /* The name without its last extension. */
 Str path_stem(const char *path);
+/* Whether it ends in ~, .bak or .orig, in any letter case. */
+bool path_is_backup(Str name);
 /* What follows "<folder>/" in `path`, or NULL if it lies elsewhere. */
 const char *path_below(const char *folder, const char *path);
 /* Whether a relative path stays below the folder that it starts from. */

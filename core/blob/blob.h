@@ -79,9 +79,4 @@ void rope_add(Rope *rope, Span span);
 void rope_bytes(Rope *rope, const void *bytes, size_t len);
 void rope_le(Rope *rope, uint64_t value, size_t width);
 
-/* Reads and writes all of `len` bytes of a file, as -1 with errno on failure. A read that meets
- * the end fails with ENODATA. */
-int read_fully(int fd, void *to, size_t len, uint64_t off);
-int write_fully(int fd, const void *from, size_t len, uint64_t off);
-
 #endif

@@ -1,6 +1,7 @@
 #include "core/blob/source.h"
 
 #include "core/base/clock.h"
+#include "core/base/file.h"
 #include "core/base/path.h"
 #include "core/blob/errand.h"
 

@@ -1,5 +1,6 @@
 #include "core/blob/stage.h"
 
+#include "core/base/file.h"
 #include "core/base/limit.h"
 #include "core/blob/errand.h"
 

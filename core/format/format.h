@@ -7,13 +7,15 @@
 #include "core/format/disk.h"
 #include "core/model/draft.h"
 
+enum { PROBE_HEAD = 512 };
+
 /* One file or folder, to be recognized. */
 typedef struct {
     Disk *disk;
     Arena *arena; /* for the probe's own use; results go in the disk's */
     const char *path;
     Blob *blob; /* NULL for a folder */
-    Str head;   /* the first bytes */
+    Str head;   /* the first PROBE_HEAD bytes */
     /* Results. `main` starts as `path`; `program` is set already if the user named one. */
     const char *main, *program;
 } Probe;

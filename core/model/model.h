@@ -7,53 +7,16 @@
 
 #include "core/blob/source.h"
 #include "core/model/program.h"
+#include "core/model/tensor.h"
 
 typedef struct Format Format;
-typedef struct Item Item;
-typedef struct Tensor Tensor;
 
 /* What one format loaded: the whole checkpoint, or one shard of it. */
-typedef struct {
+struct Part {
     const Format *format;
     Source *source; /* NULL if the checkpoint is a folder */
     size_t index;
-    void *own; /* the format's, as is every `own` below */
-} Part;
-
-/* A run of bytes in the checkpoint, which one or more tensors look into. */
-typedef struct Storage {
-    Blob *blob;
-    Part *part;           /* NULL for one that a draft made */
-    struct Storage *twin; /* another copy in the file, which a write must reach too */
-    Tensor *first;
-    void *own;
-    uint32_t index;
-    bool shared;       /* by more than one tensor */
-    bool rewrite_only; /* its bytes in the file mean something else too, so never patch them */
-} Storage;
-
-enum {
-    TENSOR_SWAPPED = 1,    /* stored big-endian */
-    TENSOR_CONJUGATED = 2, /* its values are the conjugates of what is stored */
-    TENSOR_NEGATED = 4,
-    TENSOR_RIGID = 8,   /* the format cannot change its shape or dtype */
-    TENSOR_UNTIED = 32, /* the format has ties, but not for this one */
-    TENSOR_ARRAY = 16,  /* a NumPy array, in a format that has other tensors too */
-};
-
-struct Tensor {
-    Shape shape;
-    const int64_t *strides; /* in elements; NULL means C order */
-    uint64_t offset;        /* of its first element in the storage, in bytes */
-    uint64_t extent;        /* from there to the end of its furthest element */
-    Storage *storage;
-    Blob *bytes;          /* its elements in C order, little-endian */
-    const Item *item;     /* its first name */
-    const Tensor *origin; /* in a draft: the tensor that this one takes the place of */
-    void *own;
-    uint32_t index;
-    DType dtype;
-    uint8_t flags;
+    void *own; /* the format's, as is every `own` */
 };
 
 /* An informational xattr. */

@@ -152,9 +152,7 @@ static void list_attrs(Buf *out, const Fields *attrs)
     Buf line = {.arena = out->arena};
     for (size_t i = 0; i < attrs->n; i++) {
         const Field *attr = &attrs->at[i];
-        /* These say where in the Python source an op came from. */
-        if (str_is(attr->name, "op_callstack") || str_is(attr->name, "op_namescope") ||
-            str_is(attr->name, "struct_name"))
+        if (attr->incidental)
             continue;
         buf_puts(&line, line.n ? ", " : " {");
         buf_str(&line, attr->name);

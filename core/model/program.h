@@ -17,6 +17,8 @@ typedef struct Field {
     Str name;
     Value value;
     bool writable;
+    bool incidental; /* it says only where in the source an op came from, so a listing leaves it out
+                      */
     uint8_t role;
     uint32_t id; /* its place in its program's `fields`: the same whenever those bytes are loaded */
     union {
@@ -48,6 +50,7 @@ struct Op {
     VEC(Block *) blocks; /* those that it runs */
     Block *block;
     size_t index;
+    Str fetched; /* the name of the result that it hands out of the program; zeroed for other ops */
     bool declares; /* it does nothing but bring in a stored variable */
     void *own;
 };
@@ -85,6 +88,10 @@ const Field *fields_get(const Fields *fields, const char *name);
 /* The variable that `name` means in a block, looking through the blocks around it. With `user`,
  * only one that is there by the time that op runs. */
 Var *block_find_var(const Block *block, Str name, const Op *user);
+static inline LayoutText var_layout_text(const Var *var)
+{
+    return layout_text((DType)var->dtype.value.integer, var->shape.value.shape);
+}
 static inline Program *field_program(const Field *field)
 {
     return (field->role >= ROLE_SHAPE ? field->var->block : field->op->block)->program;

@@ -3,7 +3,7 @@
 #define CKPTFS_VIEW_H
 
 #include "core/blob/stage.h"
-#include "core/model/model.h"
+#include "core/model/tensor.h"
 
 /* Checks that the tensor lies within its storage, copies its shape and strides into the arena, and
  * sets its extent and bytes. Strides that mean C order become NULL. */

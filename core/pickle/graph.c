@@ -169,6 +169,15 @@ Pk *pk_get(const Pk *mapping, const char *key)
     return NULL;
 }
 
+Map pk_index(Arena *arena, const Pk *mapping)
+{
+    Map index = {0};
+    PkVec pairs = pk_pairs(mapping);
+    for (size_t i = 0; i < pairs.n; i += 2)
+        *map_slot(arena, &index, pk_text(pairs.at[i])) = pairs.at[i + 1];
+    return index;
+}
+
 bool pk_to_ints(const Pk *node, int64_t *values, size_t most, size_t *n)
 {
     *n = pk_count(node);

@@ -4,6 +4,7 @@
 #ifndef CKPTFS_PICKLE_H
 #define CKPTFS_PICKLE_H
 
+#include "core/base/map.h"
 #include "core/blob/blob.h"
 
 typedef enum {
@@ -118,6 +119,8 @@ bool pk_calls(const Pk *node, const char *global);
 /* The entries of a dict, or of a call that makes a mapping, as keys and values in turn. */
 PkVec pk_pairs(const Pk *mapping);
 Pk *pk_get(const Pk *mapping, const char *key);
+/* For many such questions: its values by their keys. */
+Map pk_index(Arena *arena, const Pk *mapping);
 /* Reads up to `most` integers. False if it is anything but a tuple or list of so many at most. */
 bool pk_to_ints(const Pk *node, int64_t *values, size_t most, size_t *n);
 

@@ -9,6 +9,7 @@ typedef struct {
     const char *path;
     Location location;
     Arena scratch;
+    bool stray; /* it is no checkpoint, and nothing that is mistaken for one */
 } Attempt;
 
 static int recognize(void *context, Err *err)
@@ -20,19 +21,22 @@ static int recognize(void *context, Err *err)
     TRY(probe_start(&probe, a->disk, &a->scratch, source, err));
     probe.program = a->location.program;
     TRY(format_probe(&probe, true, &a->location.format, err));
-    if (!a->location.format)
+    if (!a->location.format) {
+        a->stray = source->blob.size == 0 || format_check_impostor(source, err) == 0;
         return format_reject(source, err);
+    }
     a->location.main = probe.main;
     a->location.program = probe.program;
     return 0;
 }
 
-static int locate_file(Disk *disk, const char *path, Location *out, Err *err)
+static int locate_file(Disk *disk, const char *path, Location *out, bool *stray, Err *err)
 {
     Attempt attempt = {.disk = disk, .path = path, .location = *out};
     int rc = arena_guard(recognize, &attempt, err);
     arena_free(&attempt.scratch);
     *out = attempt.location;
+    *stray = attempt.stray;
     return rc;
 }
 
@@ -41,8 +45,7 @@ typedef enum { SAME_STEM, SAME_PREFIX, NOT_A_BACKUP, ANY } Round;
 
 static bool considered(Str name, const char *prefix, Round round)
 {
-    bool backup =
-        str_ends(name, "~") || str_ends_nocase(name, ".bak") || str_ends_nocase(name, ".orig");
+    bool backup = path_is_backup(name);
     if (round >= NOT_A_BACKUP)
         return round == ANY || !backup;
     if (round == SAME_STEM)
@@ -67,9 +70,8 @@ static void search(Disk *disk, const char *folder, const char *prefix, Round rou
         const char *path = path_join(disk->arena, folder, names.at[i].at);
         if (!considered(names.at[i], prefix, round) || !disk_has_file(disk, path))
             continue;
-        int rc = locate_file(disk, path, &location, &err);
-        bool stray =
-            rc == -ENOEXEC && (strstr(err.msg, "in any format") || str_ends(str(err.msg), "empty"));
+        bool stray;
+        int rc = locate_file(disk, path, &location, &stray, &err);
         if (rc < 0 && !stray && (s->rc == 0 || s->rc == -ENOEXEC)) {
             s->rc = rc;
             s->err = err;
@@ -97,7 +99,7 @@ int locate(Disk *disk, const char *given, Location *out, Err *err)
     const char *path = path_absolute(disk->arena, given);
     bool is_folder = disk_has_folder(disk, path);
     if (disk_has_file(disk, path) || (!is_folder && access(path, F_OK) == 0))
-        return locate_file(disk, path, out, err);
+        return locate_file(disk, path, out, &(bool){0}, err);
     const char *folder = is_folder ? path_real(disk->arena, path) : path_folder(disk->arena, path);
     if (access(is_folder ? folder : path, R_OK) < 0 && errno != ENOENT)
         return FAIL_ERRNO(err, "cannot open '%s'", given);

@@ -1,6 +1,7 @@
 #include "core/store/store.h"
 
 #include "core/base/path.h"
+#include "core/store/redirect.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -103,55 +104,6 @@ static void remove_debris(Store *store)
     }
 }
 
-/* Where each file goes with output=. One file goes to that path. Files with one stem take its stem
- * if it ends as the main file does. Otherwise it is a folder, where they keep their names. */
-static const char *output_path(Arena *arena, const Model *model, const char *output,
-                               const char *path)
-{
-    Source *main = model->parts.at[0]->source;
-    if (main && model->sources.n == 1)
-        return output;
-    Str stem = path_stem(model->main);
-    const char *suffix = stem.at + stem.n,
-               *prefix = arena_printf(arena, "%.*s.", (int)(suffix - model->main), model->main);
-    bool one_stem = main && *suffix && str_ends(str(output), suffix);
-    for (size_t i = 0; i < model->sources.n; i++)
-        one_stem &= str_starts(str(model->sources.at[i]->path), prefix);
-    if (one_stem)
-        return arena_printf(arena, "%.*s%s", (int)(strlen(output) - strlen(suffix)), output,
-                            path + strlen(prefix) - 1);
-    const char *below = path_below(main ? path_folder(arena, model->main) : model->main, path);
-    return !main && path == model->main ? output
-                                        : path_join(arena, output, below ? below : path_name(path));
-}
-
-static int redirect(Store *store, const char *given, Err *err)
-{
-    Arena *arena = &store->arena;
-    const Model *input = store->input = store->model;
-    const char *output = path_absolute(arena, given);
-    Outcome *outcomes = NEW_ARRAY(arena, Outcome, input->sources.n);
-    struct stat st;
-    store->model = NULL;
-    for (size_t i = 0; i < input->sources.n; i++) {
-        Source *source = input->sources.at[i];
-        outcomes[i] =
-            (Outcome){output_path(arena, input, output, source->path), &source->blob, source->seen};
-        outcomes[i].st.st_mode |= S_IWUSR;
-        if (lstat(output, &st) == 0 || lstat(outcomes[i].path, &st) == 0)
-            return FAIL(err, EEXIST, "the output '%s' already exists",
-                        lstat(output, &st) == 0 ? given : outcomes[i].path);
-    }
-    const char *folder = path_folder(arena, output);
-    if (access(folder, W_OK) < 0)
-        return FAIL_ERRNO(err, "cannot write the output in '%s'", folder);
-    Location location = model_location(input);
-    location.main = output_path(arena, input, output, input->main);
-    if (location.program)
-        location.program = output_path(arena, input, output, location.program);
-    return model_open_planned(&location, outcomes, input->sources.n, &store->model, err);
-}
-
 static int open_guarded(void *context, Err *err)
 {
     const Opening *o = context;
@@ -164,7 +116,10 @@ static int open_guarded(void *context, Err *err)
             return 0;
         if (o->options->output) {
             store->writable = true;
-            return redirect(store, o->options->output, err);
+            store->input = store->model;
+            store->model = NULL;
+            return model_redirect(&store->arena, store->input, o->options->output, &store->model,
+                                  err);
         }
         const char *reason = why_read_only(&store->arena, store->model);
         if (reason) {

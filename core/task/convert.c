@@ -6,9 +6,16 @@
 
 #include <stdlib.h>
 
+void convert_list_formats(Buf *out)
+{
+    size_t start = out->n;
+    for (size_t i = 0; formats[i]; i++)
+        if (formats[i]->create)
+            buf_printf(out, "%s%s", out->n > start ? ", " : "", formats[i]->name);
+}
+
 int convert_find_format(const char *name, const char *path, const Format **out, Err *err)
 {
-    Buf known = {0};
     for (size_t i = 0; (*out = formats[i]); i++) {
         if (!formats[i]->create)
             continue;
@@ -18,15 +25,14 @@ int convert_find_format(const char *name, const char *path, const Format **out, 
             matches |= strlen(path) >= suffix.n &&
                        strncasecmp(path + strlen(path) - suffix.n, suffix.at, suffix.n) == 0;
         if (matches)
-            break;
-        buf_printf(&known, "%s%s", known.n ? ", " : "", formats[i]->name);
+            return 0;
     }
-    int rc =
-        *out ? 0
-        : name
-            ? FAIL(err, ENOEXEC, "'%s' is not one of the formats %s", name, buf_text(&known))
-            : FAIL(err, ENOEXEC, "the name '%s' does not tell the format; give --format, one of %s",
-                   path, buf_text(&known));
+    Buf known = {0};
+    convert_list_formats(&known);
+    int rc = name ? FAIL(err, ENOEXEC, "'%s' is not one of the formats %s", name, buf_text(&known))
+                  : FAIL(err, ENOEXEC,
+                         "the name '%s' does not tell the format; give --format, one of %s", path,
+                         buf_text(&known));
     buf_free(&known);
     return rc;
 }

@@ -8,6 +8,9 @@
 /* A format that can be made: the one with this name, or if that is NULL, with the path's suffix. */
 int convert_find_format(const char *name, const char *path, const Format **out, Err *err);
 
+/* Appends the names of those formats. */
+void convert_list_formats(Buf *out);
+
 /* Gives the file's content, which reads from the model as it is read. `export` has its arena and
  * program set, and gets its remarks. Floating tensors are cast to `dtype` unless that is DT_NONE.
  * Fails with EINVAL if the format cannot hold some tensor. */

@@ -183,8 +183,7 @@ static void describe_vars(Buf *text, const Block *block)
             continue;
         buf_puts(&line, "var ");
         text_escape(&line, var->name);
-        buf_printf(&line, ": %s\n",
-                   layout_text((DType)var->dtype.value.integer, var->shape.value.shape).at);
+        buf_printf(&line, ": %s\n", var_layout_text(var).at);
         PUSH(text->arena, &lines, buf_view(&line));
     }
     strvec_sort(&lines);

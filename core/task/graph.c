@@ -94,12 +94,6 @@ static size_t add_inputs(Grapher *g, const Op *op, Buf *label)
                 add_text(label, name);
                 add_shape(label, var, "  ");
             }
-            if (op->outputs.n <= 1 && str_is(op->type.value.text, "fetch")) {
-                const Field *given = fields_get(&op->attrs, "name");
-                buf_puts(label, "\\n");
-                add_text(label,
-                         given && given->value.type == VALUE_STRING ? given->value.text : name);
-            }
         }
     }
     if (folded > MOST_FOLDED)
@@ -168,7 +162,11 @@ static void add_op(Grapher *g, const Op *op)
         begin_edge(g, op, inner->ops.at[0]);
         buf_printf(&g->edges, " [style=dashed, lhead=cluster_%zu_%zu];\n", g->number, inner->index);
     }
-    bool end = add_outputs(g, op, &label) || str_is(op->type.value.text, "fetch");
+    if (op->fetched.at) {
+        buf_puts(&label, "\\n");
+        add_text(&label, op->fetched);
+    }
+    bool end = add_outputs(g, op, &label) || op->fetched.at;
     buf_puts(g->out, "  ");
     add_id(g, g->out, op);
     buf_printf(g->out, " [label=\"%s\", fillcolor=\"%s\"];\n", buf_text(&label),

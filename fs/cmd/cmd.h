@@ -37,6 +37,8 @@ typedef int Command(const Args *args, Err *err);
 Command cmd_mount, cmd_umount, cmd_status, cmd_commit, cmd_revert, cmd_restore;
 Command cmd_ls, cmd_cat, cmd_extract, cmd_diff, cmd_check, cmd_convert, cmd_graph;
 
+/* open.c and survey.c */
+
 /* Opens a checkpoint to read, until the arena is freed, and shows its warnings. */
 int open_model(const Args *args, const char *path, bool salvage, Model **out, Err *err);
 int open_as_tree(const Args *args, const char *path, bool salvage, Tree **out, Err *err);

@@ -1,5 +1,6 @@
 /* A name in the tree has no slash and is never "..", and nothing that is there already is followed
  * or overwritten, so nothing is written outside the folder. */
+#include "core/base/file.h"
 #include "core/base/path.h"
 #include "fs/cmd/cmd.h"
 

@@ -43,6 +43,23 @@ int check_agreement(Tree *tree, const Item *item, const Layout *layout, bool cas
 /* The key that a link's name spells. */
 Str link_key(Arena *arena, const Link *link);
 
+/* Whether the model keeps a folder of meta/ that is removed there: it holds tensors too, or is the
+ * format's own place for strings. */
+bool outlives_removal(const Link *link);
+
+/* drafting.c: putting what is ready into a draft. Below an arena guard. */
+
+typedef struct {
+    Editor *ed;
+    Draft *draft;
+    bool blamed; /* a refusal has held back what may be to blame, so the rest can be tried again */
+} Drafter;
+
+/* Bytes, layouts and values. It reads tensors, and others may use the tree meanwhile. */
+int draft_files(Drafter *d, Err *err);
+/* Names, after that. */
+int draft_links(Drafter *d, Err *err);
+
 /* settle.c: committing. */
 
 /* A flush of a file that was written: commits it if it is valid, and with it all else that is. */

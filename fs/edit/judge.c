@@ -56,7 +56,7 @@ static Verdict judge_tensor(const Tree *tree, Pending *p, Err *why)
 Verdict judge_file(const Tree *tree, Arena *arena, Pending *p, Err *why)
 {
     const Node *node = p->node;
-    if (p->absorbed || !node_name(node->subject ? node->subject : node))
+    if (p->absorbed || !node_name(node_owner(node)))
         return IGNORED;
     if (p->unflushed && node->writers)
         return SAY(WAITING, why, "it is still being written");
@@ -80,10 +80,14 @@ static bool goes_with_folder(const Judge *judge, const Link *link)
     return false;
 }
 
+bool outlives_removal(const Link *link)
+{
+    return link->folder->area == AREA_META && link->origin->kind == ITEM_FOLDER &&
+           (link->origin->flags & (ITEM_PARAMS | ITEM_STRINGS));
+}
+
 static Verdict judge_removal(const Judge *judge, const Link *link, Err *why)
 {
-    bool shows_in_params = link->folder->area == AREA_META && link->origin->kind == ITEM_FOLDER &&
-                           (link->origin->flags & (ITEM_PARAMS | ITEM_STRINGS));
     if (goes_with_folder(judge, link))
         return READY;
     if (link->parked)
@@ -91,7 +95,7 @@ static Verdict judge_removal(const Judge *judge, const Link *link, Err *why)
                    "it was renamed to a scratch name, and nothing has taken its place");
     if (!judge->removals && !link->due)
         return SAY(WAITING, why, "it is removed, and that is committed after a quiet second");
-    return shows_in_params || check_free(link->origin, why) == 0 ? READY : INVALID;
+    return outlives_removal(link) || check_free(link->origin, why) == 0 ? READY : INVALID;
 }
 
 static Verdict judge_link(const Judge *judge, const Link *link, Err *why)

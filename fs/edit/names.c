@@ -67,7 +67,7 @@ static int check_absent(Editor *ed, Node *folder, const char *name, Err *err)
 {
     Node *found;
     TRY(check_writable(ed, folder, err));
-    const Link *own = (folder->subject ? folder->subject : folder)->names;
+    const Link *own = node_owner(folder)->names;
     if (!own || own->removed)
         return FAIL(err, ENOENT, "the folder was removed");
     int rc = tree_lookup(&ed->tree, folder, name, &found, err);

@@ -78,8 +78,7 @@ static int gather(void *context, Err *err)
         buf_cut(&path, 0);
         node_path(&path, node);
         bool meant = is_below(r, &path);
-        for (const Link *name = (node->subject ? node->subject : node)->names; name && !meant;
-             name = name->next_name)
+        for (const Link *name = node_owner(node)->names; name && !meant; name = name->next_name)
             meant = is_meant(r, name, &path);
         if (meant && !node_is_plain(node))
             PUSH(&r->arena, &r->nodes, node);

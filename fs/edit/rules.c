@@ -1,4 +1,5 @@
 /* What a checkpoint can hold: the checks that both a request and a judgement make. */
+#include "core/base/path.h"
 #include "core/base/text.h"
 #include "fs/edit/internal.h"
 
@@ -10,7 +11,7 @@ bool name_is_scratch(const Node *folder, const char *name)
     bool by_view =
         folder->area == AREA_TEXT || (folder->area == AREA_NPY && !str_ends_nocase(s, ".npy"));
     return by_view || (folder->names && folder->names->scratch) || name[0] == '.' ||
-           str_ends(s, "~") || str_ends(s, ".bak") || str_ends(s, ".orig");
+           path_is_backup(s);
 }
 
 static const Part *part_of(const Tree *tree, const Tensor *tensor)

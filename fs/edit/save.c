@@ -148,7 +148,7 @@ static int save_bytes(Saver *s, Json *entry, const char *path, Stage *stage, Err
 
 static int save_file(Saver *s, Pending *p, const char *path, bool backup, Err *err)
 {
-    const Node *node = p->node, *owner = node->subject ? node->subject : node;
+    const Node *node = p->node, *owner = node_owner(node);
     Json *entry = new_entry(s->files, path);
     Buf shape = {.arena = &s->arena};
     shape_print(&shape, layout_shape(&p->layout));
@@ -234,7 +234,7 @@ static int save(void *context, Err *err)
     for (Pending *p = tree->pending; p; p = p->next) {
         buf_cut(&path, 0);
         node_path(&path, p->node);
-        if (!p->absorbed && node_name(p->node->subject ? p->node->subject : p->node))
+        if (!p->absorbed && node_name(node_owner(p->node)))
             TRY(save_file(s, p, path.at, false, err));
     }
     for (const Link *link = tree->changed; link; link = link->next_changed) {

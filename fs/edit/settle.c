@@ -1,4 +1,4 @@
-/* Committing: from verdicts to a draft, through the store, and back to the tree. */
+/* Committing: when it happens, and how the tree follows. */
 #include "core/model/view.h"
 #include "fs/edit/internal.h"
 
@@ -10,9 +10,8 @@ typedef struct {
     bool removals;
     bool on_demand; /* the user asked */
     bool shared;    /* others have been let in */
-    bool blamed;    /* the plan was refused, and what may be to blame is now held back */
     Arena arena;
-    Draft *draft;
+    Drafter drafter;
     Transaction transaction;
 } Run;
 
@@ -20,122 +19,6 @@ void note_change(Editor *ed)
 {
     ed->changes++;
     ed->gathering = !ed->batch;
-}
-
-static int draft_tensor_file(Run *run, Pending *p, Err *err)
-{
-    Node *node = p->node;
-    Layout layout;
-    node_layout(node, &layout);
-    if (!layout_differs(node->tensor, &layout))
-        return p->stage
-                   ? draft_write(run->draft, node->tensor, &p->stage->blob, &p->stage->written, err)
-                   : 0;
-    Blob *bytes = p->stage       ? &p->stage->blob
-                  : node->tensor ? node->tensor->bytes
-                                 : blob_memory(&run->arena, str(""));
-    p->drafted = draft_tensor(run->draft, node->tensor, layout.dtype, layout_shape(&layout), bytes);
-    for (const Link *name = p->cast ? node->names : NULL; name; name = name->next_name)
-        for (const Var *var = name->origin && !name->removed ? name->origin->var : NULL; var;
-             var = var->twin)
-            if (var->dtype.writable)
-                draft_set_field(run->draft, &var->dtype, value_int(VALUE_DTYPE, layout.dtype));
-    return 0;
-}
-
-static int draft_files(Run *run, Err *err)
-{
-    for (Pending *p = run->ed->tree.pending; p; p = p->next) {
-        const Node *node = p->node;
-        if (p->verdict != READY)
-            continue;
-        int rc = node->area == AREA_PARAMS ? draft_tensor_file(run, p, err) : 0;
-        if (rc == -EINVAL) {
-            set_refusal(p, err->msg);
-            run->blamed = true;
-        }
-        TRY(rc);
-        if (node->field && node->area == AREA_PROGRAM)
-            draft_set_field(run->draft, node->field, p->value);
-        else if (node->field)
-            draft_set_value(run->draft, draft_item(run->draft, node_name(node)->origin), p->value);
-    }
-    return 0;
-}
-
-static Item *draft_folder(Run *run, Node *folder)
-{
-    const Item *item = folder_item(&run->ed->tree, folder);
-    Link *link = folder->names;
-    if (item)
-        return draft_item(run->draft, item);
-    if (!link->drafted)
-        link->drafted = draft_add(run->draft, draft_folder(run, link->folder), ITEM_FOLDER,
-                                  link_key(&run->arena, link));
-    return link->drafted;
-}
-
-static void draft_link(Run *run, Link *link)
-{
-    Node *node = link->node;
-    Draft *draft = run->draft;
-    if (link->origin && link_is_moved(link))
-        draft_move(draft, draft_item(draft, link->origin), draft_folder(run, link->folder),
-                   link_key(&run->arena, link));
-    if (link_is_retargeted(link))
-        draft_set_tensor(draft, draft_item(draft, link->origin), (Tensor *)node->tensor);
-    if (link->home || link->verdict != READY)
-        return;
-    if (node->folder) {
-        draft_folder(run, node);
-        return;
-    }
-    link->drafted =
-        draft_add(draft, draft_folder(run, link->folder),
-                  node->area == AREA_META ? ITEM_VALUE : ITEM_TENSOR, link_key(&run->arena, link));
-    if (node->area == AREA_META)
-        draft_set_value(draft, link->drafted, node->pending->value);
-    else
-        draft_set_tensor(draft, link->drafted,
-                         node->tensor ? (Tensor *)node->tensor : node->pending->drafted);
-}
-
-/* A tensor that is leaving the model keeps its bytes for whoever still has it open or backed up. */
-static int keep_if_wanted(Editor *ed, Node *node, Err *err)
-{
-    if (!node || !node->tensor || !(node->handles || has_scratch_name(node)))
-        return 0;
-    for (const Link *name = node->names; name; name = name->next_name)
-        if (!name->scratch && !(name->removed && name->verdict == READY))
-            return 0;
-    return snapshot(ed, node, err);
-}
-
-static int draft_links(Run *run, Err *err)
-{
-    Tree *tree = &run->ed->tree;
-    for (Link *link = tree->changed; link; link = link->next_changed)
-        draft_link(run, link);
-    for (Link *link = tree->changed; link; link = link->next_changed) {
-        if (link_is_retargeted(link))
-            TRY(keep_if_wanted(run->ed, tree->bearer[link->origin->tensor->index], err));
-        if (!link->removed || link->verdict != READY)
-            continue;
-        TRY(keep_if_wanted(run->ed, link->node, err));
-        const Link *above = link->folder->names;
-        bool with_folder =
-            above->removed && above->verdict == READY && !(link->origin->flags & ITEM_FREE);
-        bool only_a_view = link->node->area == AREA_META && link->node->folder &&
-                           (link->origin->flags & (ITEM_PARAMS | ITEM_STRINGS));
-        if (!with_folder && !only_a_view)
-            draft_remove(run->draft, draft_item(run->draft, link->origin));
-        /* Its link still has to go, which takes a new model. */
-        if (only_a_view)
-            draft_move(run->draft, draft_item(run->draft, link->origin),
-                       draft_item(run->draft, link->origin->parent),
-                       draft_item(run->draft, link->origin)->key);
-    }
-    return 0;
 }
 
 static void log_commit(Tree *tree, const Pending *p)
@@ -185,7 +68,7 @@ static void finish(Run *run)
             tree_log(tree, link->node, "its values in meta/ were removed with it");
     store_adopt(&tree->store, &run->transaction);
     if (run->transaction.next)
-        tree_rebind(tree, run->draft);
+        tree_rebind(tree, run->drafter.draft);
 }
 
 /* The format refused something that no earlier check foresaw. New values and layouts are the
@@ -195,7 +78,7 @@ static void blame(Run *run, const Err *err)
     for (Pending *p = run->ed->tree.pending; p; p = p->next) {
         if (p->verdict == READY && (p->drafted || p->node->area != AREA_PARAMS)) {
             set_refusal(p, err->msg);
-            run->blamed = true;
+            run->drafter.blamed = true;
         }
     }
 }
@@ -237,16 +120,16 @@ static int commit_ready(void *context, Err *err)
         return 0;
     if (tree->pending || tree->changed)
         TRY(store_check_whole(&tree->store, err));
-    run->draft = draft_new(&run->arena, tree->store.model);
+    Draft *draft = run->drafter.draft = draft_new(&run->arena, tree->store.model);
     share(run, true);
-    TRY(draft_files(run, err));
+    TRY(draft_files(&run->drafter, err));
     share(run, false);
-    TRY(draft_links(run, err));
-    TRY(draft_finish(run->draft, err));
-    run->transaction.draft = run->draft;
-    if (!draft_is_empty(run->draft) || (run->on_demand && tree->store.input)) {
+    TRY(draft_links(&run->drafter, err));
+    TRY(draft_finish(draft, err));
+    run->transaction.draft = draft;
+    if (!draft_is_empty(draft) || (run->on_demand && tree->store.input)) {
         share(run, true);
-        int rc = store_plan(&tree->store, run->draft, &run->transaction, err);
+        int rc = store_plan(&tree->store, draft, &run->transaction, err);
         bool refused = rc == -EINVAL;
         if (rc == 0)
             rc = store_write(&tree->store, &run->transaction, err);
@@ -266,13 +149,17 @@ static int commit(Editor *ed, Node *focus, bool removals, bool on_demand, Err *e
     if (ed->tree.broken)
         return FAIL(err, EIO, "memory ran out after a commit; unmount and mount again");
     for (;;) {
-        Run run = {.ed = ed, .focus = focus, .removals = removals, .on_demand = on_demand};
+        Run run = {.ed = ed,
+                   .focus = focus,
+                   .removals = removals,
+                   .on_demand = on_demand,
+                   .drafter.ed = ed};
         int rc = arena_guard(commit_ready, &run, err);
         share(&run, false);
         arena_free(&run.arena);
-        if (rc < 0 && run.blamed)
+        if (rc < 0 && run.drafter.blamed)
             continue;
-        if (run.draft || rc == 0) {
+        if (run.drafter.draft || rc == 0) {
             free(ed->failure);
             ed->failure = rc < 0 ? strdup(err->msg) : NULL;
         }
@@ -298,7 +185,7 @@ int settle_file(Editor *ed, Node *node, Err *err)
         return 0;
     node->pending->unflushed = node->pending->mapped = false;
     note_change(ed);
-    if (area_is_view(node->area) && node_name(node->subject ? node->subject : node)) {
+    if (area_is_view(node->area) && node_name(node_owner(node))) {
         int rc = view_absorb(ed, node, &node, err);
         if (rc == -EAGAIN)
             tree_log(&ed->tree, node, "pending: %s", err->msg);
@@ -352,8 +239,7 @@ int edit_commit(Editor *ed, bool fill_holes, Err *err)
     for (Pending *p = tree->pending; p && rc == 0; p = p->next) {
         Node *node = p->node;
         Layout layout;
-        bool idle =
-            !(p->unflushed && node->writers) && node_name(node->subject ? node->subject : node);
+        bool idle = !(p->unflushed && node->writers) && node_name(node_owner(node));
         if (idle && area_is_view(node->area) && !p->absorbed)
             views.at[views.n++] = node_hold(node);
         else if (idle && !area_is_view(node->area))

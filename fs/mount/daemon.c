@@ -1,4 +1,4 @@
-/* A mount's life: opening, detaching, the quiet second, and the ending. */
+/* A mount's life: opening, detaching and ending. */
 #include "fs/mount/daemon.h"
 
 #include "core/base/path.h"
@@ -14,42 +14,11 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { QUIET_SECOND = 1000, MOST_THREADS = 64 };
+enum { MOST_THREADS = 64 };
 
 /* libfuse's log callback has no argument to carry these in. */
 static Err fuse_said;
 static bool detached;
-
-void daemon_begin_edit(Daemon *d)
-{
-    pthread_mutex_lock(&d->editing);
-    pthread_rwlock_wrlock(&d->tree);
-}
-
-void daemon_end_edit(Daemon *d)
-{
-    pthread_rwlock_unlock(&d->tree);
-    pthread_cond_broadcast(&d->changed);
-    if (d->gatherer_idle && d->editor.gathering)
-        pthread_cond_signal(&d->gather);
-    pthread_mutex_unlock(&d->editing);
-}
-
-static bool wait_until(Daemon *d, pthread_cond_t *condition, int64_t deadline)
-{
-    struct timespec until = {deadline / 1000, deadline % 1000 * 1000000};
-    return pthread_cond_timedwait(condition, &d->editing, &until) != ETIMEDOUT;
-}
-
-bool daemon_wait(Daemon *d, int64_t deadline)
-{
-    pthread_rwlock_unlock(&d->tree);
-    bool in_time = clock_steady() < deadline;
-    if (in_time)
-        wait_until(d, &d->changed, deadline);
-    pthread_rwlock_wrlock(&d->tree);
-    return in_time;
-}
 
 int daemon_refuse(Daemon *d, const Node *node, const char *name, int rc, const Err *err)
 {
@@ -65,42 +34,6 @@ int daemon_refuse(Daemon *d, const Node *node, const char *name, int rc, const E
     buf_free(&path);
     /* The kernel would take ENOSYS for success, and never ask again. */
     return rc == -EBADMSG || rc == -ENOSYS || rc == -ENOEXEC ? EIO : -rc;
-}
-
-static void share_tree(Editor *editor, bool shared)
-{
-    Daemon *d = (Daemon *)editor;
-    if (shared)
-        pthread_rwlock_unlock(&d->tree);
-    else
-        pthread_rwlock_wrlock(&d->tree);
-}
-
-/* Commits what has no flush, once a second has gone by with no edit and no writer. */
-static void *gather_when_quiet(void *daemon)
-{
-    enum { TICK = QUIET_SECOND / 8 };
-    Daemon *d = daemon;
-    Err err;
-    pthread_mutex_lock(&d->editing);
-    uint64_t seen = 0;
-    for (int64_t quiet_since = 0; !d->stopping;) {
-        if ((d->gatherer_idle = !d->editor.gathering)) {
-            pthread_cond_wait(&d->gather, &d->editing);
-        } else if (d->editor.changes != seen || d->editor.writers) {
-            seen = d->editor.changes;
-            quiet_since = clock_steady();
-            wait_until(d, &d->gather, quiet_since + TICK);
-        } else if (clock_steady() < quiet_since + QUIET_SECOND) {
-            wait_until(d, &d->gather, MIN(clock_steady() + TICK, quiet_since + QUIET_SECOND));
-        } else {
-            pthread_rwlock_wrlock(&d->tree);
-            daemon_refuse(d, NULL, NULL, edit_gather(&d->editor, &err), &err);
-            pthread_rwlock_unlock(&d->tree);
-        }
-    }
-    pthread_mutex_unlock(&d->editing);
-    return NULL;
 }
 
 static void tell(Str text)
@@ -139,10 +72,12 @@ static int conclude(Daemon *d, Err *err)
 
 static void hear_fuse(enum fuse_log_level level, const char *format, va_list args)
 {
+    /* It says some things in pieces, and the first whole line is the cause. */
+    size_t n = strlen(fuse_said.msg);
     if (level == FUSE_LOG_DEBUG)
         vfprintf(stderr, format, args);
-    else if (!detached && !fuse_said.msg[0])
-        vsnprintf(fuse_said.msg, sizeof fuse_said.msg, format, args);
+    else if (!detached && !strchr(fuse_said.msg, '\n'))
+        vsnprintf(fuse_said.msg + n, sizeof fuse_said.msg - n, format, args);
 }
 
 static int fuse_failure(const char *mountpoint, Err *err)
@@ -170,7 +105,7 @@ static int serve(Daemon *d, struct fuse_session *session, Err *err)
     pthread_t gatherer;
     struct fuse_loop_config *config = fuse_loop_cfg_create();
     /* Signals must reach the loop's own threads. */
-    bool started = config && thread_start_quiet(&gatherer, gather_when_quiet, d);
+    bool started = config && thread_start_quiet(&gatherer, daemon_gather, d);
     if (started) {
         fuse_loop_cfg_set_max_threads(config, MOST_THREADS);
         fuse_session_loop_mt(session, config);
@@ -186,10 +121,9 @@ static int serve(Daemon *d, struct fuse_session *session, Err *err)
 
 static int run_session(Daemon *d, const char *mountpoint, Err *err)
 {
-    const Model *model = d->editor.tree.store.model;
     Buf options = {0};
     buf_puts(&options, "subtype=ckptfs,fsname=");
-    for (const char *c = model->main; *c; c++)
+    for (const char *c = d->options.source; *c; c++)
         buf_printf(&options, "%s%c", *c == ',' || *c == '\\' ? "\\" : "", *c);
     const char *extra = d->options.fuse_options ? d->options.fuse_options : "";
     buf_printf(&options, "%s%s%s%s", d->editor.tree.store.writable ? "" : ",ro",
@@ -252,20 +186,8 @@ static int open_and_serve(const char *checkpoint, const char *mountpoint,
                           const MountOptions *options, int ready, Err *err)
 {
     static Daemon d;
-    pthread_rwlockattr_t fair;
-    pthread_condattr_t monotonic;
-    d = (Daemon){.editor = {.batch = options->batch, .share = share_tree},
-                 .options = *options,
-                 .editing = PTHREAD_MUTEX_INITIALIZER,
-                 .ready = ready};
-    pthread_rwlockattr_init(&fair);
-    pthread_rwlockattr_setkind_np(&fair, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
-    pthread_rwlock_init(&d.tree, &fair);
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&d.changed, &monotonic);
-    pthread_cond_init(&d.gather, &monotonic);
-
+    d = (Daemon){.editor.batch = options->batch, .options = *options, .ready = ready};
+    daemon_init_locks(&d);
     int rc = edit_open_store(&d.editor, checkpoint, &options->store, err);
     const Store *store = &d.editor.tree.store;
     const Model *models[] = {store->model, store->input};

@@ -16,6 +16,8 @@
 typedef struct {
     StoreOptions store;
     bool batch, foreground, direct_io;
+    const char
+        *source; /* for the mount table: the path as given, by which `mount -a` finds it there */
     const char *fuse_options; /* those that are libfuse's, joined by commas; may be NULL */
 } MountOptions;
 
@@ -30,7 +32,8 @@ typedef struct {
     int64_t sealed_until; /* an unmount is under way, so edits are refused */
     bool discard;         /* and what is pending is not to be kept */
     bool stopping;
-    int ready; /* a pipe to whoever waits for the mount to answer, or -1 */
+    const void *trimmed; /* the model after which free memory was last given back */
+    int ready;           /* a pipe to whoever waits for the mount to answer, or -1 */
     uid_t uid;
     gid_t gid;
     mode_t mode_mask;
@@ -43,6 +46,10 @@ int mount_run(const char *checkpoint, const char *mountpoint, const MountOptions
 
 extern const struct fuse_lowlevel_ops mount_operations;
 
+void daemon_init_locks(Daemon *d);
+/* A thread, until `stopping`: commits what has no flush, once a second has gone by with no edit and
+ * no writer. */
+void *daemon_gather(void *daemon);
 void daemon_begin_edit(Daemon *d);
 void daemon_end_edit(Daemon *d);
 /* Between those two: lets others in until something changes. False once `deadline` has passed. */

@@ -166,6 +166,11 @@ void node_changed(Node *node);
 Link *node_name(const Node *node);
 /* Appends its path from the root. */
 void node_path(Buf *out, const Node *node);
+/* Whose names it goes by: for a view its subject, else itself. */
+static inline const Node *node_owner(const Node *node)
+{
+    return node->subject ? node->subject : node;
+}
 static inline bool node_is_plain(const Node *node)
 {
     return node->kind == NODE_FILE && !node->tensor && !node->field && !node->subject;

@@ -1,5 +1,6 @@
 /* Fails, and cuts the power at, every call of each kind of commit and of its recovery. Prints TAP.
  * Usage: faults FIXTURES */
+#include "core/base/file.h"
 #include "core/base/path.h"
 #include "fs/edit/edit.h"
 #include "tests/c/files.h"

@@ -1,5 +1,6 @@
 #include "tests/c/simulator.h"
 
+#include "core/base/file.h"
 #include "core/base/path.h"
 
 #include <assert.h>

@@ -1,5 +1,6 @@
 /* A libFuzzer target for each parser, chosen by $FUZZ_TARGET. A checkpoint that loads is read,
  * edited, committed and loaded again, and must then have the edit. scripts/fuzz runs it. */
+#include "core/base/file.h"
 #include "core/base/path.h"
 #include "core/task/graph.h"
 #include "fs/edit/edit.h"

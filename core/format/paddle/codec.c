@@ -12,6 +12,15 @@ const ProgramCodec *codec_for(Str head)
                                         : NULL;
 }
 
+void codec_add_attr(Arena *arena, Op *op, Str name, Value value, bool writable, void *own)
+{
+    Field *field = fields_add(arena, &op->attrs, arena_str(arena, name), value);
+    field->writable = writable;
+    field->incidental =
+        str_is(name, "op_callstack") || str_is(name, "op_namescope") || str_is(name, "struct_name");
+    field->own = own;
+}
+
 int columns_set(Arena *arena, Columns *columns, int64_t column, Str name, Err *err)
 {
     if (column < 0 || column >= MOST_COLUMNS)

@@ -23,6 +23,9 @@ extern const ProgramCodec desc_codec, pir_codec;
 /* NULL if the bytes start no program. */
 const ProgramCodec *codec_for(Str head);
 
+/* Adds an op's attribute, with a copy of its name. */
+void codec_add_attr(Arena *arena, Op *op, Str name, Value value, bool writable, void *own);
+
 /* Feeds or fetches, gathered by position. */
 typedef VEC(Value) Columns;
 /* A gap stays an empty name, and a repeat overwrites. */

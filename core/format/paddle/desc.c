@@ -148,15 +148,15 @@ static int add_op(Loader *l, Block *block, Pd__Op *desc, Err *err)
     for (size_t i = 0; i < desc->n_attrs; i++) {
         bool writable;
         Value value = desc_attr_get(l->arena, desc->attrs[i], &writable);
-        Field *field = fields_add(l->arena, &op->attrs,
-                                  arena_str(l->arena, proto_str(desc->attrs[i]->name)), value);
-        field->writable = writable;
-        field->own = desc->attrs[i];
+        codec_add_attr(l->arena, op, proto_str(desc->attrs[i]->name), value, writable,
+                       desc->attrs[i]);
         TRY(add_blocks(l, op, desc->attrs[i], err));
     }
     bool feed = str_is(op->type.value.text, "feed"), fetch = str_is(op->type.value.text, "fetch");
     const Field *slot = feed ? fields_get(&op->outputs, "Out") : fields_get(&op->inputs, "X");
     const Field *column = fields_get(&op->attrs, "col");
+    if (fetch && slot && slot->value.list.n)
+        op->fetched = slot->value.list.at[0].text;
     if (block->index || !(feed || fetch) || !slot || !slot->value.list.n || !column ||
         column->value.type != VALUE_INT32)
         return 0;

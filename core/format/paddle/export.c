@@ -254,10 +254,7 @@ static int load_separate(Model *model, Part *part, Err *err)
 
 static void note_info(Model *model, const Pickle *info)
 {
-    Map entries = {0};
-    PkVec pairs = pk_pairs(info->root);
-    for (size_t i = 0; i < pairs.n; i += 2)
-        *map_slot(info->arena, &entries, pk_text(pairs.at[i])) = pairs.at[i + 1];
+    Map entries = pk_index(info->arena, info->root);
     EACH_CHILD (item, model->root) {
         const Pk *entry = map_get(&entries, item->key), *name = pk_get(entry, "structured_name");
         if (pk_is_string(name))
@@ -301,8 +298,7 @@ static void warn_of_disagreement(Model *model)
             model,
             "%zu record%s the program, and the record wins: '%.*s' is %s, and is declared %s",
             count, count == 1 ? " contradicts" : "s contradict", STR_ARG(first->key),
-            layout_text(first->tensor->dtype, first->tensor->shape).at,
-            layout_text((DType)var->dtype.value.integer, var->shape.value.shape).at);
+            layout_text(first->tensor->dtype, first->tensor->shape).at, var_layout_text(var).at);
 }
 
 /* Renaming would reorder the records under a program that we do not edit, and swap its weights. */

@@ -168,7 +168,7 @@ static int match_program(Export *export, Items *items, Err *err)
     Source *source;
     Program *program;
     Pickle info = {0};
-    Map by_name = {0}, entry_of = {0};
+    Map by_name = {0};
     Str stem = path_stem(export->program);
     TRY(source_open(arena, export->program, &source, err));
     TRY(export_read_program(arena, arena, source, &program, NULL, err));
@@ -177,9 +177,7 @@ static int match_program(Export *export, Items *items, Err *err)
                                  (int)(stem.at + stem.n - export->program), export->program),
                     &source, err) == 0)
         TRY(pickle_read(arena, &source->blob, 0, &info, err));
-    PkVec pairs = pk_pairs(info.root);
-    for (size_t i = 0; i < pairs.n; i += 2)
-        *map_slot(arena, &entry_of, pk_text(pairs.at[i])) = pairs.at[i + 1];
+    Map entry_of = pk_index(arena, info.root);
     EACH_CHILD (item, export->root)
         if (item_note(item, "name"))
             *map_slot(arena, &by_name, *item_note(item, "name")) = item;
@@ -201,8 +199,7 @@ static int match_program(Export *export, Items *items, Err *err)
                           "transposed or reshaped",
                           STR_ARG(item->key),
                           layout_text(item->tensor->dtype, item->tensor->shape).at,
-                          STR_ARG(var->name),
-                          layout_text((DType)var->dtype.value.integer, var->shape.value.shape).at);
+                          STR_ARG(var->name), var_layout_text(var).at);
         PUSH(arena, items, item);
     }
     return 0;

@@ -97,11 +97,10 @@ StrVec paddle_programs_of(Disk *disk, const char *params)
         if (!str_starts(names.at[i], prefix) && !has_fixed_name(names.at[i].at))
             continue;
         const char *path = path_join(disk->arena, folder, names.at[i].at);
-        bool backup = str_ends(names.at[i], "~") || str_ends_nocase(names.at[i], ".bak") ||
-                      str_ends_nocase(names.at[i], ".orig");
-        const char *its_params = !backup && strcmp(path, params) != 0 && is_program(disk, path)
-                                     ? params_of(disk, path)
-                                     : NULL;
+        const char *its_params =
+            !path_is_backup(names.at[i]) && strcmp(path, params) != 0 && is_program(disk, path)
+                ? params_of(disk, path)
+                : NULL;
         if (its_params && strcmp(its_params, params) == 0)
             PUSH(disk->arena, &programs, str(path));
     }

@@ -131,11 +131,8 @@ static void add_attrs(Loader *l, Op *op, Json *list, bool may_write)
         Json *attr = json_get(json_at(list, i), "AT");
         bool writable;
         Value value = pir_attr_get(l->arena, attr, &writable);
-        Field *field =
-            fields_add(l->arena, &op->attrs,
-                       arena_str(l->arena, json_str(json_get(json_at(list, i), "N"))), value);
-        field->writable = writable && may_write;
-        field->own = attr;
+        codec_add_attr(l->arena, op, json_str(json_get(json_at(list, i), "N")), value,
+                       writable && may_write, attr);
     }
 }
 
@@ -189,11 +186,13 @@ static int add_results(Loader *l, Op *op, Json *json, Json *ops, Err *err)
             TRY(columns_set(l->arena, &l->feeds, (int64_t)l->feeds.n, var->name, err));
         }
     }
-    if (!is_op(json, "1.fetch") || op->block->index)
+    if (is_op(json, "1.fetch"))
+        op->fetched = arena_str(l->arena, given);
+    if (!op->fetched.at || op->block->index)
         return 0;
     return columns_set(l->arena, &l->fetches,
                        json_object_get_int64(json_get(attr_named(json, "A", "col"), "D")),
-                       arena_str(l->arena, given), err);
+                       op->fetched, err);
 }
 
 static int add_regions(Loader *l, Op *owner, Json *regions, Err *err);

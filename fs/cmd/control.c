@@ -1,4 +1,4 @@
-/* The commands that make a mount or act on one. */
+/* The commands that act on a mount, through its control file. */
 #include "core/base/path.h"
 #include "core/base/text.h"
 #include "fs/cmd/cmd.h"
@@ -12,47 +12,6 @@
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-/* A backslash makes the next character, such as a comma in a path, part of the option. */
-static const char *take_option(Arena *arena, const char **list, Str *as_typed)
-{
-    Buf option = {.arena = arena};
-    const char *c = as_typed->at = *list;
-    for (; *c && *c != ','; c++)
-        buf_byte(&option, *c == '\\' && c[1] ? *++c : *c);
-    as_typed->n = (size_t)(c - *list);
-    *list = c + (*c == ',');
-    return buf_text(&option);
-}
-
-int cmd_mount(const Args *args, Err *err)
-{
-    MountOptions options = {.foreground = args->option[OPT_FOREGROUND]};
-    Buf others = {.arena = args->arena};
-    for (const char *list = args->option[OPT_OPTIONS]; list && *list;) {
-        Str as_typed, option = str(take_option(args->arena, &list, &as_typed));
-        if (str_is(option, "ro") || str_is(option, "rw")) {
-            options.store.read_only = str_is(option, "ro");
-        } else if (str_is(option, "batch")) {
-            options.batch = true;
-        } else if (str_is(option, "atomic")) {
-            options.store.atomic = true;
-        } else if (str_is(option, "direct_io")) {
-            options.direct_io = true;
-        } else if (str_starts(option, "output=") && option.n > strlen("output=")) {
-            options.store.output = option.at + strlen("output=");
-        } else if (str_starts(option, "program=") && option.n > strlen("program=")) {
-            options.store.program = option.at + strlen("program=");
-        } else if (option.n) {
-            buf_puts(&others, others.n ? "," : "");
-            buf_str(&others, as_typed);
-        }
-    }
-    if (options.store.read_only && options.store.output)
-        return FAIL(err, ENOEXEC, "a mount cannot be both read-only and have an output");
-    options.fuse_options = others.at;
-    return mount_run(args->operands[0], args->operands[1], &options, err);
-}
 
 /* Opens the control file of the mount that `folder` is the root of, or with `within`, is in. */
 static int open_control(Arena *arena, const char *folder, bool within, const char **root, Err *err)

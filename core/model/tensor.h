@@ -1,0 +1,48 @@
+/* A tensor: a dtype and a shape over a part of a storage. Both belong to a model or a draft. */
+#ifndef CKPTFS_TENSOR_H
+#define CKPTFS_TENSOR_H
+
+#include "core/blob/blob.h"
+#include "core/num/dtype.h"
+
+typedef struct Item Item;
+typedef struct Part Part;
+typedef struct Tensor Tensor;
+
+/* A run of bytes in the checkpoint, which one or more tensors look into. */
+typedef struct Storage {
+    Blob *blob;
+    Part *part;           /* NULL for one that a draft made */
+    struct Storage *twin; /* another copy in the file, which a write must reach too */
+    Tensor *first;
+    void *own;
+    uint32_t index;
+    bool shared;       /* by more than one tensor */
+    bool rewrite_only; /* its bytes in the file mean something else too, so never patch them */
+} Storage;
+
+enum {
+    TENSOR_SWAPPED = 1,    /* stored big-endian */
+    TENSOR_CONJUGATED = 2, /* its values are the conjugates of what is stored */
+    TENSOR_NEGATED = 4,
+    TENSOR_RIGID = 8,   /* the format cannot change its shape or dtype */
+    TENSOR_ARRAY = 16,  /* a NumPy array, in a format that has other tensors too */
+    TENSOR_UNTIED = 32, /* the format has ties, but not for this one */
+};
+
+struct Tensor {
+    Shape shape;
+    const int64_t *strides; /* in elements; NULL means C order */
+    uint64_t offset;        /* of its first element in the storage, in bytes */
+    uint64_t extent;        /* from there to the end of its furthest element */
+    Storage *storage;
+    Blob *bytes;          /* its elements in C order, little-endian */
+    const Item *item;     /* its first name */
+    const Tensor *origin; /* in a draft: the tensor that this one takes the place of */
+    void *own;
+    uint32_t index;
+    DType dtype;
+    uint8_t flags;
+};
+
+#endif

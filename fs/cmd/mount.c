@@ -1,0 +1,69 @@
+#include "core/base/path.h"
+#include "fs/cmd/usage.h"
+#include "fs/mount/daemon.h"
+
+/* A backslash makes the next character, such as a comma in a path, part of the option. */
+static const char *take_option(Arena *arena, const char **list, Str *as_typed)
+{
+    Buf option = {.arena = arena};
+    const char *c = as_typed->at = *list;
+    for (; *c && *c != ','; c++)
+        buf_byte(&option, *c == '\\' && c[1] ? *++c : *c);
+    as_typed->n = (size_t)(c - *list);
+    *list = c + (*c == ',');
+    return buf_text(&option);
+}
+
+/* 0 if the option is libfuse's, else 1. One of ours is noted in `given`. */
+static int note_option(const char *option, const char *given[MOUNT_COUNT], Err *err)
+{
+    /* Lines of an fstab have these, which libfuse 3.14 refuses, and no access time is kept here. */
+    static const char *const idle[] = {"defaults", "relatime", "norelatime", "strictatime",
+                                       "lazytime"};
+    for (size_t i = 0; i < COUNT(idle); i++)
+        if (strcmp(option, idle[i]) == 0)
+            return 1;
+    if (strcmp(option, "rw") == 0) {
+        given[MOUNT_RO] = NULL;
+        return 1;
+    }
+    MountOption i = nearest_mount_option(option);
+    if (i == MOUNT_COUNT)
+        return 0;
+    const OptionInfo *meant = &mount_options[i];
+    const char *rest = str_starts(str(option), meant->name) ? option + strlen(meant->name) : NULL;
+    if (!rest || (meant->value ? rest[0] != '=' || !rest[1] : rest[0] != '\0'))
+        return FAIL(err, ENOEXEC, "there is no mount option '%s'; did you mean '%s%s'?", option,
+                    meant->name, meant->value ? "=PATH" : "");
+    given[i] = meant->value ? rest + 1 : "";
+    return 1;
+}
+
+int cmd_mount(const Args *args, Err *err)
+{
+    const char *given[MOUNT_COUNT] = {0};
+    Buf others = {.arena = args->arena};
+    for (const char *list = args->option[OPT_OPTIONS]; list && *list;) {
+        Str as_typed;
+        int ours = note_option(take_option(args->arena, &list, &as_typed), given, err);
+        TRY(ours);
+        if (!ours && as_typed.n) {
+            buf_puts(&others, others.n ? "," : "");
+            buf_str(&others, as_typed);
+        }
+    }
+    if (given[MOUNT_RO] && given[MOUNT_OUTPUT])
+        return FAIL(err, ENOEXEC, "a mount cannot be both read-only and have an output");
+    MountOptions chosen = {
+        .store = {.program = given[MOUNT_PROGRAM],
+                  .output = given[MOUNT_OUTPUT],
+                  .read_only = given[MOUNT_RO],
+                  .atomic = given[MOUNT_ATOMIC]},
+        .batch = given[MOUNT_BATCH],
+        .foreground = args->option[OPT_FOREGROUND],
+        .direct_io = given[MOUNT_DIRECT_IO],
+        .source = path_absolute(args->arena, args->operands[0]),
+        .fuse_options = others.at,
+    };
+    return mount_run(args->operands[0], args->operands[1], &chosen, err);
+}

@@ -1,0 +1,40 @@
+/* Opening a checkpoint for a command that only reads it. */
+#include "fs/cmd/cmd.h"
+
+static void release_model(void *model)
+{
+    model_free(model);
+}
+
+int open_model(const Args *args, const char *path, bool salvage, Model **out, Err *err)
+{
+    TRY(model_open(path, NULL, salvage, out, err));
+    arena_defer(args->arena, release_model, *out);
+    for (size_t i = 0; i < (*out)->warnings.n; i++)
+        say("%s", (*out)->warnings.at[i]);
+    return 0;
+}
+
+/* The model is the arena's. */
+static void release_tree(void *tree)
+{
+    ((Tree *)tree)->store.model = NULL;
+    tree_free(tree);
+}
+
+int open_as_tree(const Args *args, const char *path, bool salvage, Tree **out, Err *err)
+{
+    Tree *tree = *out = NEW(args->arena, Tree);
+    tree->store.lock = -1;
+    TRY(open_model(args, path, salvage, &tree->store.model, err));
+    arena_defer(args->arena, release_tree, tree);
+    return tree_build(tree, err);
+}
+
+uint64_t tensor_bytes(const Model *model)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < model->tensors.n; i++)
+        total += model->tensors.at[i]->bytes->size;
+    return total;
+}

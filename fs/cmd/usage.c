@@ -1,0 +1,120 @@
+#include "fs/cmd/usage.h"
+
+#include "core/task/convert.h"
+
+const OptionInfo options[OPT_COUNT] = {
+    [OPT_HELP] = {"help", NULL, "show this help", 'h'},
+    [OPT_FOREGROUND] = {"foreground", NULL, "stay in the foreground until unmounted", 'f'},
+    [OPT_OPTIONS] = {"options", "LIST", "the mount options below, separated by commas", 'o'},
+    [OPT_DISCARD] = {"discard", NULL, "drop what cannot be committed", 0},
+    [OPT_STATS] = {"stats", NULL, "add each tensor's statistics", 0},
+    [OPT_JSON] = {"json", NULL, "print JSON", 0},
+    [OPT_NPY] = {"npy", NULL, "write NumPy files, not raw bytes", 0},
+    [OPT_RTOL] = {"rtol", "R", "relative tolerance (1e-5 if only --atol is given)", 0},
+    [OPT_ATOL] = {"atol", "A", "absolute tolerance (1e-8 if only --rtol is given)", 0},
+    [OPT_DTYPE] = {"dtype", "T", "cast floating tensors to this type", 0},
+    [OPT_FORMAT] = {"format", "F", "the output's format, where its name does not tell", 0},
+    [OPT_PROGRAM] = {"program", "P", "name and order the tensors for this Paddle program", 0},
+    [OPT_FORCE] = {"force", NULL, "replace OUT if it exists", 0},
+};
+
+const OptionInfo mount_options[MOUNT_COUNT] = {
+    [MOUNT_RO] = {"ro", NULL, "never write", 0},
+    [MOUNT_BATCH] = {"batch", NULL,
+                     "commit only on 'ckptfs commit' or 'ckptfs umount', all or nothing", 0},
+    [MOUNT_ATOMIC] = {"atomic", NULL, "commit by replacing the file, never by patching it", 0},
+    [MOUNT_OUTPUT] = {"output", "PATH", "leave CKPT alone, and commit to a new checkpoint at PATH",
+                      0},
+    [MOUNT_PROGRAM] = {"program", "PATH", "the Paddle program that names the parameters", 0},
+    [MOUNT_DIRECT_IO] = {"direct_io", NULL,
+                         "read faster the first time, at the price of caching and mmap", 0},
+};
+
+const CommandInfo commands[] = {
+    {"mount", "CKPT DIR", "show a checkpoint as files; the word 'mount' may be left out", cmd_mount,
+     2, 2, TAKES(OPT_FOREGROUND) | TAKES(OPT_OPTIONS)},
+    {"umount", "DIR", "commit everything, and unmount", cmd_umount, 1, 1, TAKES(OPT_DISCARD)},
+    {"status", "DIR", "say what is pending, and why", cmd_status, 1, 1, 0},
+    {"commit", "DIR", "commit now", cmd_commit, 1, 1, 0},
+    {"revert", "DIR [PATH...]", "drop pending changes", cmd_revert, 1, SIZE_MAX, 0},
+    {"restore", "DIR", "bring back the edits that an earlier mount left unsaved", cmd_restore, 1, 1,
+     0},
+    {"ls", "CKPT", "list the tensors", cmd_ls, 1, 1, TAKES(OPT_STATS) | TAKES(OPT_JSON)},
+    {"cat", "CKPT PATH", "print any file of the tree", cmd_cat, 2, 2, 0},
+    {"extract", "CKPT DIR", "write one file for each tensor", cmd_extract, 2, 2, TAKES(OPT_NPY)},
+    {"diff", "A B", "compare every element of two checkpoints", cmd_diff, 2, 2,
+     TAKES(OPT_RTOL) | TAKES(OPT_ATOL) | TAKES(OPT_JSON)},
+    {"check", "CKPT", "look for damage, NaN and Inf", cmd_check, 1, 1, 0},
+    {"convert", "IN OUT", "write a checkpoint in another format; OUT may be -", cmd_convert, 2, 2,
+     TAKES(OPT_DTYPE) | TAKES(OPT_FORMAT) | TAKES(OPT_PROGRAM) | TAKES(OPT_FORCE)},
+    {"graph", "CKPT", "print the program for Graphviz", cmd_graph, 1, 1, 0},
+    {0},
+};
+
+const CommandInfo *command_named(const char *name)
+{
+    for (const CommandInfo *command = commands; name && command->name; command++)
+        if (strcmp(name, command->name) == 0)
+            return command;
+    return NULL;
+}
+
+void print_usage(Buf *out, const CommandInfo *command)
+{
+    buf_printf(out, "ckptfs %s", command->name);
+    for (Option i = 0; i < OPT_COUNT; i++) {
+        if (!(command->takes & TAKES(i)))
+            continue;
+        if (options[i].letter)
+            buf_printf(out, " [-%c", options[i].letter);
+        else
+            buf_printf(out, " [--%s", options[i].name);
+        buf_printf(out, "%s%s]", options[i].value ? " " : "",
+                   options[i].value ? options[i].value : "");
+    }
+    buf_printf(out, " %s", command->operands);
+}
+
+static void print_option(Buf *out, const OptionInfo *option, const char *dashes)
+{
+    const char *typed = arena_printf(
+        out->arena, "%s%s%s%s%s", option->letter ? (char[]){'-', option->letter, ',', ' ', 0} : "",
+        dashes, option->name,
+        !option->value ? ""
+        : *dashes      ? " "
+                       : "=",
+        option->value ? option->value : "");
+    buf_printf(out, "    %-20s%s\n", typed, option->help);
+}
+
+int print_help(Arena *arena, const CommandInfo *only, Err *err)
+{
+    Buf out = {.arena = arena};
+    buf_puts(&out,
+             only ? ""
+                  : "ckptfs: a filesystem for Paddle, PyTorch and safetensors checkpoints\n\n");
+    for (const CommandInfo *command = commands; command->name; command++) {
+        if (only && command != only)
+            continue;
+        print_usage(&out, command);
+        buf_printf(&out, "\n    %s\n%s", command->help, only && command->takes ? "\n" : "");
+        for (Option i = 0; only && i < OPT_COUNT; i++)
+            if (command->takes & TAKES(i))
+                print_option(&out, &options[i], "--");
+    }
+    if (!only)
+        buf_puts(&out, "ckptfs [COMMAND] --help\nckptfs --version\n");
+    if (!only || (only->takes & TAKES(OPT_OPTIONS))) {
+        buf_puts(&out, "\nMount options (any other goes to libfuse):\n");
+        for (MountOption i = 0; i < MOUNT_COUNT; i++)
+            print_option(&out, &mount_options[i], "");
+    }
+    if (only && (only->takes & TAKES(OPT_FORMAT))) {
+        buf_puts(&out, "\nFormats: ");
+        convert_list_formats(&out);
+        buf_byte(&out, '\n');
+    }
+    buf_puts(&out, "\nCKPT is any file of a model, its prefix, or its folder.\nExit codes: 0 for "
+                   "success, 1 for a finding or a refusal, 2 for trouble.\n");
+    return write_out(buf_view(&out), err);
+}

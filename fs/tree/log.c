@@ -1,0 +1,32 @@
+/* .ckptfs/log, which forgets its older half when it is full. */
+#include "core/base/text.h"
+#include "fs/tree/node.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+enum { LONGEST_LOG = 1 << 18 };
+
+void tree_log(Tree *tree, const Node *about, const char *format, ...)
+{
+    Buf line = {0}, *log = &tree->log;
+    Err text;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text.msg, sizeof text.msg, format, args);
+    va_end(args);
+    if (about)
+        node_path(&line, about);
+    buf_printf(&line, "%s%s", line.n ? ": " : "", text.msg);
+    if (log->n > LONGEST_LOG) {
+        const char *rest = strchr(log->at + log->n / 2, '\n') + 1;
+        size_t n = strlen(rest);
+        memmove(log->at, rest, n);
+        buf_cut(log, n);
+    }
+    text_escape(log, buf_view(&line));
+    buf_byte(log, '\n');
+    if (log->failed)
+        buf_free(log);
+    buf_free(&line);
+}
