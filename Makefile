@@ -1,15 +1,20 @@
-# `make` builds build/ckptfs. `make SANITIZE=address,undefined BUILD=build/asan` builds a checked one.
+# `make` builds build/ckptfs; the other targets for users are install, uninstall, dist and deb.
+# `make SANITIZE=address,undefined BUILD=build/asan` builds a checked one.
 VERSION = 0.1.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
+PREFIX ?= /usr/local
+ZSH_COMPLETIONS ?= $(PREFIX)/share/zsh/site-functions
 
-PACKAGES = fuse3 libprotobuf-c zlib libxxhash json-c
+CORE_PACKAGES = libprotobuf-c zlib libxxhash json-c
+PACKAGES = fuse3 $(CORE_PACKAGES)
 WARNINGS = -Wall -Wextra -Wshadow -Wmissing-prototypes -Wno-unused-parameter
 ALL_CPPFLAGS := -I. -isystem $(BUILD)/gen -D_GNU_SOURCE -DCKPTFS_VERSION='"$(VERSION)"' \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES))) $(CPPFLAGS)
 ALL_CFLAGS = -std=c11 -pthread $(WARNINGS) $(CFLAGS) \
 	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
-LIBS := $(shell pkg-config --libs $(PACKAGES)) -lm
+CORE_LIBS := $(shell pkg-config --libs $(CORE_PACKAGES)) -lm
+LIBS := $(shell pkg-config --libs fuse3) $(CORE_LIBS)
 
 PROTO = $(BUILD)/gen/program_desc.pb-c
 objects = $(patsubst %.c,$(BUILD)/%.o,$(sort $(shell find $(1) -name '*.c')))
@@ -23,7 +28,10 @@ $(BUILD)/ckptfs: $(PROGRAM) $(TREE) $(BUILD)/libckptfs.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 TEST_PROGRAMS = $(addprefix $(BUILD)/tests/c/,crowd cuts faults)
-test-programs: $(TEST_PROGRAMS)
+test-programs: $(TEST_PROGRAMS) $(BUILD)/examples/list
+
+$(BUILD)/examples/list: %: %.o $(BUILD)/libckptfs.a
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(CORE_LIBS)
 
 $(TEST_PROGRAMS): %: %.o $(addprefix $(BUILD)/tests/c/,files.o simulator.o) $(TREE) $(BUILD)/libckptfs.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
@@ -46,6 +54,29 @@ $(PROTO).c $(PROTO).h &: core/format/paddle/program_desc.proto
 	@mkdir -p $(@D)
 	protoc-c --proto_path=$(<D) --c_out=$(@D) $(<F)
 
+ROOTED = $(DESTDIR)$(PREFIX)
+
+install: $(BUILD)/ckptfs
+	install -D -m 755 $< "$(ROOTED)/bin/ckptfs"
+	install -D -m 644 packaging/ckptfs.1 "$(ROOTED)/share/man/man1/ckptfs.1"
+	install -D -m 644 packaging/ckptfs.bash "$(ROOTED)/share/bash-completion/completions/ckptfs"
+	install -D -m 644 packaging/ckptfs.zsh "$(DESTDIR)$(ZSH_COMPLETIONS)/_ckptfs"
+	install -D -m 644 -t "$(ROOTED)/share/doc/ckptfs" README.md LICENSE
+	install -D -m 644 -t "$(ROOTED)/share/doc/ckptfs/docs" docs/*.md
+
+uninstall:
+	rm -f "$(ROOTED)/bin/ckptfs" "$(ROOTED)/share/man/man1/ckptfs.1" \
+		"$(ROOTED)/share/bash-completion/completions/ckptfs" "$(DESTDIR)$(ZSH_COMPLETIONS)/_ckptfs"
+	rm -rf "$(ROOTED)/share/doc/ckptfs"
+
+# Of the last commit.
+dist:
+	@mkdir -p $(BUILD)
+	git archive --prefix=ckptfs-$(VERSION)/ -o $(BUILD)/ckptfs-$(VERSION).tar.gz HEAD
+
+deb: $(BUILD)/ckptfs
+	MAKE="$(MAKE)" packaging/make-deb $(VERSION) $(BUILD)
+
 # What clang-tidy needs to read a file.
 compile-flags: $(PROTO).h
 	@printf '%s\n' -std=c11 $(ALL_CPPFLAGS) $(WARNINGS)
@@ -53,6 +84,6 @@ compile-flags: $(PROTO).h
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all test-programs compile-flags clean
+.PHONY: all install uninstall dist deb test-programs compile-flags clean
 .SECONDARY:
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

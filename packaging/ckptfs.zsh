@@ -1,0 +1,48 @@
+#compdef ckptfs
+
+local command=mount
+local -a specs commands=(
+    'mount:show a checkpoint as files'
+    'umount:commit everything, and unmount'
+    'status:say what is pending, and why'
+    'commit:commit now'
+    'revert:drop pending changes'
+    'restore:bring back unsaved edits'
+    'ls:list the tensors'
+    'cat:print any file of the tree'
+    'extract:write one file for each tensor'
+    'diff:compare every element of two checkpoints'
+    'check:look for damage, NaN and Inf'
+    'convert:write a checkpoint in another format'
+    'graph:print the program for Graphviz'
+)
+
+if ((CURRENT == 2)) && [[ $PREFIX != -* ]]; then
+    _describe command commands
+    _files
+    return
+elif ((CURRENT == 2)); then
+    specs=('--version[show the version]')
+elif ((${commands[(I)${(b)words[2]}:*]})); then
+    command=$words[2]
+    shift words
+    ((CURRENT--))
+fi
+
+case $command in
+mount) specs+=(
+    {-f,--foreground}'[stay in the foreground]'
+    '*'{-o+,--options=}'[mount options]:option:_values -s , option ro batch atomic output\:path\:_files program\:path\:_files direct_io'
+) ;;
+umount) specs=('--discard[drop what cannot be committed]') ;;
+ls) specs=('--stats[add statistics]' '--json[print JSON]') ;;
+extract) specs=('--npy[write NumPy files]') ;;
+diff) specs=('--json[print JSON]' '--rtol=[relative tolerance]:number:' '--atol=[absolute tolerance]:number:') ;;
+convert) specs=(
+    '--dtype=[cast floating tensors]:dtype:(float16 bfloat16 float32 float64 float8_e4m3fn float8_e5m2)'
+    '--format=[the format of the output]:format:(torch mobile safetensors pdiparams pdparams)'
+    '--program=[order the tensors for a Paddle program]:program:_files'
+    '--force[replace the output]'
+) ;;
+esac
+_arguments $specs '--help[show help]' '*:file:_files'
