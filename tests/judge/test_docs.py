@@ -1,4 +1,4 @@
-"""Every recipe runs as it is written, and does what its heading says."""
+"""Every command of the README and the recipes runs as it is written, and does what is said."""
 
 import os
 import re
@@ -15,6 +15,10 @@ ROOT = Path(__file__).parents[2]
 RECIPES = dict(
     re.findall(r"## ([^\n]*)\n.*?```sh\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.S)
 )
+README = (ROOT / "README.md").read_text()
+RECIPES |= dict(re.findall(r"^# (.*)\n((?:[^#`\n].*\n)+)", README.split("## Everyday")[1], re.M))
+GIT = RECIPES.pop("Compare checkpoints in git")
+FINDINGS = ["Find the layer with a NaN", "See what fine-tuning changed"]
 HEAD = torch.tensor([[1.0, 2], [3, 4]])
 
 
@@ -23,8 +27,11 @@ def head(found):
 
 
 CHECKS = {
-    "Find the layer with a NaN": lambda found, said: said == "mnt/.stats/model/module.body\n",
-    "Strip `module.` from every key": lambda found, said: (
+    "Find the layer with a NaN": lambda found, said: said == "model/module.body: 1 NaN and 0 Inf\n",
+    "List the tensors that have a NaN, edits included": lambda found, said: (
+        said == "mnt/.stats/model/module.body\n"
+    ),
+    'Strip "module." from every key': lambda found, said: (
         list(found["model"]) == ["head", "body", "steps"]
     ),
     "Drop the optimizer": lambda found, said: list(found) == ["model"],
@@ -42,17 +49,20 @@ CHECKS = {
     "See what fine-tuning changed": lambda found, said: (
         said.startswith("changed  model/module.head ") and said.count("\n") == 1
     ),
-    "Change a threshold, and pin the batch size, in a Paddle export": lambda found, said: (
-        "alpha=0.3" in run("ckptfs cat export program/listing.txt")
-        and run("ckptfs cat export program/blocks/0/vars/x/shape") == "2,4\n"
+    "Change a threshold in an exported Paddle model": lambda found, said: (
+        said == "other/program/blocks/0/ops/0004.leaky_relu/attrs/alpha:0.1\n"
+        and "alpha=0.3" in run("ckptfs cat export program/listing.txt")
     ),
-    "Get training weights back from a Paddle export": lambda found, said: (
+    "Pin the batch size of a Paddle export": lambda found, said: (
+        run("ckptfs cat export program/blocks/0/vars/x/shape") == "2,4\n"
+    ),
+    "Get training weights back from an inference model": lambda found, said: (
         run(f"ckptfs diff weights.pdparams {FIXTURES}/paddle2/net.pdparams") == ""
     ),
 }
 
 
-@pytest.mark.parametrize("title", RECIPES)
+@pytest.mark.parametrize("title", RECIPES | CHECKS)
 def test_recipe(tmp_path, monkeypatch, title):
     monkeypatch.chdir(tmp_path)
     model = {
@@ -69,18 +79,18 @@ def test_recipe(tmp_path, monkeypatch, title):
     shutil.copytree(FIXTURES / "paddle2/net", "export")
     run("mkdir mnt other; ckptfs a.pt mnt")
     try:
-        said = run(RECIPES[title])
+        said = run(RECIPES[title], code=int(title in FINDINGS))
         run("ckptfs umount mnt")
     finally:
         for folder in filter(os.path.ismount, ["mnt", "other"]):
             run(f"ckptfs umount --discard {folder}")
     assert CHECKS[title](torch.load("a.pt"), said)
+    assert bool(said) == (title in FINDINGS or title.startswith(("List", "Change a threshold")))
 
 
-def test_git_uses_ckptfs_as_the_readme_says(tmp_path):
-    setup = re.search(r"```sh\n(git config.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+def test_git_uses_ckptfs_as_the_recipe_says(tmp_path):
     save_file({"a": HEAD, "b": HEAD + 1}, tmp_path / "m.safetensors")
-    run(f"git init -q .; git add .\n{setup}", tmp_path)
+    run(f"git init -q .; git add .\n{GIT}", tmp_path)
     save_file({"a": HEAD, "b": HEAD + 2}, tmp_path / "m.safetensors")
     assert run("git difftool -y -t ckptfs", tmp_path).startswith(
         "changed  b  float32 [2,2]  4 of 4 differ"
@@ -89,8 +99,8 @@ def test_git_uses_ckptfs_as_the_readme_says(tmp_path):
 
 
 def test_the_readmes_transcript(tmp_path):
-    transcript = re.search(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
-    run(f"cp {FIXTURES}/paddle2/net/* .; mkdir mnt; head -c 48 /dev/zero > new.bin", tmp_path)
+    transcript = re.search(r"```console\n(.*?)```", README, re.S)[1]
+    run(f"cp {FIXTURES}/paddle2/net/* .", tmp_path)
     lines = transcript.splitlines(keepends=True)
     said = run("".join(line[2:] for line in lines if line.startswith("$ ")), tmp_path)
     assert said == "".join(line for line in lines if not line.startswith("$ "))

@@ -9,7 +9,7 @@ import torch
 import xxhash
 from conftest import FIXTURES, run
 from safetensors.torch import load_file, save_file
-from test_torch import raw
+from with_torch import raw
 
 FLOAT8 = ["float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu"]
 FLOATS = ["float64", "float32", "float16", "bfloat16", *FLOAT8]

@@ -8,7 +8,7 @@ import torch
 from conftest import Mount, run
 from huggingface_hub import save_torch_state_dict, snapshot_download
 from safetensors.torch import load_file
-from test_torch import raw
+from with_torch import raw
 
 
 def snapshot(repository):

@@ -34,7 +34,7 @@ capped() {
     gzip <"$FIXTURES/torch/state.pt" >a.pt
     refuses 2 "gzip" mounting a.pt
     refuses 2 "cannot mount on 'nowhere'" ckptfs "$FIXTURES/torch/state.pt" nowhere
-    refuses 2 "unknown option" ckptfs -o ro,nonsense "$FIXTURES/torch/state.pt" m
+    refuses 2 "-o nonsense" ckptfs -o ro,nonsense "$FIXTURES/torch/state.pt" m
 }
 
 @test "a truncated file says where it ends and what was expected" {
@@ -150,6 +150,12 @@ capped() {
     refuses 2 "did you mean 'status'?" ckptfs stauts m
     refuses 2 "did you mean 'diff'?" ckptfs dif a b
     refuses 2 "did you mean '--stats'?" ckptfs ls --stast a
+    refuses 2 "did you mean 'diff'?" ckptfs compare a b
+    refuses 2 "did you mean 'ls'?" ckptfs LS a
+    refuses 2 "did you mean '-o batch'?" ckptfs --batch a m
+    for each in bacth:batch atomic=1:atomic output:output=PATH ouput=b:output=PATH read-only:ro RO:ro direct-io:direct_io; do
+        refuses 2 "did you mean '${each#*:}'?" ckptfs -o "${each%:*}" a m
+    done
     refuses 2 "usage: ckptfs cat CKPT PATH" ckptfs cat a
     refuses 2 "is not a ckptfs mount" ckptfs status .
     refuses 2 "did you mean 'params/3.bias'?" ckptfs cat "$FIXTURES/torch/state.pt" 3.bias
