@@ -44,11 +44,11 @@ typedef struct {
     Tensor *made;
 } Carried;
 
-/* Things of one kind that the output lacks: how many, and the first. */
+/* Things of one kind that the user is told of: how many, and the first. */
 typedef struct {
     size_t count;
     const Item *first;
-} Losses;
+} Tally;
 
 typedef struct {
     Arena *arena;
@@ -57,7 +57,7 @@ typedef struct {
     Export *export;
     Carried **carried;
     Map names; /* of a flat output */
-    Losses values, ties, lods, parts, unstructured;
+    Tally values, ties, lods, parts, structured, unstructured;
 } Converter;
 
 static const char *path_of(Arena *arena, const Item *item)
@@ -67,17 +67,17 @@ static const char *path_of(Arena *arena, const Item *item)
     return buf_text(&path);
 }
 
-static void lose(Losses *losses, const Item *item)
+static void count(Tally *tally, const Item *item)
 {
-    losses->first = losses->count++ ? losses->first : item;
+    tally->first = tally->count++ ? tally->first : item;
 }
 
-static void remark(Converter *c, const Losses *losses, const char *what)
+static void remark(Converter *c, const Tally *tally, const char *what)
 {
-    if (losses->count)
+    if (tally->count)
         PUSH(c->arena, &c->export->remarks,
-             arena_printf(c->arena, losses->count > 1 ? "%s: '%s' and %zu more" : "%s: '%s'", what,
-                          path_of(c->arena, losses->first), losses->count - 1));
+             arena_printf(c->arena, tally->count > 1 ? "%s: '%s' and %zu more" : "%s: '%s'", what,
+                          path_of(c->arena, tally->first), tally->count - 1));
 }
 
 static int check_cast(void *converter, size_t index, Err *err)
@@ -126,9 +126,9 @@ static int carry_tensor(Converter *c, const Item *from, Item *to, Err *err)
     if (rc < 0)
         return FAIL_WITHIN(err, rc, "cannot convert '%s'", path_of(c->arena, from));
     if (t->made && !c->format->ties)
-        lose(&c->ties, from);
+        count(&c->ties, from);
     if (item_note(from, "lod"))
-        lose(&c->lods, from);
+        count(&c->lods, from);
     if (!t->made) {
         t->made = NEW(c->arena, Tensor);
         *t->made = (Tensor){.dtype = t->cast.to,
@@ -162,8 +162,8 @@ static int choose_key(Converter *c, const Item *from, Str prefix, Item *to, Err 
     to->key = buf_view(&key);
     if (structured)
         to->notes = arena_copy(c->arena, &(Note){"name", from->key, to->notes}, sizeof(Note));
-    else if (c->format->structured && from->var)
-        lose(&c->unstructured, from);
+    if (c->format->structured && from->var)
+        count(structured ? &c->structured : &c->unstructured, from);
     Buf unique = {.arena = c->arena};
     buf_printf(&unique, "%p/", (void *)to->parent);
     buf_str(&unique, to->key);
@@ -183,9 +183,9 @@ static int carry_folder(Converter *c, const Item *from, Str prefix, Item *into, 
     EACH_CHILD (item, from) {
         bool strings = item->flags & ITEM_STRINGS;
         if (item->flags & ITEM_PARTS)
-            lose(&c->parts, item);
+            count(&c->parts, item);
         if (item->kind == ITEM_VALUE && !is_kept(c, item)) {
-            lose(&c->values, item);
+            count(&c->values, item);
             into->flags &= ~ITEM_LIST;
             continue;
         }
@@ -225,6 +225,7 @@ int convert_model(const Model *model, const Format *format, DType dtype, Meter m
     remark(&c, &c.ties, "the output has no ties, so these are copies");
     remark(&c, &c.lods, "left out the LoD");
     remark(&c, &c.parts, "these are written as their parts");
+    remark(&c, &c.structured, "these take their training names from the .info file");
     remark(&c, &c.unstructured, "no .info file gives a training name, so these keep the program's");
     if (model->programs.n && !export->program)
         PUSH(c.arena, &export->remarks, "left out the program");

@@ -48,28 +48,57 @@ static int compare_pair(void *context, size_t index, Err *err)
                      : !same_shape          ? RESHAPED
                      : a->dtype != b->dtype ? CAST
                                             : CHANGED;
+    if (!p->differs && p->change.old_path) {
+        p->differs = true;
+        p->change.kind = RENAMED;
+    }
     p->change.measured = comparable && !equal && !transposed;
     return p->change.measured
                ? compare_fully(p->a, p->b, all->tolerance, &p->change.difference, err)
                : 0;
 }
 
-/* Pairs the items of one kind by path. Those in both come as CHANGED. */
-static Changes align(Arena *arena, const Model *a, const Model *b, ItemKind kind)
+/* Pairs the items by path, less its first `skip` bytes on each side. Those in both come as CHANGED.
+ */
+static Changes align(Arena *arena, Listing x, Listing y, const size_t skip[2])
 {
-    Listing x = model_list(arena, a, kind), y = model_list(arena, b, kind);
     Changes changes = {0};
     for (size_t i = 0, k = 0; i < x.n || k < y.n;) {
-        int order = i == x.n ? 1 : k == y.n ? -1 : strcmp(x.at[i].path, y.at[k].path);
+        int order = i == x.n   ? 1
+                    : k == y.n ? -1
+                               : strcmp(x.at[i].path + skip[0], y.at[k].path + skip[1]);
         Change change = {.kind = order < 0   ? REMOVED
                                  : order > 0 ? ADDED
                                              : CHANGED,
                          .path = order < 0 ? x.at[i].path : y.at[k].path};
+        if (order == 0 && strcmp(x.at[i].path, change.path) != 0)
+            change.old_path = x.at[i].path;
         change.a = order <= 0 ? x.at[i++].item : NULL;
         change.b = order >= 0 ? y.at[k++].item : NULL;
         PUSH(arena, &changes, change);
     }
     return changes;
+}
+
+/* The length of what all the paths start with, up to a dot or a slash. */
+static size_t shared_prefix(Listing sorted)
+{
+    size_t length = 0;
+    const char *first = sorted.n > 1 ? sorted.at[0].path : "";
+    for (size_t i = 0; first[i] && first[i] == sorted.at[sorted.n - 1].path[i]; i++)
+        length = first[i] == '.' || first[i] == '/' ? i + 1 : length;
+    return length;
+}
+
+/* Two models with no path in common may differ only by a wrapper's prefix, such as "module.". */
+static Changes align_tensors(Arena *arena, const Model *a, const Model *b)
+{
+    Listing x = model_list(arena, a, ITEM_TENSOR), y = model_list(arena, b, ITEM_TENSOR);
+    Changes whole = align(arena, x, y, (size_t[2]){0});
+    if (whole.n < x.n + y.n)
+        return whole;
+    Changes bare = align(arena, x, y, (size_t[]){shared_prefix(x), shared_prefix(y)});
+    return bare.n == x.n || bare.n == y.n ? bare : whole;
 }
 
 static Str layout_key(Arena *arena, const Tensor *tensor, uint64_t hash)
@@ -133,7 +162,7 @@ static int find_renames(Arena *arena, Changes *changes, Meter meter, Err *err)
 static int diff_tensors(Arena *arena, const Model *a, const Model *b, const Tolerance *tolerance,
                         Meter meter, Changes *out, Err *err)
 {
-    Changes all = align(arena, a, b, ITEM_TENSOR);
+    Changes all = align_tensors(arena, a, b);
     Pairs work = {.tolerance = tolerance};
     for (size_t i = 0; i < all.n; i++) {
         if (all.at[i].kind != CHANGED)
@@ -159,7 +188,8 @@ static int diff_tensors(Arena *arena, const Model *a, const Model *b, const Tole
 /* By their text, so that an integer is the same in formats that give it different widths. */
 static void diff_values(Arena *arena, const Model *a, const Model *b, Changes *out)
 {
-    Changes all = align(arena, a, b, ITEM_VALUE);
+    Changes all = align(arena, model_list(arena, a, ITEM_VALUE), model_list(arena, b, ITEM_VALUE),
+                        (size_t[2]){0});
     Buf x = {.arena = arena}, y = {.arena = arena};
     for (size_t i = 0; i < all.n; i++) {
         buf_cut(&x, 0);

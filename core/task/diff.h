@@ -10,7 +10,7 @@ typedef enum { ADDED, REMOVED, RENAMED, RESHAPED, CAST, TRANSPOSED, CHANGED } Ch
 
 typedef struct {
     ChangeKind kind;
-    const char *path, *old_path; /* the second only if it was renamed */
+    const char *path, *old_path; /* the second only if it is another */
     const Item *a, *b;           /* NULL on the side that lacks it */
     bool measured;               /* `difference` is set: some of its elements differ */
     Difference difference;

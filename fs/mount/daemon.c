@@ -224,7 +224,9 @@ static int check_mountpoint(const char *given, char resolved[PATH_MAX], Err *err
         return FAIL_ERRNO(err, "cannot mount on '%s'", given);
     return S_ISDIR(st.st_mode)
                ? 0
-               : FAIL(err, ENOTDIR, "cannot mount on '%s': it is not a folder", given);
+               : FAIL(err, ENOTDIR,
+                      "cannot mount on '%s': it is not a folder (the checkpoint comes first)",
+                      given);
 }
 
 int mount_run(const char *checkpoint, const char *mountpoint, const MountOptions *options, Err *err)

@@ -24,8 +24,14 @@ void tree_log(Tree *tree, const Node *about, const char *format, ...)
         memmove(log->at, rest, n);
         buf_cut(log, n);
     }
+    size_t start = log->n;
     text_escape(log, buf_view(&line));
     buf_byte(log, '\n');
+    /* A write and its close are often refused in the same words. */
+    size_t len = log->n - start;
+    if (!log->failed && start >= len && (start == len || log->at[start - len - 1] == '\n') &&
+        memcmp(log->at + start - len, log->at + start, len) == 0)
+        buf_cut(log, start);
     if (log->failed)
         buf_free(log);
     buf_free(&line);

@@ -50,7 +50,7 @@ CHECKS = {
         said.startswith("changed  model/module.head ") and said.count("\n") == 1
     ),
     "Change a threshold in an exported Paddle model": lambda found, said: (
-        said == "other/program/blocks/0/ops/0004.leaky_relu/attrs/alpha:0.1\n"
+        said == "other/program/blocks/0/ops/0004.leaky_relu/attrs/alpha\n"
         and "alpha=0.3" in run("ckptfs cat export program/listing.txt")
     ),
     "Pin the batch size of a Paddle export": lambda found, said: (

@@ -219,6 +219,23 @@ def test_each_kind_of_change(tmp_path):
     assert found["meta"] == [{"change": "changed", "path": "lr", "a": "0.1", "b": "0.2"}]
 
 
+def test_models_that_differ_by_a_prefix_are_paired(tmp_path):
+    w = torch.randn(3, 5)
+    torch.save(
+        {"model": {"module.0.w": w, "module.1.w": w + 1, "module.2.w": w + 2}}, tmp_path / "a.pt"
+    )
+    torch.save({"0.w": w, "1.w": w * 2}, tmp_path / "b.pt")
+    torch.save({"0.w": w * 2, "9.w": w * 3}, tmp_path / "c.pt")
+    rows = json.loads(run("ckptfs diff --json a.pt b.pt", tmp_path, code=1))["tensors"]
+    assert [(r["change"], r.get("old_path"), r["path"], r.get("differing")) for r in rows] == [
+        ("renamed", "model/module.0.w", "0.w", None),
+        ("changed", "model/module.1.w", "1.w", 15),
+        ("removed", None, "model/module.2.w", None),
+    ]
+    rows = json.loads(run("ckptfs diff --json a.pt c.pt", tmp_path, code=1))["tensors"]
+    assert {row["change"] for row in rows} == {"added", "removed"}
+
+
 def test_a_float16_copy_is_equal_within_a_tolerance(tmp_path):
     model = FIXTURES / "torch/wide.safetensors"
     run(f"ckptfs convert --dtype fp16 {model} half.pt", tmp_path)

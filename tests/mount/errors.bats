@@ -157,6 +157,7 @@ capped() {
         refuses 2 "did you mean '${each#*:}'?" ckptfs -o "${each%:*}" a m
     done
     refuses 2 "usage: ckptfs cat CKPT PATH" ckptfs cat a
+    refuses 2 "the checkpoint comes first" ckptfs . "$FIXTURES/torch/state.pt"
     refuses 2 "is not a ckptfs mount" ckptfs status .
     refuses 2 "did you mean 'params/3.bias'?" ckptfs cat "$FIXTURES/torch/state.pt" 3.bias
     [[ $(ckptfs --version) == "ckptfs "[0-9]* && $(ckptfs --help) == *"ckptfs umount [--discard] DIR"* ]]
