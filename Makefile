@@ -36,7 +36,7 @@ $(BUILD)/examples/list: %: %.o $(BUILD)/libckptfs.a
 $(TEST_PROGRAMS): %: %.o $(addprefix $(BUILD)/tests/c/,files.o simulator.o) $(TREE) $(BUILD)/libckptfs.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-$(BUILD)/fuzzer: $(call objects,tests/fuzz) $(TREE) $(BUILD)/libckptfs.a
+$(BUILD)/fuzzer: $(call objects,tests/fuzz) $(BUILD)/tests/c/files.o $(TREE) $(BUILD)/libckptfs.a
 	$(CC) $(ALL_CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/libckptfs.a: $(CORE)

@@ -4,6 +4,7 @@
 #include "core/base/path.h"
 #include "core/task/graph.h"
 #include "fs/edit/edit.h"
+#include "tests/c/files.h"
 
 #include <assert.h>
 #include <fcntl.h>
@@ -93,24 +94,6 @@ static void edit_and_reload(Editor *ed)
     node_release(tree, node, 1);
 }
 
-static void copy_base(Arena *arena)
-{
-    Disk *disk = disk_new(arena);
-    const char *base = path_join(arena, folder, "base"), *work = path_join(arena, folder, "work");
-    disk->planned = true;
-    StrVec names = disk_list(disk, base), stale = disk_list(disk, work);
-    for (size_t i = 0; i < stale.n; i++)
-        unlink(path_join(arena, work, stale.at[i].at));
-    for (size_t i = 0; i < names.n; i++) {
-        Source *source;
-        Str bytes;
-        Err err;
-        if (source_open(arena, path_join(arena, base, names.at[i].at), &source, &err) == 0 &&
-            blob_load(arena, blob_whole(&source->blob), &bytes, &err) == 0)
-            put_file(path_join(arena, work, names.at[i].at), bytes.at, bytes.n);
-    }
-}
-
 typedef struct {
     Arena arena;
     Str input;
@@ -124,12 +107,14 @@ static int run(void *context, Err *err)
     Node *node;
     Model *salvaged;
     bool in_tree = name[0] == '.';
-    copy_base(&r->arena);
+    const char *work = path_join(&r->arena, folder, "work");
+    folder_empty(work);
+    folder_copy(path_join(&r->arena, folder, "base"), work);
     Str input = arena_str(&r->arena, r->input);
     if (strcmp(target, "journal") == 0 && input.n > 8)
         store_le((char *)input.at + input.n - 8, XXH3_64bits(input.at, input.n - 8), 8);
     if (!in_tree)
-        put_file(arena_printf(&r->arena, "%s/work/%s", folder, name), input.at, input.n);
+        put_file(path_join(&r->arena, work, name), input.at, input.n);
     if (edit_open_store(&ed, checkpoint, &(StoreOptions){0}, err) < 0) {
         model_open(checkpoint, NULL, true, &salvaged, err);
         model_free(salvaged);
