@@ -50,10 +50,36 @@ static void *run_errands(void *unused)
     return NULL;
 }
 
+static void before_fork(void)
+{
+    errand_wait();
+    pthread_mutex_lock(&lock);
+}
+
+static void in_parent(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+/* The thread is not copied, and may have left its mark on what it waited for. */
+static void in_child(void)
+{
+    started = false;
+    pthread_cond_init(&posted, NULL);
+    pthread_mutex_unlock(&lock);
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(before_fork, in_parent, in_child);
+}
+
 /* Takes over the descriptor. */
 static void post(Errand errand)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_t thread;
+    pthread_once(&once, watch_forks);
     pthread_mutex_lock(&lock);
     if (!started && (started = thread_start_quiet(&thread, run_errands, NULL)))
         pthread_detach(thread);

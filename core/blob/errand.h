@@ -1,5 +1,4 @@
-/* Work on files that nobody need wait for. One thread does it, from a queue of bounded length.
- * That thread starts on first use, so a process that is going to fork does so before. */
+/* Work on files that nobody need wait for. One thread does it, from a queue of bounded length. */
 #ifndef CKPTFS_ERRAND_H
 #define CKPTFS_ERRAND_H
 

@@ -1,5 +1,7 @@
 #include "core/blob/latin1.h"
 
+#include "core/base/vector.h"
+
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -90,19 +92,24 @@ typedef struct {
     bool decoding;
 } Indexer;
 
+/* How many bytes have just `wanted` among the bits of `mask`. */
+VECTORIZED static size_t count_bytes(const uint8_t *block, size_t n, uint8_t mask, uint8_t wanted)
+{
+    uint16_t count = 0;
+    for (size_t i = 0; i < n; i++)
+        count += (block[i] & mask) == wanted;
+    return count;
+}
+
 static int index_chunk(void *context, void *bytes, size_t len, uint64_t at, Err *err)
 {
     const Indexer *indexer = context;
     for (size_t done = 0; done < len; done += BLOCK) {
         const uint8_t *block = (uint8_t *)bytes + done;
         size_t n = MIN(len - done, (size_t)BLOCK);
-        uint32_t high = 0, trailing = 0;
-        for (size_t i = 0; i < n; i++) {
-            high += block[i] >> 7;
-            trailing += (block[i] & 0xc0) == 0x80;
-        }
         uint64_t *before = indexer->before + (at + done) / BLOCK;
-        before[1] = before[0] + (indexer->decoding ? n - trailing : n + high);
+        before[1] = before[0] + (indexer->decoding ? n - count_bytes(block, n, 0xc0, 0x80)
+                                                   : n + count_bytes(block, n, 0x80, 0x80));
     }
     return 0;
 }

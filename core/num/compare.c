@@ -1,7 +1,7 @@
 #include "core/num/compare.h"
 
+#include "core/base/vector.h"
 #include "core/num/number.h"
-#include "core/num/vector.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "core/num/single.h"
 
-#include "core/num/vector.h"
+#include "core/base/vector.h"
 
 #include <math.h>
 

@@ -77,19 +77,21 @@ def measure_edits() -> None:
     ]
     ratios("The same", "load, edit, save, `sync`", "200 faster", times[1:], race(theirs))
 
-    # The name grows by more than any header has room for.
-    rename = f"f=$(echo m1/params/layers.255.*) && mv $f $f.{'x' * 23} && sync m1"
-    beside(
-        "A rename that rewrites",
-        "`cp` and `sync`",
-        "1.2",
-        COPY,
-        lambda m: on_mount(m, rename, first=warm(m)),
-    )
-    for model in MODELS:
-        run(
-            f"{mounting(model)} && mv m1/params/layers.255.* m1/params/layers.255.weight && ckptfs umount m1"
+    # The new name sorts last, and is longer than any header has room for.
+    rename = f"cd m1 && mv params/layers.00$ROUND.weight params/{'z' * 99}$ROUND && sync ."
+
+    def rewriting(model: str) -> Trial:
+        trial = on_mount(model, rename, first=f"{warm(model)}; stat -c %i {model} > inode")
+        return Trial(
+            trial.command,
+            trial.before,
+            f"{trial.after} && [ $(stat -c %i {model}) != $(cat inode) ]",
         )
+
+    beside("A rename that rewrites", "`cp` and `sync`", "1.2", COPY, rewriting)
+    back = "for f in m1/params/z*; do mv $f m1/params/layers.00${f##*z}.weight; done"
+    for model in MODELS:
+        run(f"{mounting(model, 'batch')} && {back} && ckptfs umount m1")
 
     files = Trial("cp -r raw out && sync out/* out", warm("raw/*"), "rm -r out; sync")
     beside("`cp` over all 256 tensors", "`cp` and `sync`", "3", files, replacing_all)

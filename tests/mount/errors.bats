@@ -130,8 +130,8 @@ capped() {
     flat=$FIXTURES/torch/parameters.flat.bin
     ckptfs cat "$flat" params/0.weight >weight
     # shellcheck disable=SC2016
-    perl -0777 -pe 'BEGIN { open W, "weight"; $w = <W> } substr($_, index($_, $w) - 4, 4) = pack "V", length($w) + 16' "$flat" >flat
-    refuses 1 "overlap at byte" ckptfs ls flat
+    perl -0777 -pe 'BEGIN { open W, "weight"; $w = <W> } substr($_, index($_, $w) - 4, 4) = pack "V", length($w) + 16' "$flat" >overlapping
+    refuses 1 "overlap at byte" ckptfs ls overlapping
 }
 
 @test "a constant whose two copies differ takes no write" {

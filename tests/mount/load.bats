@@ -62,6 +62,17 @@ load helpers
     ((furthest < 19 << 20))
 }
 
+@test "a daemon that is forked after a large temporary file was closed still commits" {
+    # A prefix that resembles a command is loaded once to tell which it is, and this pickle inflates.
+    mkdir a
+    perl -e 'srand 1; print "\x80\x02}(X\1\0\0\0aX", pack("V", 2e6), map(chr(97 + rand 26), 1 .. 2e6), "X\1\0\0\0nK\1u."' >a/data.pkl
+    perl -MIO::Compress::Zip=zip -e 'zip "a/data.pkl" => "lst.pt"'
+    mkdir m
+    ckptfs lst m
+    echo 100000 >m/meta/n
+    [[ $(ckptfs cat lst.pt meta/n) == 100000 ]]
+}
+
 @test "fio verifies a tensor through write and through mmap, and again from the file" {
     tensors_file ckpt 2 4194304
     for engine in psync mmap; do
