@@ -1,4 +1,4 @@
-"""Published models, and a file past 4 GiB. Needs huggingface.co and 10 GiB of disk."""
+"""Published models, and a file past 4 GiB. Needs the Hugging Face Hub and 10 GiB of disk."""
 
 import json
 from pathlib import Path

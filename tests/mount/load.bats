@@ -58,6 +58,9 @@ load helpers
     tamper m sendfile delay_enter=0
     cat m/params/t{0..9} >/dev/null
     eventually grep -q '= 2097152' trace
+    # LeakSanitizer cannot end under a tracer.
+    kill "$!"
+    wait "$!" || true
     furthest=$(grep -oE '=> \[[0-9]+' trace | cut -d '[' -f 2 | sort -n | tail -n 1)
     ((furthest < 19 << 20))
 }
