@@ -10,6 +10,10 @@ writer() {
         print "$n\n" }' "$1"
 }
 
+five_acknowledged() {
+    [[ -f acknowledged && $(wc -l <acknowledged) -ge 5 ]]
+}
+
 # The one number that fills a tensor of the checkpoint.
 number_in() {
     # shellcheck disable=SC2016
@@ -27,7 +31,7 @@ number_in() {
         pid=$(daemon_of m)
         rm -f acknowledged
         writer "$next" >acknowledged 2>/dev/null &
-        eventually test -s acknowledged
+        eventually five_acknowledged
         sleep "0.0$((round % 6))$((round * 7 % 10))"
         kill -9 "$pid"
         wait "$!"
@@ -40,6 +44,7 @@ number_in() {
         flock ckpt true
     done
     echo "# $((next - 4)) edits were acknowledged" >&3
+    ((next - 4 >= 5 * round))
 }
 
 @test "mv, rsync, cp and tar, killed at each of their writes, leave the old tensor or the new" {
