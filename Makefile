@@ -27,13 +27,16 @@ all: $(BUILD)/ckptfs
 $(BUILD)/ckptfs: $(PROGRAM) $(TREE) $(BUILD)/libckptfs.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-TEST_PROGRAMS = $(addprefix $(BUILD)/tests/c/,crowd cuts faults)
-test-programs: $(TEST_PROGRAMS) $(BUILD)/examples/list
+TEST_PROGRAMS = $(addprefix $(BUILD)/tests/c/,call crowd cuts faults)
+test-programs: $(TEST_PROGRAMS) $(BUILD)/tests/model/model $(BUILD)/examples/list
 
 $(BUILD)/examples/list: %: %.o $(BUILD)/libckptfs.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(CORE_LIBS)
 
 $(TEST_PROGRAMS): %: %.o $(addprefix $(BUILD)/tests/c/,files.o simulator.o) $(TREE) $(BUILD)/libckptfs.a
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(BUILD)/tests/model/model: $(call objects,tests/model) $(BUILD)/tests/c/files.o $(TREE) $(BUILD)/libckptfs.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/fuzzer: $(call objects,tests/fuzz) $(BUILD)/tests/c/files.o $(TREE) $(BUILD)/libckptfs.a

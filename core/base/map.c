@@ -44,3 +44,14 @@ void **map_slot(Arena *arena, Map *map, Str key)
     }
     return &entry->value;
 }
+
+void *map_get_by_address(const Map *map, const void *address)
+{
+    return map_get(map, (Str){(const char *)&address, sizeof address});
+}
+
+void map_put_by_address(Arena *arena, Map *map, const void *address, const void *value)
+{
+    Str key = {arena_copy(arena, (const void *)&address, sizeof address), sizeof address};
+    *map_slot(arena, map, key) = (void *)value;
+}

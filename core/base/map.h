@@ -14,6 +14,10 @@ void *map_get(const Map *map, Str key);
 /* Where the key's value is kept, which holds NULL for a new key. Good until the next call. */
 void **map_slot(Arena *arena, Map *map, Str key);
 
+/* The same two, with an address as the key. */
+void *map_get_by_address(const Map *map, const void *address);
+void map_put_by_address(Arena *arena, Map *map, const void *address, const void *value);
+
 /* Differs from one process to the next, so that no file can be made of colliding names. */
 uint64_t map_hash(Str key);
 

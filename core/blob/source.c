@@ -3,7 +3,7 @@
 #include "core/base/clock.h"
 #include "core/base/file.h"
 #include "core/base/path.h"
-#include "core/blob/errand.h"
+#include "core/blob/background.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -104,7 +104,7 @@ static int source_descriptor(Blob *blob)
 static void source_close(void *source)
 {
     Source *s = source;
-    errand_close(s->fd);
+    background_close(s->fd);
     pthread_mutex_destroy(&s->lock);
 }
 
@@ -143,7 +143,7 @@ Source *source_stand_in(Arena *arena, const char *path, Blob *content, const str
 
 void source_adopt(Source *source, int fd)
 {
-    errand_close(source->fd);
+    background_close(source->fd);
     source->stand_in = NULL;
     source->fd = fd;
     source_end_commit(source);
@@ -178,7 +178,7 @@ void source_read_ahead(Source *source, uint64_t off, uint64_t len)
         source->fetched = from + STEP;
     pthread_mutex_unlock(&source->lock);
     if (due)
-        errand_fetch(source->fd, from, STEP);
+        background_fetch(source->fd, from, STEP);
 }
 
 /* A lease makes whoever opens the file for writing wait. It tells us of them by a signal, here one

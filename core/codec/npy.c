@@ -1,7 +1,7 @@
 #include "core/codec/npy.h"
 
 #include "core/base/text.h"
-#include "core/model/view.h"
+#include "core/model/strides.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -109,7 +109,7 @@ static int read_header(Import *im, Tensor *tensor, Layout *layout, Err *err)
                       im->file->size, layout_text(tensor->dtype, tensor->shape).at,
                       tensor->offset + size);
     tensor->storage = arena_copy(&im->arena, &(Storage){.blob = im->file}, sizeof(Storage));
-    return view_attach(&im->arena, tensor, err);
+    return tensor_attach(&im->arena, tensor, err);
 }
 
 static int import_chunk(void *context, void *bytes, size_t len, uint64_t at, Err *err)

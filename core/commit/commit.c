@@ -1,7 +1,7 @@
 #include "core/commit/commit.h"
 
 #include "core/base/path.h"
-#include "core/blob/errand.h"
+#include "core/blob/background.h"
 #include "core/commit/replay.h"
 
 #include <fcntl.h>
@@ -46,6 +46,15 @@ static int find_patches(Arena *arena, PlanFile *file, Err *err)
     return 1;
 }
 
+static int check_names_free(const Plan *plan, Err *err)
+{
+    struct stat st;
+    for (size_t i = 0; i < plan->files.n; i++)
+        if (!plan_file_exists(&plan->files.at[i]) && lstat(plan->files.at[i].path, &st) == 0)
+            return FAIL(err, EEXIST, "'%s' already exists", plan->files.at[i].path);
+    return 0;
+}
+
 int commit_prepare(Commit *commit, Plan *plan, Err *err)
 {
     size_t kept = 0;
@@ -62,19 +71,15 @@ int commit_prepare(Commit *commit, Plan *plan, Err *err)
         plan->files.at[kept++] = file;
     }
     plan->files.n = kept;
-    return 0;
+    return check_names_free(plan, err);
 }
 
 static int check_unchanged(const Plan *plan, Err *err)
 {
-    struct stat st;
-    for (size_t i = 0; i < plan->files.n; i++) {
-        const PlanFile *file = &plan->files.at[i];
-        if (plan_file_exists(file))
-            TRY(source_check(file->old, err));
-        else if (lstat(file->path, &st) == 0)
-            return FAIL(err, EEXIST, "'%s' already exists", file->path);
-    }
+    for (size_t i = 0; i < plan->files.n; i++)
+        if (plan_file_exists(&plan->files.at[i]))
+            TRY(source_check(plan->files.at[i].old, err));
+    TRY(check_names_free(plan, err));
     return plan->keystone ? source_check(plan->keystone, err) : 0;
 }
 
@@ -110,7 +115,7 @@ static int run_journal(Commit *commit, const Plan *plan, const Journal *journal,
     /* While it is open, removing it does not wait for its blocks to be freed. */
     int kept = open(journal->path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     rc = replay_retire(commit->io, journal, err);
-    errand_close(kept);
+    background_close(kept);
     return rc;
 }
 
@@ -236,7 +241,7 @@ static int replace(Commit *commit, Plan *plan, Journal *journal, Err *err)
 {
     int rc = 0;
     /* The room that the last replaced file took may be needed. */
-    errand_wait();
+    background_wait();
     for (size_t i = 0; i < plan->files.n && rc == 0; i++) {
         PlanFile *file = &plan->files.at[i];
         Action action = !file->content           ? ACTION_REMOVE

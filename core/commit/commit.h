@@ -27,7 +27,8 @@ typedef struct {
     bool unfinished; /* it failed after the checkpoint began to change */
 } Commit;
 
-/* Drops the files that would not change, and finds out whether the rest can be patched. */
+/* Drops the files that would not change, and finds out whether the rest can be patched. Fails
+ * with EEXIST if the name of a new file is taken. */
 int commit_prepare(Commit *commit, Plan *plan, Err *err);
 /* Carries out a prepared plan. Each old file is left in source_begin_commit() if this succeeds or
  * is unfinished. The descriptors that it puts in the plan close with the plan's arena, unless the

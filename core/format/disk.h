@@ -16,8 +16,9 @@ typedef struct {
 
 typedef struct Disk {
     Arena *arena;
-    bool planned; /* journals are not looked for */
-    Map folders;  /* what each holds */
+    const struct Format *const *formats; /* what a file may be; the list ends with NULL */
+    bool planned;                        /* journals are not looked for */
+    Map folders;                         /* what each holds */
     Map outcome_at;
     VEC(Outcome *) outcomes;
     VEC(FoundJournal *) journals;

@@ -1,14 +1,5 @@
 #include "core/format/format.h"
 
-extern const Format format_shards, format_torch_flatbuffer, format_torch_zip, format_torch_mobile,
-    format_torch_legacy, format_safetensors, format_paddle_export, format_paddle_pickle;
-
-const Format *const formats[] = {
-    &format_shards,        &format_torch_flatbuffer, &format_torch_zip,
-    &format_torch_mobile,  &format_safetensors,      &format_torch_legacy,
-    &format_paddle_export, &format_paddle_pickle,    NULL,
-};
-
 int probe_start(Probe *probe, Disk *disk, Arena *arena, Source *source, Err *err)
 {
     *probe = (Probe){.disk = disk, .arena = arena, .blob = &source->blob};
@@ -19,6 +10,7 @@ int probe_start(Probe *probe, Disk *disk, Arena *arena, Source *source, Err *err
 
 int format_probe(Probe *probe, bool with_groups, const Format **format, Err *err)
 {
+    const Format *const *formats = probe->disk->formats;
     for (size_t i = 0; (*format = formats[i]); i++) {
         int found = formats[i]->probe && (with_groups || !formats[i]->groups)
                         ? formats[i]->probe(probe, err)

@@ -6,6 +6,7 @@
 #include "core/commit/plan.h"
 #include "core/format/disk.h"
 #include "core/model/draft.h"
+#include "core/model/proposal.h"
 
 enum { PROBE_HEAD = 512 };
 
@@ -31,15 +32,28 @@ typedef struct {
     VEC(const char *) remarks; /* for the user: what the file could not hold */
 } Export;
 
+/* How the edits of one commit must agree with a model's programs. Each function looks at one edit,
+ * takes the rest of the proposal as made, and fails with EINVAL if the framework would not load the
+ * result. */
+typedef struct {
+    int (*check_layout)(const Proposal *proposal, const Item *item, Err *err);
+    int (*check_field)(const Proposal *proposal, const Field *field, Err *err);
+    int (*check_addition)(const Proposal *proposal, Str key, Err *err);
+    int (*check_removal)(const Proposal *proposal, const Item *item, Err *err);
+} ProgramRules;
+
 struct Format {
     const char *name;
-    const char *suffixes; /* by which a file to be made asks for it, separated by spaces */
-    bool ties;            /* two names can be one tensor */
-    bool nests;           /* `create` takes folders and values */
-    bool strings;         /* `create` takes a folder of strings */
-    bool structured;      /* `create` keys tensors by their structured names, if they have any */
-    bool programs;        /* `create` takes a program */
-    bool groups;          /* it is made of files of other formats */
+    const char *suffixes;   /* by which a file to be made asks for it, separated by spaces */
+    const char *notes;      /* the names of the notes that it gives tensors, separated by spaces */
+    const char *names_file; /* for messages: the file that has its tensors' training names */
+    const ProgramRules *rules; /* NULL unless its programs can be edited or declare its tensors */
+    bool ties;                 /* two names can be one tensor */
+    bool nests;                /* `create` takes folders and values */
+    bool strings;              /* `create` takes a folder of strings */
+    bool structured; /* `create` keys tensors by their structured names, if they have any */
+    bool programs;   /* `create` takes a program */
+    bool groups;     /* it is made of files of other formats */
 
     /* 1 if the file is of this format or belongs to a checkpoint that is, damaged or not, else 0.
      * Fails if it cannot tell which checkpoint is meant. Reads little. */
@@ -53,7 +67,7 @@ struct Format {
      * new file. */
     int (*takes_key)(const Part *part, Str key, Err *err);
     /* Optional: given patches to the part's file, sorted, adds those that its checksums need. */
-    int (*seal)(const Part *part, Arena *arena, Patches *patches, Err *err);
+    int (*update_checksums)(const Part *part, Arena *arena, Patches *patches, Err *err);
     /* Puts in the plan each file of the part as the finished draft has it. */
     int (*rewrite)(const Part *part, const Draft *draft, Plan *plan, Err *err);
     /* Optional: checks what loading does not, such as checksums, and reports each fault. */
@@ -61,9 +75,6 @@ struct Format {
     /* Optional: gives the content of a new file. */
     int (*create)(Export *export, Blob **out, Err *err);
 };
-
-/* In the order in which they are tried. Ends with NULL. */
-extern const Format *const formats[];
 
 /* Opens one more file of the model that is being loaded. */
 int format_open_source(Model *model, const char *path, Source **out, Err *err);

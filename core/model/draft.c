@@ -1,6 +1,8 @@
 #include "core/model/draft.h"
 
-#include "core/model/view.h"
+#include "core/model/strides.h"
+
+#include <stdlib.h>
 
 Draft *draft_new(Arena *arena, const Model *model)
 {
@@ -40,21 +42,21 @@ int draft_write(Draft *draft, const Tensor *tensor, Blob *bytes, const Ranges *w
     Patches patches = {0};
     Blob *old =
         blob_slice(draft->arena, (Span){tensor->storage->blob, tensor->offset, tensor->extent});
-    for (const Storage *copy = tensor->storage->twin; copy; copy = copy->twin) {
+    for (const Storage *copy = tensor->storage->next_copy; copy; copy = copy->next_copy) {
         int same = blob_equal(blob_whole(copy->blob), blob_whole(tensor->storage->blob), err);
         if (same <= 0)
             return same < 0 ? same
                             : REFUSE(err, "the file has two copies of it, and one is damaged");
     }
-    if (!view_is_plain(tensor)) {
-        TRY(view_scatter(draft->arena, tensor, bytes, &bytes, err));
+    if (!tensor_is_plain(tensor)) {
+        TRY(tensor_scatter(draft->arena, tensor, bytes, &bytes, err));
         written = NULL;
     }
     for (size_t i = 0; i < (written ? written->n : 1); i++) {
         Range range = written ? written->at[i] : (Range){0, bytes->size};
         TRY(patches_between(draft->arena, old, bytes, range, &patches, err));
     }
-    for (const Storage *copy = tensor->storage; copy && patches.n; copy = copy->twin)
+    for (const Storage *copy = tensor->storage; copy && patches.n; copy = copy->next_copy)
         add_patches(draft, copy, &patches, tensor->offset);
     return 0;
 }
@@ -97,29 +99,42 @@ Tensor *draft_tensor(Draft *draft, const Tensor *old, DType dtype, Shape shape, 
     return tensor;
 }
 
+static void set_key(Item *item, Str key, KeyType was)
+{
+    bool integer =
+        was == KEY_UNKNOWN ? item->parent->flags & ITEM_INTEGER_KEYS : was == KEY_INTEGER;
+    item->key = key;
+    item->flags &= ~ITEM_NUMBERED;
+    item->flags |= integer && key_is_number(key) ? ITEM_NUMBERED : 0;
+}
+
 Item *draft_add(Draft *draft, Item *folder, ItemKind kind, Str key)
 {
     const Model *model = draft->model;
     Item *item = NEW(draft->arena, Item);
-    *item = (Item){.key = key, .kind = kind, .flags = ITEM_FREE};
+    *item = (Item){.kind = kind, .flags = ITEM_FREE};
     item->part = folder->parent ? folder->part : model->parts.at[model->parts.n - 1];
     item_attach(item, folder);
+    set_key(item, key, KEY_UNKNOWN);
     touch(draft, item->part);
     return item;
 }
 
-void draft_move(Draft *draft, Item *item, Item *folder, Str key)
+void draft_move(Draft *draft, Item *item, Item *folder, Str key, KeyType was)
 {
     if (item->parent != folder) {
         item_detach(item);
         item_attach(item, folder);
+        was = was == KEY_TEXT ? KEY_UNKNOWN : was;
     }
-    item->key = key;
+    set_key(item, key, was);
     touch(draft, item->part);
 }
 
 void draft_remove(Draft *draft, Item *item)
 {
+    if (item->flags & ITEM_REMOVABLE)
+        map_put_by_address(draft->arena, &draft->shortened, item->origin->parent, draft);
     item_detach(item);
     touch(draft, item->part);
 }
@@ -150,8 +165,24 @@ void draft_set_field(Draft *draft, const Field *field, Value value)
     touch(draft, draft->model->parts.at[0]);
 }
 
+static void renumber(Draft *draft, const Item *list)
+{
+    long long removed = 0;
+    EACH_CHILD (old, list) {
+        Item *item = draft->copies[old->index];
+        if (!item->parent)
+            removed++;
+        else if (removed)
+            item->key =
+                str(arena_printf(draft->arena, "%lld", strtoll(old->name, NULL, 10) - removed));
+    }
+}
+
 int draft_finish(Draft *draft, Err *err)
 {
+    for (size_t i = 0; draft->shortened.n && i < draft->model->items.n; i++)
+        if (map_get_by_address(&draft->shortened, draft->model->items.at[i]))
+            renumber(draft, draft->model->items.at[i]);
     for (size_t i = 0; i < draft->edits.n; i++) {
         StorageEdit *edit = draft->edits.at[i];
         TRY(blob_patched(draft->arena, edit->storage->blob, &edit->patches, &edit->content, err));
@@ -181,7 +212,7 @@ Blob *draft_bytes(const Draft *draft, const Tensor *tensor)
 {
     Blob *storage = draft_storage(draft, tensor->storage);
     return storage == tensor->storage->blob ? tensor->bytes
-                                            : view_over(draft->arena, tensor, storage);
+                                            : tensor_over(draft->arena, tensor, storage);
 }
 
 Item *draft_kept(const Draft *draft, const Item *item)

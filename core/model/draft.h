@@ -27,6 +27,7 @@ typedef struct {
     StorageEdit **edit_of; /* by storage index */
     VEC(StorageEdit *) edits;
     VEC(FieldEdit) fields; /* of programs */
+    Map shortened;         /* the model's lists that lose items */
     bool *touched;         /* by part index: more than tensor bytes changed there */
     bool reshaped;         /* that is so for some part */
 } Draft;
@@ -43,9 +44,11 @@ Tensor *draft_tensor(Draft *draft, const Tensor *old, DType dtype, Shape shape, 
 /* The draft's copy of one of the model's items. */
 Item *draft_item(Draft *draft, const Item *item);
 /* The items that these take are the draft's own. Keys are borrowed. An item that is renamed within
- * its folder keeps its place; any other goes last. */
+ * its folder keeps its place; any other goes last. A key that reads as a number is an integer if
+ * the folder has such keys, unless `was` tells what the item's key was when it last read as one.
+ * The items that follow one that is removed from a list are numbered anew. */
 Item *draft_add(Draft *draft, Item *folder, ItemKind kind, Str key);
-void draft_move(Draft *draft, Item *item, Item *folder, Str key);
+void draft_move(Draft *draft, Item *item, Item *folder, Str key, KeyType was);
 void draft_remove(Draft *draft, Item *item);
 void draft_set_tensor(Draft *draft, Item *item, Tensor *tensor);
 void draft_set_value(Draft *draft, Item *item, Value value);

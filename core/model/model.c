@@ -1,7 +1,7 @@
 #include "core/model/model.h"
 
 #include "core/base/text.h"
-#include "core/model/view.h"
+#include "core/model/strides.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -24,7 +24,7 @@ Storage *model_add_storage(Model *model, Part *part, Blob *blob)
 }
 
 /* Where the tensor with this one's storage and layout is kept. */
-static void **view_slot(Model *model, const Tensor *t)
+static void **tie_slot(Model *model, const Tensor *t)
 {
     Buf key = {.arena = &model->arena};
     uint64_t head[] = {t->storage->index, t->offset,
@@ -32,17 +32,17 @@ static void **view_slot(Model *model, const Tensor *t)
     buf_add(&key, head, sizeof head);
     buf_add(&key, t->shape.dim, t->shape.rank * sizeof(int64_t));
     buf_add(&key, t->strides, t->strides ? t->shape.rank * sizeof(int64_t) : 0);
-    return map_slot(&model->arena, &model->views, buf_view(&key));
+    return map_slot(&model->arena, &model->ties, buf_view(&key));
 }
 
 int model_add_tensor(Model *model, const Tensor *spec, Tensor **out, Err *err)
 {
     Tensor *tensor = arena_copy(&model->arena, spec, sizeof *spec);
     Storage *storage = tensor->storage;
-    TRY(view_attach(&model->arena, tensor, err));
+    TRY(tensor_attach(&model->arena, tensor, err));
     if (storage->first) {
-        *view_slot(model, storage->first) = storage->first;
-        void **slot = view_slot(model, tensor);
+        *tie_slot(model, storage->first) = storage->first;
+        void **slot = tie_slot(model, tensor);
         if ((*out = *slot))
             return 0;
         *slot = tensor;
@@ -122,11 +122,30 @@ const char *name_unique(Arena *arena, Map *taken, Str key)
                          : arena_printf(arena, "%s%%~%zu", buf_text(&name), **uses);
 }
 
+bool key_is_number(Str key)
+{
+    char typed[24], printed[24];
+    if (key.n == 0 || key.n >= sizeof typed || key.at[0] > '9')
+        return false;
+    snprintf(typed, sizeof typed, "%.*s", STR_ARG(key));
+    snprintf(printed, sizeof printed, "%lld", strtoll(typed, NULL, 10));
+    return str_is(key, printed);
+}
+
+KeyType item_key_type(const Item *item)
+{
+    return item->flags & ITEM_NUMBERED ? KEY_INTEGER
+           : key_is_number(item->key)  ? KEY_TEXT
+                                       : KEY_UNKNOWN;
+}
+
 static void name_children(Model *model, Arena *scratch, Item *folder)
 {
     Map taken = {0};
-    EACH_CHILD (child, folder)
+    EACH_CHILD (child, folder) {
         child->name = arena_str(&model->arena, str(name_unique(scratch, &taken, child->key))).at;
+        folder->flags |= child->flags & ITEM_NUMBERED ? ITEM_INTEGER_KEYS : 0;
+    }
     arena_free(scratch);
 }
 
@@ -210,7 +229,8 @@ void item_path(Buf *out, const Item *item)
 
 const Var *item_contradicts(const Item *item)
 {
-    for (const Var *var = item->kind == ITEM_TENSOR ? item->var : NULL; var; var = var->twin)
+    for (const Var *var = item->kind == ITEM_TENSOR ? item->var : NULL; var;
+         var = var->next_declaration)
         if (var->shape.value.type == VALUE_SHAPE &&
             (item->tensor->dtype != var->dtype.value.integer ||
              !shape_fits(item->tensor->shape, var->shape.value.shape)))

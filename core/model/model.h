@@ -35,11 +35,16 @@ enum {
     ITEM_STRINGS = 8, /* a folder that takes new string values, and nothing else */
     ITEM_PARAMS = 16, /* it shows under params/; set by model_finish(), like the next */
     ITEM_META = 32,
-    ITEM_LIST = 64,      /* a folder whose keys only count its items */
-    ITEM_PARTS = 128,    /* a folder of the parts of one value, such as a sparse tensor */
-    ITEM_NUMBERED = 256, /* its key is an integer */
-    ITEM_NAMELESS = 512, /* the checkpoint stores no name for it */
+    ITEM_LIST = 64,           /* a folder whose keys only count its items */
+    ITEM_PARTS = 128,         /* a folder of the parts of one value, such as a sparse tensor */
+    ITEM_NUMBERED = 256,      /* its key is an integer */
+    ITEM_NAMELESS = 512,      /* the checkpoint stores no name for it */
+    ITEM_REMOVABLE = 1024,    /* an item of a list, which can be removed but not renamed */
+    ITEM_INTEGER_KEYS = 2048, /* a folder whose keys are integers where they are numbers */
 };
+
+/* What a key that reads as a number is stored as. Any other key is KEY_UNKNOWN. */
+typedef enum { KEY_UNKNOWN, KEY_INTEGER, KEY_TEXT } KeyType;
 
 struct Item {
     Str key;          /* as stored */
@@ -79,7 +84,7 @@ typedef struct Model {
     size_t item_count;
     VEC(Tensor *) tensors;
     VEC(Storage *) storages;
-    Map views;               /* of shared storages, by layout: how ties are found */
+    Map ties;                /* the tensors of shared storages, by their place and layout */
     VEC(Program *) programs; /* the main one first */
     bool declared;           /* programs say which tensors there are */
     VEC(const char *) warnings;
@@ -117,6 +122,9 @@ void item_detach(Item *item);
 Item *item_after(const Item *item, const Item *root);
 /* Appends its path below params/ or meta/. */
 void item_path(Buf *out, const Item *item);
+KeyType item_key_type(const Item *item);
+/* Whether the key is an integer as Python prints it, and fits 64 bits. */
+bool key_is_number(Str key);
 /* A declaration that a tensor does not fit, or NULL. */
 const Var *item_contradicts(const Item *item);
 /* NULL if it has no such note. */

@@ -18,6 +18,7 @@ Var *block_add_var(Arena *arena, Block *block, Str name, const char *type, bool 
 {
     Var *var = NEW(arena, Var);
     *var = (Var){
+        .identity = ++block->program->last_identity,
         .name = name,
         .type = {.name = str("type"), .value = value_str(VALUE_TEXT, str(type))},
         .dtype = {.name = str("dtype"), .role = ROLE_DTYPE, .var = var},
@@ -43,6 +44,7 @@ Op *block_add_op(Arena *arena, Block *block, Str type)
     Buf shown = {.arena = arena};
     text_escape(&shown, type);
     op->type = (Field){.name = str("type"), .value = value_str(VALUE_TEXT, buf_view(&shown))};
+    op->identity = ++block->program->last_identity;
     op->block = block;
     op->index = block->ops.n;
     PUSH(arena, &block->ops, op);

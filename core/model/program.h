@@ -33,18 +33,22 @@ typedef VEC(Field) Fields;
 /* Whether the checkpoint holds a variable's value. Some writers save more than others. */
 typedef enum { STORED_NEVER, STORED_SOMETIMES, STORED_ALWAYS } Stored;
 
+/* An `identity` tells a variable or an op from all others of its program, and outlives a commit
+ * that renames it or numbers it anew. */
 struct Var {
+    uint64_t identity;
     Str name;
     Field type, dtype, shape, persistable; /* dtype and shape are null for what is no tensor */
     Block *block;
     size_t born; /* how many ops of its block come before it can be used */
     Stored stored;
-    const char *kind; /* for user.kind, or NULL */
-    Var *twin;        /* the next declaration of the same stored variable, in any program */
+    const char *kind;      /* for user.kind, or NULL */
+    Var *next_declaration; /* of the same stored variable, in any program */
     void *own;
 };
 
 struct Op {
+    uint64_t identity;
     Field type;
     Fields inputs, outputs, attrs;
     VEC(Block *) blocks; /* those that it runs */
@@ -72,11 +76,12 @@ struct Program {
     Fields code;  /* source files, named by their paths */
     VEC(Block *) blocks;
     VEC(Field *) fields; /* the writable ones */
-    bool single_inputs;  /* an input slot holds at most one variable */
+    uint64_t last_identity;
+    bool single_inputs; /* an input slot holds at most one variable */
     void *own;
 };
 
-/* For loaders. A field's address is settled only once program_finish() has run. */
+/* For loaders. A field's address is fixed only once program_finish() has run. */
 Block *program_add_block(Arena *arena, Program *program, int64_t parent);
 Var *block_add_var(Arena *arena, Block *block, Str name, const char *type, bool persistable);
 void var_set_layout(Var *var, DType dtype, Shape shape, bool writable);

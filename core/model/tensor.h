@@ -12,8 +12,8 @@ typedef struct Tensor Tensor;
 /* A run of bytes in the checkpoint, which one or more tensors look into. */
 typedef struct Storage {
     Blob *blob;
-    Part *part;           /* NULL for one that a draft made */
-    struct Storage *twin; /* another copy in the file, which a write must reach too */
+    Part *part;                /* NULL for one that a draft made */
+    struct Storage *next_copy; /* another copy in the file, which a write must reach too */
     Tensor *first;
     void *own;
     uint32_t index;

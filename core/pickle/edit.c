@@ -4,7 +4,6 @@
 #include "core/base/text.h"
 
 #include <assert.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 static Pk *node_with(const Edit *e, uint32_t id)
@@ -79,13 +78,12 @@ static int tensor_node(Edit *e, const Item *item, Pk **out, Err *err)
     return 0;
 }
 
-/* A key is of the kind that `like` is, if it can be. */
-static Pk *key_node(Edit *e, Str key, const Pk *like)
+/* A key that is a string is the kind of string that `like` is, if it can be. */
+static Pk *key_node(Edit *e, const Item *item, const Pk *like)
 {
-    const char *text = arena_str(e->pickle->arena, key).at;
-    int64_t number = strtoll(text, NULL, 10);
-    if (pk_is_kind(like, PK_INT) && str_is(key, arena_printf(e->pickle->arena, "%" PRId64, number)))
-        return pk_int(e->pickle, number);
+    Str key = item->key;
+    if ((item->flags & ITEM_NUMBERED) && key_is_number(key))
+        return pk_int(e->pickle, strtoll(arena_str(e->pickle->arena, key).at, NULL, 10));
     return pk_string(e->pickle, pk_is_kind(like, PK_STR8) || !utf8_valid(key) ? PK_STR8 : PK_STR,
                      key);
 }
@@ -117,9 +115,9 @@ static int keep_in_place(Edit *e, const Item *item, Pk *node, Err *err)
 {
     const Place *place = place_of(item->origin);
     Pk *container = node_with(e, place->container);
-    if (container && !str_eq(item->key, item->origin->key))
+    if (pk_is_kind(container, PK_DICT) && !str_eq(item->key, item->origin->key))
         container->items.at[place->position - 1] =
-            key_node(e, item->key, container->items.at[place->position - 1]);
+            key_node(e, item, container->items.at[place->position - 1]);
     if (node == node_with(e, place->node))
         return 0;
     if (container && container->kind != PK_DICT && container->kind != PK_LIST &&
@@ -146,10 +144,8 @@ static int apply_folder(Edit *e, const Item *folder, Pk *mapping, Err *err)
             PUSH(e->pickle->arena, &mapping->items, node);
         } else if (mapping) {
             Pk *entries = pk_entries(e->pickle, mapping);
-            Pk *like = item->flags & ITEM_NUMBERED    ? pk_int(e->pickle, 0)
-                       : entries->items.n && e->draft ? entries->items.at[0]
-                                                      : NULL;
-            pk_put(e->pickle, entries, key_node(e, item->key, like), node);
+            Pk *like = entries->items.n && e->draft ? entries->items.at[0] : NULL;
+            pk_put(e->pickle, entries, key_node(e, item, like), node);
         }
     }
     return 0;
@@ -162,15 +158,15 @@ int edit_apply(Edit *e, Err *err)
     TRY(apply_folder(e, draft->root, node_with(e, e->root_mapping), err));
     for (size_t i = 1; i < draft->model->items.n; i++) {
         const Item *old = draft->model->items.at[i];
-        if (old->part != e->part || !(old->flags & ITEM_FREE) ||
+        if (old->part != e->part || !(old->flags & (ITEM_FREE | ITEM_REMOVABLE)) ||
             draft->copies[i]->parent == draft->copies[old->parent->index])
             continue;
-        Pk *dict = node_with(e, place_of(old)->container);
-        assert(dict);
-        dict->items.at[place_of(old)->position - 1] = NULL;
-        if (!(dict->marks & MARK_EDITED))
-            PUSH(e->pickle->arena, &thinned, dict);
-        dict->marks |= MARK_EDITED;
+        Pk *container = node_with(e, place_of(old)->container);
+        assert(container);
+        container->items.at[place_of(old)->position - (container->kind == PK_DICT)] = NULL;
+        if (!(container->marks & MARK_EDITED))
+            PUSH(e->pickle->arena, &thinned, container);
+        container->marks |= MARK_EDITED;
     }
     for (size_t i = 0; i < thinned.n; i++)
         pk_compact(thinned.at[i]);

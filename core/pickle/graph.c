@@ -98,16 +98,16 @@ void pk_put(Pickle *pickle, Pk *dict, Pk *key, Pk *value)
     PUSH(pickle->arena, &dict->items, value);
 }
 
-void pk_compact(Pk *dict)
+void pk_compact(Pk *container)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < dict->items.n; i += 2) {
-        if (!dict->items.at[i])
+    size_t kept = 0, step = container->kind == PK_DICT ? 2 : 1;
+    for (size_t i = 0; i < container->items.n; i += step) {
+        if (!container->items.at[i])
             continue;
-        dict->items.at[kept++] = dict->items.at[i];
-        dict->items.at[kept++] = dict->items.at[i + 1];
+        for (size_t k = 0; k < step; k++)
+            container->items.at[kept++] = container->items.at[i + k];
     }
-    dict->items.n = kept;
+    container->items.n = kept;
 }
 
 size_t pk_count(const Pk *node)

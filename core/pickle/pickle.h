@@ -93,8 +93,8 @@ Pk *pk_clone(Pickle *pickle, const Pk *sequence);
 /* The dict that holds a mapping's entries: itself, or a call's contents, made if need be. */
 Pk *pk_entries(Pickle *pickle, Pk *mapping);
 void pk_put(Pickle *pickle, Pk *dict, Pk *key, Pk *value);
-/* Closes the gaps left by entries whose key was set to NULL. */
-void pk_compact(Pk *dict);
+/* Closes the gaps left by a list's items, or a dict's keys, that were set to NULL. */
+void pk_compact(Pk *container);
 
 /* Questions. They take NULL and nodes of any kind, and then give false, NULL or nothing. */
 static inline bool pk_is_kind(const Pk *node, PkKind kind)

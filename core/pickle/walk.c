@@ -211,14 +211,21 @@ int walk_slot(Walk *walk, Item *folder, Str key, Slot slot, Item **out, Err *err
     return 0;
 }
 
-/* A change to a dict that two paths lead to would show under both, so its names are fixed. */
-static void fix_shared(const Walk *walk, Item *top)
+/* A change to a dict that two paths lead to would show under both, so its names are fixed. A list
+ * can lose items unless it is shared too, or belongs to a tuple or an object, whose code may count
+ * on its length. */
+static void set_freedoms(const Walk *walk, Item *top)
 {
     Pk **nodes = walk->pickle->nodes.at;
     for (Item *item = top; item; item = item_after(item, top)) {
         const Place *place = item->own;
-        if (place->container && (nodes[place->container - 1]->marks & MARK_SEEN_TWICE))
+        const Pk *container = place->container ? nodes[place->container - 1] : NULL;
+        if (container && (container->marks & MARK_SEEN_TWICE))
             item->flags &= ~ITEM_FREE;
+        else if (container && container->kind == PK_LIST && !walk->frozen &&
+                 (item->parent->flags & ITEM_LIST) &&
+                 (item->parent == top || (item->parent->flags & (ITEM_FREE | ITEM_REMOVABLE))))
+            item->flags |= ITEM_REMOVABLE;
         if (place->mapping && (nodes[place->mapping - 1]->marks & MARK_SEEN_TWICE))
             item->flags &= ~(ITEM_OPEN | ITEM_NESTS);
     }
@@ -230,7 +237,7 @@ int walk_root(Walk *walk, Err *err)
     TRY(walk_slot(walk, root, str("tensor"), (Slot){0}, &top, err));
     if (!top)
         return 0;
-    fix_shared(walk, top);
+    set_freedoms(walk, top);
     if (top->kind == ITEM_VALUE)
         top->key = str("value");
     if (top->kind != ITEM_FOLDER || (top->flags & ITEM_PARTS))

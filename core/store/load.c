@@ -1,6 +1,7 @@
 #include "core/store/load.h"
 
 #include "core/base/path.h"
+#include "core/format/registry.h"
 
 #include <stdlib.h>
 
@@ -56,6 +57,7 @@ static int load(void *context, Err *err)
     Model *model = l->model;
     Source *source = NULL;
     model->disk = disk_new(&model->arena);
+    model->disk->formats = formats;
     model->disk->planned = !l->path;
     for (size_t i = 0; i < l->n; i++)
         disk_lay(model->disk, l->outcomes[i]);

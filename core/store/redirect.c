@@ -5,17 +5,18 @@
 #include <unistd.h>
 
 /* Where each file goes with output=. One file goes to that path. Files with one stem take its stem
- * if it ends as the main file does. Otherwise it is a folder, where they keep their names. */
-static const char *output_path(Arena *arena, const Model *model, const char *output,
+ * if it ends as the main file does. Otherwise, and if it was typed with a slash at its end, it is a
+ * folder, where they keep their names. */
+static const char *output_path(Arena *arena, const Model *model, const char *output, bool slash,
                                const char *path)
 {
     Source *main = model->parts.at[0]->source;
-    if (main && model->sources.n == 1)
+    if (main && model->sources.n == 1 && !slash)
         return output;
     Str stem = path_stem(model->main);
     const char *suffix = stem.at + stem.n,
                *prefix = arena_printf(arena, "%.*s.", (int)(suffix - model->main), model->main);
-    bool one_stem = main && *suffix && str_ends(str(output), suffix);
+    bool one_stem = main && !slash && *suffix && str_ends(str(output), suffix);
     for (size_t i = 0; i < model->sources.n; i++)
         one_stem &= str_starts(str(model->sources.at[i]->path), prefix);
     if (one_stem)
@@ -26,26 +27,38 @@ static const char *output_path(Arena *arena, const Model *model, const char *out
                                         : path_join(arena, output, below ? below : path_name(path));
 }
 
+/* The first commit makes the folders that are missing, so it needs the nearest one that is not. */
+static int check_folder(Arena *arena, const char *folder, Err *err)
+{
+    struct stat st;
+    while (lstat(folder, &st) < 0 && errno == ENOENT)
+        folder = path_folder(arena, folder);
+    if (access(path_join(arena, folder, "."), W_OK) < 0)
+        return FAIL_ERRNO(err, "cannot write the output in '%s'", folder);
+    return 0;
+}
+
 int model_redirect(Arena *arena, const Model *input, const char *given, Model **out, Err *err)
 {
     const char *output = path_absolute(arena, given);
     Outcome *outcomes = NEW_ARRAY(arena, Outcome, input->sources.n);
+    bool slash = str_ends(str(given), "/") || str_ends(str(given), "/.");
     struct stat st;
+    /* Files may join a folder that is there already, unless the folder itself is the checkpoint. */
+    if (!(slash && input->parts.at[0]->source) && lstat(output, &st) == 0)
+        return FAIL(err, EEXIST, "the output '%s' already exists", given);
+    TRY(check_folder(arena, slash ? output : path_folder(arena, output), err));
     for (size_t i = 0; i < input->sources.n; i++) {
         Source *source = input->sources.at[i];
-        outcomes[i] =
-            (Outcome){output_path(arena, input, output, source->path), &source->blob, source->seen};
+        outcomes[i] = (Outcome){output_path(arena, input, output, slash, source->path),
+                                &source->blob, source->seen};
         outcomes[i].st.st_mode |= S_IWUSR;
-        if (lstat(output, &st) == 0 || lstat(outcomes[i].path, &st) == 0)
-            return FAIL(err, EEXIST, "the output '%s' already exists",
-                        lstat(output, &st) == 0 ? given : outcomes[i].path);
+        if (lstat(outcomes[i].path, &st) == 0)
+            return FAIL(err, EEXIST, "the output '%s' already exists", outcomes[i].path);
     }
-    const char *folder = path_folder(arena, output);
-    if (access(folder, W_OK) < 0)
-        return FAIL_ERRNO(err, "cannot write the output in '%s'", folder);
     Location location = model_location(input);
-    location.main = output_path(arena, input, output, input->main);
+    location.main = output_path(arena, input, output, slash, input->main);
     if (location.program)
-        location.program = output_path(arena, input, output, location.program);
+        location.program = output_path(arena, input, output, slash, location.program);
     return model_open_planned(&location, outcomes, input->sources.n, out, err);
 }

@@ -2,6 +2,7 @@
 #include "core/store/store.h"
 
 #include "core/base/path.h"
+#include "core/model/identity.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -74,8 +75,8 @@ static int plan_in_place(const Draft *draft, const bool *rewritten, Plan *plan, 
         FilePatches *file = in_place.files.at[i];
         Blob *content;
         TRY(blob_patched(plan->arena, &file->source->blob, &file->patches, &content, err));
-        if (file->part->format->seal) {
-            TRY(file->part->format->seal(file->part, plan->arena, &file->patches, err));
+        if (file->part->format->update_checksums) {
+            TRY(file->part->format->update_checksums(file->part, plan->arena, &file->patches, err));
             TRY(blob_patched(plan->arena, &file->source->blob, &file->patches, &content, err));
         }
         plan_put(plan, file->source, content);
@@ -167,7 +168,9 @@ static int preview(const Model *model, Transaction *t, Err *err)
                            "the result would not load");
     Item *root = draft_item(t->draft, model->root);
     root->landed = t->next->root;
-    return land(t->draft, root, err);
+    TRY(land(t->draft, root, err));
+    identities_inherit(t->next, t->draft);
+    return 0;
 }
 
 int store_plan(Store *store, Draft *draft, Transaction *t, Err *err)

@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/base/workers.h"
+#include "core/format/registry.h"
 #include "core/num/cast.h"
 
 #include <stdlib.h>
@@ -225,8 +226,14 @@ int convert_model(const Model *model, const Format *format, DType dtype, Meter m
     remark(&c, &c.ties, "the output has no ties, so these are copies");
     remark(&c, &c.lods, "left out the LoD");
     remark(&c, &c.parts, "these are written as their parts");
-    remark(&c, &c.structured, "these take their training names from the .info file");
-    remark(&c, &c.unstructured, "no .info file gives a training name, so these keep the program's");
+    const char *names_file = model->parts.at[0]->format->names_file;
+    if (names_file) {
+        remark(&c, &c.structured,
+               arena_printf(c.arena, "these take their training names from the %s", names_file));
+        remark(&c, &c.unstructured,
+               arena_printf(c.arena, "no %s gives a training name, so these keep the program's",
+                            names_file));
+    }
     if (model->programs.n && !export->program)
         PUSH(c.arena, &export->remarks, "left out the program");
     return format->create(export, out, err);

@@ -2,13 +2,13 @@
 
 #include "core/base/text.h"
 #include "core/base/workers.h"
-#include "core/model/view.h"
+#include "core/model/strides.h"
 
 #include <stdlib.h>
 
 /* Two tensors of one path. All that they need is made first, as a worker has no arena. */
 typedef struct {
-    Change change;
+    DiffEntry change;
     Operand a, b;
     Blob *flipped; /* a with its axes reversed, if it then has b's shape */
     bool differs;
@@ -27,7 +27,7 @@ static Blob *flip(Arena *arena, const Tensor *a, const Tensor *b, Blob *bytes)
         mirrored = a->shape.dim[i] == b->shape.dim[b->shape.rank - 1 - i];
     Tensor flipped = {.dtype = a->dtype, .shape = b->shape, .extent = bytes->size};
     flipped.strides = strides_fortran(arena, b->shape);
-    return mirrored && bytes->size ? view_over(arena, &flipped, bytes) : NULL;
+    return mirrored && bytes->size ? tensor_over(arena, &flipped, bytes) : NULL;
 }
 
 static int compare_pair(void *context, size_t index, Err *err)
@@ -67,10 +67,10 @@ static Changes align(Arena *arena, Listing x, Listing y, const size_t skip[2])
         int order = i == x.n   ? 1
                     : k == y.n ? -1
                                : strcmp(x.at[i].path + skip[0], y.at[k].path + skip[1]);
-        Change change = {.kind = order < 0   ? REMOVED
-                                 : order > 0 ? ADDED
-                                             : CHANGED,
-                         .path = order < 0 ? x.at[i].path : y.at[k].path};
+        DiffEntry change = {.kind = order < 0   ? REMOVED
+                                    : order > 0 ? ADDED
+                                                : CHANGED,
+                            .path = order < 0 ? x.at[i].path : y.at[k].path};
         if (order == 0 && strcmp(x.at[i].path, change.path) != 0)
             change.old_path = x.at[i].path;
         change.a = order <= 0 ? x.at[i++].item : NULL;
@@ -111,7 +111,7 @@ static Str layout_key(Arena *arena, const Tensor *tensor, uint64_t hash)
 }
 
 typedef struct Candidate {
-    Change *change;
+    DiffEntry *change;
     struct Candidate *next;
 } Candidate;
 
@@ -121,14 +121,14 @@ static int find_renames(Arena *arena, Changes *changes, Meter meter, Err *err)
 {
     Map layouts[2] = {{0}}, removed = {0};
     for (size_t i = 0; i < changes->n; i++) {
-        Change *c = &changes->at[i];
+        DiffEntry *c = &changes->at[i];
         if (c->kind <= REMOVED)
             *map_slot(arena, &layouts[c->kind],
                       layout_key(arena, (c->a ? c->a : c->b)->tensor, 0)) = c;
     }
     for (int side = REMOVED; side >= ADDED; side--) {
         for (size_t n = 0; n < changes->n; n++) {
-            Change *c = &changes->at[side == REMOVED ? changes->n - 1 - n : n];
+            DiffEntry *c = &changes->at[side == REMOVED ? changes->n - 1 - n : n];
             const Tensor *tensor =
                 (side == REMOVED ? c->a : c->b) ? (side == REMOVED ? c->a : c->b)->tensor : NULL;
             uint64_t hash;
@@ -147,11 +147,11 @@ static int find_renames(Arena *arena, Changes *changes, Meter meter, Err *err)
                 *first = arena_copy(arena, &(Candidate){c, *first}, sizeof(Candidate));
             if (!same)
                 continue;
-            *c = (Change){.kind = RENAMED,
-                          .path = c->path,
-                          .old_path = (*first)->change->path,
-                          .a = (*first)->change->a,
-                          .b = c->b};
+            *c = (DiffEntry){.kind = RENAMED,
+                             .path = c->path,
+                             .old_path = (*first)->change->path,
+                             .a = (*first)->change->a,
+                             .b = c->b};
             (*first)->change->path = NULL;
             *first = (*first)->next;
         }

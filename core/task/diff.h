@@ -14,9 +14,9 @@ typedef struct {
     const Item *a, *b;           /* NULL on the side that lacks it */
     bool measured;               /* `difference` is set: some of its elements differ */
     Difference difference;
-} Change;
+} DiffEntry;
 
-typedef VEC(Change) Changes;
+typedef VEC(DiffEntry) Changes;
 
 typedef struct {
     bool added; /* else removed */

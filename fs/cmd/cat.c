@@ -1,4 +1,6 @@
 #include "fs/cmd/cmd.h"
+#include "fs/tree/file.h"
+#include "fs/tree/folder.h"
 
 int cmd_cat(const Args *args, Err *err)
 {

@@ -4,6 +4,7 @@
 #define CKPTFS_CMD_H
 
 #include "core/blob/meter.h"
+#include "core/num/stats.h"
 #include "fs/tree/tree.h"
 
 enum { EXIT_FINDING = 1, EXIT_TROUBLE = 2 };

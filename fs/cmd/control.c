@@ -2,7 +2,7 @@
 #include "core/base/path.h"
 #include "core/base/text.h"
 #include "fs/cmd/cmd.h"
-#include "fs/mount/daemon.h"
+#include "fs/mount/protocol.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -53,6 +53,8 @@ static int ask(int control, Ask what, const char *path, Buf *reply, Err *err)
     if (snprintf(request.path, sizeof request.path, "%s", path) >= (int)sizeof request.path)
         return FAIL(err, ENAMETOOLONG, "the path is too long");
     int code = ioctl(control, CONTROL_IOCTL, &request);
+    if (code < 0 && errno == EINVAL)
+        return FAIL(err, ENOTSUP, "the mount's daemon is too old for this command; mount it again");
     if (code < 0)
         return FAIL_ERRNO(err, "cannot reach the daemon");
     TRY(read_all(control, reply, err));
@@ -160,7 +162,7 @@ static int detach(const char *root, Err *err)
     return status == 0 ? 0 : FAIL(err, EBUSY, "cannot unmount '%s'", root);
 }
 
-/* The seal commits everything and then refuses edits, so that none can slip in before the unmount.
+/* The daemon commits everything and then refuses edits, so none can slip in before the unmount.
  */
 int cmd_umount(const Args *args, Err *err)
 {
@@ -177,7 +179,7 @@ int cmd_umount(const Args *args, Err *err)
     TRY(control);
     int daemon = pidfd_open(ioctl(control, CONTROL_IOCTL, &(Request){.ask = ASK_PID}), 0);
     int code =
-        ask(control, args->option[OPT_DISCARD] ? ASK_SEAL_DISCARDING : ASK_SEAL, "", &reply, err);
+        ask(control, args->option[OPT_DISCARD] ? ASK_CLOSE_DISCARDING : ASK_CLOSE, "", &reply, err);
     close(control);
     if (code > 0) {
         say("cannot unmount '%s' without losing these; mend or revert them, or give --discard:",
@@ -189,7 +191,7 @@ int cmd_umount(const Args *args, Err *err)
         poll(&(struct pollfd){.fd = daemon, .events = POLLIN}, 1, daemon < 0 ? 0 : 60000);
     } else {
         Err ignored;
-        ask_once(args, ASK_UNSEAL, &root, &reply, &ignored);
+        ask_once(args, ASK_REOPEN, &root, &reply, &ignored);
     }
     if (daemon >= 0)
         close(daemon);

@@ -44,7 +44,7 @@ static void print_changes(Buf *out, Changes changes, const char *folder)
 {
     Arena *arena = out->arena;
     Table table = {.arena = arena, .right = "lllllll"};
-    for (const Change *c = changes.at; c && c < changes.at + changes.n; c++) {
+    for (const DiffEntry *c = changes.at; c && c < changes.at + changes.n; c++) {
         const char *a = c->a ? brief(arena, c->a) : NULL, *b = c->b ? brief(arena, c->b) : NULL;
         bool both = a && b && strcmp(a, b) != 0;
         table_row(&table, c->kind == ADDED ? GREEN : c->kind == REMOVED ? RED : YELLOW);
@@ -102,7 +102,7 @@ static void json_changes(Buf *out, const char *key, Changes changes)
 {
     buf_printf(out, "\"%s\": [", key);
     for (size_t i = 0; i < changes.n; i++) {
-        const Change *c = &changes.at[i];
+        const DiffEntry *c = &changes.at[i];
         const Difference *d = &c->difference;
         buf_printf(out, "%s\n  {\"change\": \"%s\", \"path\": ", i ? "," : "", KINDS[c->kind]);
         json_quote(out, str(c->path));

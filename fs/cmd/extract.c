@@ -3,6 +3,9 @@
 #include "core/base/file.h"
 #include "core/base/path.h"
 #include "fs/cmd/cmd.h"
+#include "fs/tree/file.h"
+#include "fs/tree/folder.h"
+#include "fs/tree/xattrs.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -114,12 +117,13 @@ int cmd_extract(const Args *args, Err *err)
     Extraction x = {.arena = args->arena, .chunk = arena_alloc(args->arena, CHUNK, 1)};
     const char *folder = path_absolute(args->arena, args->operands[1]);
     TRY(open_as_tree(args, args->operands[0], true, &x.tree, err));
+    Node *top;
+    TRY(tree_resolve(x.tree, args->option[OPT_NPY] ? ".npy" : "params", &top, err));
     const Model *model = x.tree->store.model;
     progress_begin("extracting", tensor_bytes(model));
     int rc = make_folder(&x, folder, true, err);
     if (rc == 0)
-        rc = extract_folder(&x, x.tree->top[args->option[OPT_NPY] ? AREA_NPY : AREA_PARAMS], folder,
-                            err);
+        rc = extract_folder(&x, top, folder, err);
     while (rc < 0 && x.made.n)
         remove(x.made.at[--x.made.n]);
     TRY(rc);

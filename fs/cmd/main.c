@@ -88,7 +88,7 @@ int main(int argc, char **argv)
     Invocation in = {.argc = argc, .argv = argv};
     struct rlimit files;
     Err err;
-    /* A checkpoint may be thousands of files, and each pending edit is one more. */
+    /* A checkpoint may be thousands of files. */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     signal(SIGXFSZ, SIG_IGN);

@@ -1,6 +1,8 @@
+#include "fs/mount/mount.h"
 #include "core/base/path.h"
-#include "fs/cmd/usage.h"
-#include "fs/mount/daemon.h"
+#include "fs/cmd/options.h"
+
+#include <stdlib.h>
 
 /* A backslash makes the next character, such as a comma in a path, part of the option. */
 static const char *take_option(Arena *arena, const char **list, Str *as_typed)
@@ -42,11 +44,15 @@ static int note_option(const char *option, const char *given[MOUNT_COUNT], Err *
 int cmd_mount(const Args *args, Err *err)
 {
     const char *given[MOUNT_COUNT] = {0};
+    unsigned max_read = 0;
     Buf others = {.arena = args->arena};
     for (const char *list = args->option[OPT_OPTIONS]; list && *list;) {
         Str as_typed;
-        int ours = note_option(take_option(args->arena, &list, &as_typed), given, err);
+        const char *option = take_option(args->arena, &list, &as_typed);
+        int ours = note_option(option, given, err);
         TRY(ours);
+        if (str_starts(str(option), "max_read="))
+            max_read = (unsigned)strtoul(option + strlen("max_read="), NULL, 10);
         if (!ours && as_typed.n) {
             buf_puts(&others, others.n ? "," : "");
             buf_str(&others, as_typed);
@@ -62,8 +68,9 @@ int cmd_mount(const Args *args, Err *err)
         .batch = given[MOUNT_BATCH],
         .foreground = args->option[OPT_FOREGROUND],
         .direct_io = given[MOUNT_DIRECT_IO],
-        .source = path_absolute(args->arena, args->operands[0]),
+        .device = path_absolute(args->arena, args->operands[0]),
         .fuse_options = others.at,
+        .max_read = max_read,
     };
     return mount_run(args->operands[0], args->operands[1], &chosen, err);
 }

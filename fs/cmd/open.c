@@ -1,5 +1,6 @@
 /* Opening a checkpoint for a command that only reads it. */
 #include "fs/cmd/cmd.h"
+#include "fs/tree/build.h"
 
 static void release_model(void *model)
 {

@@ -2,7 +2,7 @@
 #ifndef CKPTFS_USAGE_H
 #define CKPTFS_USAGE_H
 
-#include "fs/cmd/cmd.h"
+#include "fs/cmd/options.h"
 
 #define TAKES(option) (1U << (option))
 
@@ -13,27 +13,8 @@ typedef struct {
     unsigned takes;
 } CommandInfo;
 
-typedef struct {
-    const char *name;
-    const char *value; /* what it stands for; NULL if it takes none */
-    const char *help;
-    char letter;
-} OptionInfo;
-
-/* Those that -o takes and that do not go to libfuse. */
-typedef enum {
-    MOUNT_RO,
-    MOUNT_BATCH,
-    MOUNT_ATOMIC,
-    MOUNT_OUTPUT,
-    MOUNT_PROGRAM,
-    MOUNT_DIRECT_IO,
-    MOUNT_COUNT
-} MountOption;
-
 /* The first is mount, and the last has no name. */
 extern const CommandInfo commands[];
-extern const OptionInfo options[OPT_COUNT], mount_options[MOUNT_COUNT];
 
 /* NULL if there is none, or `name` is NULL. */
 const CommandInfo *command_named(const char *name);
@@ -45,8 +26,6 @@ int print_help(Arena *arena, const CommandInfo *only, Err *err);
 
 /* The command that a word was probably meant as, or NULL. */
 const char *nearest_command(const char *word);
-/* The same among the mount options, for "name" or "name=value"; MOUNT_COUNT if none. */
-MountOption nearest_mount_option(const char *word);
 /* Always fails, with the likeliest option. */
 int reject_option(const CommandInfo *command, const char *word, Err *err);
 

@@ -1,242 +1,219 @@
-/* Renaming, which is also how most tools replace a file. */
-#include "fs/edit/internal.h"
+#include "fs/edit/rename.h"
+
+#include "fs/edit/commit.h"
+#include "fs/edit/exchange.h"
+#include "fs/edit/names.h"
+#include "fs/edit/places.h"
+#include "fs/edit/replace.h"
+#include "fs/edit/rules.h"
+#include "fs/edit/staging.h"
+#include "fs/edit/view_names.h"
+#include "fs/tree/content.h"
+#include "fs/tree/folder.h"
+#include "fs/tree/link.h"
+
+#include <stdio.h>
 
 typedef struct {
     Editor *ed;
+    Tree *tree;
     Link *from;
     Node *folder; /* where it goes */
     const char *name;
-    Link *over; /* what has that name, removed or not; or NULL */
+    Link *over; /* the live link of that name, or for a file one that is gone; or NULL */
 } Rename;
 
-/* The name that a tensor left for a scratch name, or NULL. */
-static Link *parked_name(const Node *node)
+/* The link whose place the renamed file brings along: its own, or one that it left for a scratch
+ * name. NULL if it has none. */
+static Link *own_place(const Rename *r)
 {
-    Link *name = node->names;
-    while (name && !name->parked)
-        name = name->next_name;
-    return name;
-}
-
-/* The source's name goes, and with it its place in the model if it had one. */
-static void vacate(Rename *r)
-{
-    Link *left = r->from->home ? r->from : r->from->scratch ? parked_name(r->from->node) : NULL;
-    if (left != r->from)
-        discard_link(r->ed, r->from);
-    if (left && left != r->over) {
-        mark_removed(r->ed, left);
-        left->parked = false;
-        left->due = true;
-    }
-}
-
-static int move(Rename *r, Link *link, Err *err)
-{
-    if (r->over && r->over->home)
-        TRY(displace(r->ed, r->over, err));
-    else if (r->over)
-        discard_link(r->ed, r->over);
-    TRY(link_move(&r->ed->tree, link, r->folder, r->name, err));
-    link_note_change(&r->ed->tree, link);
-    note_change(r->ed);
-    return 0;
-}
-
-static int check_move(const Rename *r, const Link *link, Err *err)
-{
-    const Node *node = link->node;
-    bool home_again =
-        link->origin && r->folder == link->home && strcmp(r->name, link->origin->name) == 0;
-    if (home_again || (!link->home && node_is_plain(node)))
-        return 0;
-    if (link->home)
-        TRY(check_free(link->origin, err));
-    if (node->area == AREA_META && link->origin && (link->origin->flags & ITEM_PARAMS))
-        return FAIL(err, EPERM, "it holds tensors too, so it is renamed in params/");
-    unsigned what = node->folder              ? ITEM_NESTS
-                    : node->area == AREA_META ? ITEM_STRINGS | ITEM_NESTS
-                                              : ITEM_OPEN;
-    return check_name(&r->ed->tree, r->folder, r->name, what, link->origin, err);
+    if (r->from->state == NAME_SCRATCH)
+        return node_name_in(r->from->node, NAME_PARKED);
+    return name_has_place(r->from->state) ? r->from : NULL;
 }
 
 static int rename_folder(Rename *r, Err *err)
 {
-    if (r->from->scratch != name_is_scratch(r->folder, r->name))
-        return FAIL(err, r->from->scratch ? EXDEV : EPERM,
+    bool scratch = r->from->state == NAME_SCRATCH;
+    if (scratch != name_is_scratch(r->folder, r->name) &&
+        !is_stored_name(r->tree, r->from, r->folder, r->name))
+        return FAIL(err, scratch ? EXDEV : EPERM,
                     "a folder cannot change between a scratch name and a real one");
-    for (const Link *above = r->folder->names; above; above = above->folder->names)
-        if (above == r->from)
-            return REFUSE(err, "a folder cannot be moved into itself");
-    if (!r->from->scratch)
-        TRY(check_move(r, r->from, err));
-    if (r->over && !r->over->removed) {
-        if (r->over->home)
-            TRY(check_free(r->over->origin, err));
+    TRY(check_move(r->tree, r->from, r->folder, r->name, err));
+    if (r->over && !r->over->node->folder)
+        return FAIL(err, ENOTDIR, "a file has that name");
+    TRY(check_superseding(r->tree, r->folder, r->name, err));
+    if (r->over && name_has_place(r->over->state))
+        TRY(check_removable(r->over, err));
+    if (r->over)
         TRY(edit_rmdir(r->ed, r->folder, r->name, err));
-        r->over = folder_find(r->folder, r->name);
-    }
-    return move(r, r->from, err);
+    TRY(link_move(r->tree, r->from, r->folder, r->name, err));
+    link_apply(r->tree, r->from, scratch ? ON_MOVE_TO_SCRATCH : ON_MOVE);
+    return 0;
 }
 
-/* The tensor stays in the model under its old name, until something takes its place there. */
+/* The file stays in the checkpoint under its old name, until something takes its place there. */
 static int park(Rename *r, Err *err)
 {
-    if (r->over)
-        discard_link(r->ed, r->over);
-    Link *link = link_add(&r->ed->tree, r->folder, r->name, r->from->node);
-    if (!link)
-        return FAIL_MEMORY(err);
-    link->scratch = r->from->parked = true;
-    link_note_change(&r->ed->tree, link);
-    mark_removed(r->ed, r->from);
+    TRY(name_add(r->tree, r->folder, r->name, r->from->node, err));
+    link_apply(r->tree, r->from, ON_PARK);
+    return 0;
+}
+
+static int move_file(Rename *r, Err *err)
+{
+    Link *place = own_place(r), *link = place ? place : r->from;
+    bool scratch =
+        name_is_scratch(r->folder, r->name) && !is_stored_name(r->tree, link, r->folder, r->name);
+    if (scratch && place == r->from)
+        return park(r, err);
+    if (scratch) {
+        TRY(link_move(r->tree, r->from, r->folder, r->name, err));
+        link_apply(r->tree, r->from, ON_MOVE_TO_SCRATCH);
+        return 0;
+    }
+    TRY(check_move(r->tree, link, r->folder, r->name, err));
+    TRY(link_move(r->tree, link, r->folder, r->name, err));
+    link_apply(r->tree, link, link == r->from ? ON_MOVE : ON_REFILL);
+    if (link != r->from)
+        link_drop(r->tree, r->from);
     return 0;
 }
 
 static int rename_to_free_name(Rename *r, Err *err)
 {
-    bool scratch = !(r->over && r->over->home) && name_is_scratch(r->folder, r->name);
-    Link *from = r->from, *parked = from->scratch ? parked_name(from->node) : NULL;
-    bool home_again =
-        from->origin && r->folder == from->home && strcmp(r->name, from->origin->name) == 0;
-    if (scratch && from->home && !home_again)
-        return park(r, err);
-    if (!scratch && parked) {
-        TRY(check_move(r, parked, err));
-        TRY(move(r, parked, err));
-        revive(r->ed, parked);
-        discard_link(r->ed, from);
-        return 0;
-    }
-    if (!scratch)
-        TRY(check_move(r, from, err));
-    TRY(move(r, from, err));
-    from->scratch = scratch && !from->home;
+    TRY(check_superseding(r->tree, r->folder, r->name, err));
+    TRY(move_file(r, err));
+    if (r->over)
+        name_remove(r->tree, r->over);
     return 0;
-}
-
-static int check_heir(const Rename *r, Err *err)
-{
-    Tree *tree = &r->ed->tree;
-    const Node *heir = r->from->node, *old = r->over->node;
-    const Pending *p = heir->pending;
-    Layout layout, own;
-    if (!p || !p->stage)
-        return FAIL(err, ESTALE, "it has no content any more");
-    if (p->torn)
-        return REFUSE(err, "a write to it failed");
-    if (old->field)
-        return check_field(old->field, p->stage, err) < 0 ? -EINVAL : 0;
-    node_layout(old, &layout);
-    node_layout(heir, &own);
-    DType dtype = own.dtype ? own.dtype : layout.dtype;
-    layout = p->has_shape ? own : layout;
-    layout.dtype = dtype;
-    TRY(check_size(old->tensor, &layout, p->stage->blob.size, err));
-    TRY(check_layout(tree, old->tensor, &layout, err));
-    return check_agreement(tree, r->over->origin, &layout,
-                           !own.dtype && old->pending && old->pending->cast, err);
 }
 
 /* A plain file becomes what it is renamed over. */
 static int replace_content(Rename *r, Err *err)
 {
-    Node *heir = r->from->node;
-    TRY(check_writable(r->ed, r->over->node, err));
-    TRY(check_idle(r->ed, r->over->node, NULL, true, err));
-    TRY(check_heir(r, err));
-    TRY(succeed(r->ed, r->over->node, heir, err));
-    revive(r->ed, r->over);
-    discard_link(r->ed, r->from);
-    return settle_file(r->ed, heir, err);
+    Node *file = r->from->node;
+    TRY(check_as_content(r->tree, file, r->over, err));
+    TRY(take_place(r->tree, r->over, file, err));
+    name_vacate(r->tree, r->from);
+    return commit_file(r->ed, file, err);
 }
 
-/* A value cannot bring its type along, so it is its text that moves. */
+/* A value cannot bring its type along. It leaves that behind in its place, and goes on as a plain
+ * file with its text. */
 static int replace_value(Rename *r, Err *err)
 {
-    Editor *ed = r->ed;
-    Node *target = r->over->node;
-    Stage *text, *copy = stage_new(NULL);
-    int rc = copy ? check_writable(ed, target, err) : FAIL_MEMORY(err);
+    Tree *tree = r->tree;
+    Node *file = r->from->node;
+    Link *place = own_place(r);
+    bool had_content = file->content;
+    TRY(need_stage(tree, file, err));
+    Node *left_behind = node_create(tree, file->kind, r->from->folder, r->from->name);
+    int rc = left_behind ? check_as_content(tree, file, r->over, err) : FAIL_MEMORY(err);
+    const Field *field = file->field;
     if (rc == 0)
-        rc = need_stage(ed, r->from->node, &text, err);
-    if (rc == 0)
-        rc = stage_copy(copy, blob_whole(&text->blob), 0, err);
-    if (rc == 0 && check_field(target->field, copy, err) < 0)
-        rc = -EINVAL;
+        rc = take_place(tree, r->over, file, err);
     if (rc < 0) {
-        stage_free(copy);
+        if (left_behind)
+            node_release(tree, node_hold(left_behind), 1);
+        if (!had_content)
+            content_discard(tree, file);
         return rc;
     }
-    TRY(replace_stage(ed, target, copy, err));
-    node_changed(target);
-    revive(ed, r->over);
-    vacate(r);
-    return settle_file(ed, target, err);
+    left_behind->field = field;
+    link_point(tree, place, left_behind);
+    link_apply(tree, place, ON_VACATE);
+    if (place != r->from)
+        link_drop(tree, r->from);
+    return commit_file(r->ed, file, err);
 }
 
 /* The name keeps its place, and names the other tensor from now on. */
 static int replace_tensor(Rename *r, Err *err)
 {
-    Tree *tree = &r->ed->tree;
-    Node *node = r->from->node;
-    Layout layout;
-    ContentSpace space;
-    node_layout(node, &layout);
-    if (!(r->over->origin->flags & ITEM_FREE) || !(r->over->origin->parent->flags & ITEM_OPEN))
-        return FAIL(
-            err, EPERM,
-            "the checkpoint cannot put another tensor in this place; copy the bytes instead");
-    if (r->from->home)
-        TRY(check_free(r->from->origin, err));
-    TRY(check_size(node->tensor, &layout, node_bytes(node, &space)->size, err));
-    layout = layout_of(node->tensor->dtype, node->tensor->shape);
-    TRY(check_agreement(tree, r->over->origin, &layout, false, err));
-    link_point(tree, r->over, node);
-    link_note_change(tree, r->over);
-    revive(r->ed, r->over);
-    vacate(r);
-    return settle_names(r->ed, err);
+    const Link *place = own_place(r);
+    TRY(check_as_tensor(r->tree, r->from->node, r->over, err));
+    if (place)
+        TRY(check_removable(place, err));
+    link_point(r->tree, r->over, r->from->node);
+    link_apply(r->tree, r->over, name_is_gone(r->over->state) ? ON_REFILL : ON_MOVE);
+    name_vacate(r->tree, r->from);
+    return commit_name(r->ed, r->over, err);
 }
 
 static int rename_file(Rename *r, Err *err)
 {
-    Node *node = r->from->node;
+    const Node *file = r->from->node;
     Layout layout;
-    if (r->over && r->over->node->folder && !r->over->removed)
+    if (!r->over && !(r->over = folder_find_gone(r->folder, r->name, false)))
+        return rename_to_free_name(r, err);
+    const Link *over = r->over;
+    if (over->node->folder)
         return FAIL(err, EISDIR, "a folder has that name");
-    if (r->over && r->over->node == node) {
-        if (r->over->removed) {
-            revive(r->ed, r->over);
-            vacate(r);
+    if (over->node == file) {
+        if (name_is_gone(over->state)) {
+            link_apply(r->tree, r->over, ON_REFILL);
+            name_vacate(r->tree, r->from);
         }
         return 0;
     }
-    bool over_file = r->over && !r->over->node->folder && !r->over->scratch;
-    if (over_file && node_is_plain(node) && (r->over->home || node_layout(r->over->node, &layout)))
+    bool is_new_tensor = over->state == NAME_NEW && node_layout(over->node, &layout);
+    if (node_is_plain(file) && (name_has_place(over->state) || is_new_tensor))
         return replace_content(r, err);
-    if (over_file && r->over->home)
-        return node->field ? replace_value(r, err) : replace_tensor(r, err);
+    if (name_has_place(over->state))
+        return file->field ? replace_value(r, err) : replace_tensor(r, err);
     return rename_to_free_name(r, err);
 }
 
-int edit_rename(Editor *ed, Node *folder, const char *name, Node *to_folder, const char *to_name,
-                Err *err)
+/* In program/, only a file that can be written can be renamed, and only to be replaced. */
+static int check_in_program(const Tree *tree, const Link *link, Err *err)
 {
-    Rename r = {.ed = ed, .folder = to_folder, .name = to_name};
-    Node *existing;
-    TRY(find_live(ed, folder, name, &r.from, err));
-    TRY(check_writable(ed, to_folder, err));
+    if (role_of(link->node) != AREA_PROGRAM)
+        return 0;
+    return link->node->folder ? check_removable(link, err) : check_writable(tree, link->node, err);
+}
+
+static int rename_link(Rename *r, unsigned flags, Err *err)
+{
+    if (r->over == r->from)
+        return 0;
+    TRY(check_in_program(r->tree, r->from, err));
+    if (r->over && !r->over->node->folder)
+        TRY(check_in_program(r->tree, r->over, err));
+    if (flags & RENAME_EXCHANGE)
+        return exchange(r->ed, r->from, r->over, err);
+    return r->from->node->folder ? rename_folder(r, err) : rename_file(r, err);
+}
+
+int edit_rename(Editor *ed, Node *folder, const char *name, Node *to_folder, const char *to_name,
+                unsigned flags, Err *err)
+{
+    Tree *tree = &ed->tree;
+    Node *node;
+    if (flags & ~(RENAME_NOREPLACE | RENAME_EXCHANGE))
+        return REFUSE(err, "a checkpoint cannot hold a whiteout");
+    TRY(check_writable(tree, folder, err));
+    TRY(tree_lookup(tree, folder, name, &node, err));
+    int absent = check_absent(tree, to_folder, to_name, err);
+    TRY(absent == -EEXIST && !(flags & RENAME_NOREPLACE) ? 0 : absent);
+    if (absent == 0 && (flags & RENAME_EXCHANGE))
+        return FAIL(err, ENOENT, "no such file");
     if (folder->area != to_folder->area)
         return FAIL(err, EXDEV, "it must be copied to get there");
-    int rc = tree_lookup(&ed->tree, to_folder, to_name, &existing, err);
-    TRY(rc == -ENOENT ? 0 : rc);
-    if (area_is_view(folder->area))
-        return view_rename(ed, folder, name, to_folder, to_name, err);
-    if (folder->area == AREA_PROGRAM)
-        TRY(r.from->node->folder ? check_free(NULL, err) : check_writable(ed, r.from->node, err));
-    r.over = folder_find(to_folder, to_name);
-    if (r.over == r.from)
-        return 0;
-    return r.from->node->folder ? rename_folder(&r, err) : rename_file(&r, err);
+    if (folder->area->view && (flags & RENAME_EXCHANGE))
+        return REFUSE(err, "two names in a view cannot be exchanged; exchange them in params/");
+    Rename r = {ed,        tree,    folder_find(folder, name),
+                to_folder, to_name, folder_find(to_folder, to_name)};
+    /* A commit may drop either folder. */
+    node_hold(folder);
+    node_hold(to_folder);
+    int rc = folder->area->view ? view_rename(ed, folder, name, to_folder, to_name, err)
+                                : rename_link(&r, flags, err);
+    if (rc == 0) {
+        node_changed(folder);
+        node_changed(to_folder);
+    }
+    node_release(tree, folder, 1);
+    node_release(tree, to_folder, 1);
+    return rc;
 }

@@ -1,12 +1,19 @@
-/* Dropping pending changes. */
-#include "fs/edit/internal.h"
+#include "fs/edit/revert.h"
+
+#include "fs/tree/bind.h"
+#include "fs/tree/change.h"
+#include "fs/tree/content.h"
+#include "fs/tree/folder.h"
+#include "fs/tree/link.h"
 
 typedef struct {
-    Editor *ed;
-    Str path; /* empty for everything */
+    Tree *tree;
+    Str path;   /* empty for everything */
+    Link *only; /* if this is set, the path means nothing */
     Arena arena;
+    Map taken;
     VEC(Link *) links;
-    VEC(Node *) nodes;
+    VEC(Node *) files;
 } Revert;
 
 static bool is_below(const Revert *r, const Buf *path)
@@ -23,127 +30,149 @@ static bool is_meant(const Revert *r, const Link *link, Buf *path)
     if (is_below(r, path) || !link->origin)
         return is_below(r, path);
     buf_cut(path, 0);
-    buf_puts(path, link->folder->area == AREA_PARAMS ? "params/" : "meta/");
+    buf_printf(path, "%s/", link->node->area->name);
     item_path(path, link->origin);
     return is_below(r, path);
 }
 
-/* The verdict, which the next judgement sets anew, marks those that are taken. */
 static void take(Revert *r, Link *link)
 {
-    if (link && link->listed && link->verdict != INVALID) {
-        link->verdict = INVALID;
+    if (link && link->state != NAME_STORED && !map_get_by_address(&r->taken, link)) {
+        map_put_by_address(&r->arena, &r->taken, link, link);
         PUSH(&r->arena, &r->links, link);
     }
 }
 
-static const char *home_name(const Link *link)
+/* To go back, a link needs its old name free and its old folder there. A folder also needs those
+ * above that in their old places, as any of them may be inside it by now. */
+static void take_obstacles(Revert *r, const Link *link)
 {
-    return link->origin ? link->origin->name : link->name;
+    Node *home = link_home(r->tree, link);
+    take(r, folder_find(home, link_stored_name(link)));
+    take(r, folder_find_across(r->tree, home, link_stored_name(link)));
+    if (name_is_gone(home->names->state))
+        take(r, home->names);
+    for (Link *above = home->names; link->node->folder && above;
+         above = link_home(r->tree, above)->names)
+        take(r, above);
 }
 
-/* To go back, a link needs its old name free and the folders above that in their old places. */
-static void take_dependents(Revert *r, Link *link)
+/* A rename to a scratch name, or over another tensor, is two changes of one file's names. */
+static void take_other_half(Revert *r, const Link *link)
 {
-    if (link->home) {
-        take(r, folder_find(link->home, home_name(link)));
-        for (Link *above = link->home->names; above;
-             above = (above->home ? above->home : above->folder)->names)
-            if (above->removed || link->node->folder)
-                take(r, above);
-    } else if (link->node->folder) {
-        EACH_LINK (child, link->node)
-            take(r, child);
-    }
-    for (Link *name = link->node->names; name && (link->parked || link_is_retargeted(link));
-         name = name->next_name)
-        if (name->scratch || name->due)
+    bool arrived = link_is_retargeted(link) && name_is_live(link->state);
+    for (Link *name = link->node->names; name; name = name->next_name)
+        if ((link->state == NAME_PARKED && name->state == NAME_SCRATCH) ||
+            (link->state == NAME_SCRATCH && name->state == NAME_PARKED) ||
+            (arrived && name->state == NAME_VACATED))
             take(r, name);
+}
+
+/* Scratch files stay, unless one is named exactly. */
+static void take_meant(Revert *r)
+{
+    Buf path = {.arena = &r->arena};
+    EACH_CHANGE (change, r->tree) {
+        Link *link = change_link(change);
+        if (link) {
+            if (is_meant(r, link, &path) && (link->state != NAME_SCRATCH || path.n == r->path.n))
+                take(r, link);
+            continue;
+        }
+        Node *file = change_content(change)->node;
+        buf_cut(&path, 0);
+        node_path(&path, file);
+        bool meant = is_below(r, &path);
+        for (const Link *name = node_named(file)->names; name && !meant; name = name->next_name)
+            meant = is_meant(r, name, &path);
+        if (meant && !node_is_plain(file))
+            PUSH(&r->arena, &r->files, file);
+    }
 }
 
 static int gather(void *context, Err *err)
 {
     Revert *r = context;
-    Tree *tree = &r->ed->tree;
-    Buf path = {.arena = &r->arena};
-    for (Link *link = tree->changed; link; link = link->next_changed)
-        link->verdict = IGNORED;
-    for (Link *link = tree->changed; link; link = link->next_changed)
-        if (is_meant(r, link, &path) && (!link->scratch || path.n == r->path.n))
-            take(r, link);
-    for (size_t i = 0; i < r->links.n; i++)
-        take_dependents(r, r->links.at[i]);
-    for (Pending *p = tree->pending; p; p = p->next) {
-        Node *node = p->node;
-        buf_cut(&path, 0);
-        node_path(&path, node);
-        bool meant = is_below(r, &path);
-        for (const Link *name = node_owner(node)->names; name && !meant; name = name->next_name)
-            meant = is_meant(r, name, &path);
-        if (meant && !node_is_plain(node))
-            PUSH(&r->arena, &r->nodes, node);
+    if (r->only)
+        take(r, r->only);
+    else
+        take_meant(r);
+    for (size_t i = 0; i < r->links.n; i++) {
+        Link *link = r->links.at[i];
+        if (name_has_place(link->state))
+            take_obstacles(r, link);
+        else if (link->node->folder)
+            EACH_LINK (child, link->node)
+                take(r, child);
+        take_other_half(r, link);
     }
     return 0;
 }
 
-static int go_home(Editor *ed, Link *link, Err *err)
+static int go_home(Tree *tree, Link *link, Err *err)
 {
-    Tree *tree = &ed->tree;
-    TRY(link_move(tree, link, link->home, home_name(link), err));
-    link->removed = link->parked = link->due = false;
-    link->hidden = 0;
+    if (link_is_moved(tree, link))
+        TRY(link_move(tree, link, link_home(tree, link), link_stored_name(link), err));
     if (link_is_retargeted(link)) {
-        Node *node = tree_bearer(tree, link->origin->tensor);
+        Node *node = tree_tensor_node(tree, link->origin->tensor);
         if (!node)
             return FAIL_MEMORY(err);
         link_point(tree, link, node);
     }
-    link_forget_change(tree, link);
+    link_apply(tree, link, name_is_gone(link->state) ? ON_REFILL : ON_MOVE);
     return 0;
 }
 
-static int undo(Revert *r, Err *err)
+static bool goes_with_folder(const Revert *r, const Link *link)
 {
-    Tree *tree = &r->ed->tree;
-    for (size_t i = 0; i < r->nodes.n; i++) {
-        if (r->nodes.at[i]->writers && r->nodes.at[i]->pending->unflushed)
+    const Link *above = link->folder->names;
+    return above && !name_has_place(above->state) && map_get_by_address(&r->taken, above);
+}
+
+static int apply(Revert *r, Err *err)
+{
+    Link **links = r->links.at;
+    for (size_t i = 0; i < r->files.n; i++)
+        if (content_is_unflushed(content_state(r->files.at[i])))
             return FAIL(err, EBUSY, "a file is still being written");
+    for (size_t i = 0; i < r->files.n; i++) {
+        content_discard(r->tree, r->files.at[i]);
+        node_changed(r->files.at[i]);
     }
-    for (size_t i = 0; i < r->nodes.n; i++) {
-        node_settle(tree, r->nodes.at[i]);
-        node_changed(r->nodes.at[i]);
-    }
-    size_t fresh = 0;
-    for (size_t i = 0; i < r->links.n; i++)
-        link_unname(r->links.at[i]);
+    /* Dropping a folder frees the links in it, so all else is done first. */
+    size_t folders = 0;
     for (size_t i = 0; i < r->links.n; i++) {
-        Link *link = r->links.at[i];
-        if (link->home)
-            TRY(go_home(r->ed, link, err));
-        else if (!link->folder->names || link->folder->names->home ||
-                 link->folder->names->verdict != INVALID)
-            r->links.at[fresh++] = link;
+        if (name_has_place(links[i]->state))
+            TRY(go_home(r->tree, links[i], err));
+        else if (!links[i]->node->folder)
+            link_drop(r->tree, links[i]);
+        else if (!goes_with_folder(r, links[i]))
+            links[folders++] = links[i];
     }
-    /* Those in a new folder go with it. A view's own files go first, as its folder may be one. */
-    for (int in_view = 1; in_view >= 0; in_view--)
-        for (size_t i = 0; i < fresh; i++)
-            if (r->links.at[i] && area_is_view(r->links.at[i]->folder->area) == in_view) {
-                discard_link(r->ed, r->links.at[i]);
-                r->links.at[i] = NULL;
-            }
+    for (size_t i = 0; i < folders; i++)
+        link_drop(r->tree, links[i]);
     return 0;
+}
+
+static int revert(Revert *r, Err *err)
+{
+    Node *node;
+    TRY(tree_check_usable(r->tree, err));
+    int rc = arena_guard(gather, r, err);
+    if (rc == 0 && !r->only && !r->links.n && !r->files.n)
+        rc = tree_resolve(r->tree, r->path.at, &node, err);
+    if (rc == 0)
+        rc = apply(r, err);
+    arena_free(&r->arena);
+    return rc;
 }
 
 int edit_revert(Editor *ed, const char *path, Err *err)
 {
-    Revert r = {.ed = ed, .path = str(path)};
-    Node *node;
-    int rc = arena_guard(gather, &r, err);
-    if (rc == 0 && !r.links.n && !r.nodes.n)
-        rc = tree_resolve(&ed->tree, path, &node, err);
-    if (rc == 0)
-        rc = undo(&r, err);
-    arena_free(&r.arena);
-    note_change(ed);
-    return rc;
+    return revert(&(Revert){.tree = &ed->tree, .path = str(path)}, err);
+}
+
+int revert_name(Tree *tree, Link *link, Err *err)
+{
+    return revert(&(Revert){.tree = tree, .only = link}, err);
 }

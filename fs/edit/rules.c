@@ -1,17 +1,26 @@
-/* What a checkpoint can hold: the checks that both a request and a judgement make. */
+#include "fs/edit/rules.h"
+
 #include "core/base/path.h"
 #include "core/base/text.h"
-#include "fs/edit/internal.h"
+#include "fs/tree/file.h"
+#include "fs/tree/link.h"
 
 #include <inttypes.h>
 
+int check_writable(const Tree *tree, const Node *node, Err *err)
+{
+    if (!tree->store.writable)
+        return FAIL(err, EROFS, "the mount is read-only");
+    TRY(tree_check_usable(tree, err));
+    return tree_is_writable(tree, node) ? 0 : FAIL(err, EACCES, "it cannot be changed");
+}
+
 bool name_is_scratch(const Node *folder, const char *name)
 {
-    Str s = str(name);
-    bool by_view =
-        folder->area == AREA_TEXT || (folder->area == AREA_NPY && !str_ends_nocase(s, ".npy"));
-    return by_view || (folder->names && folder->names->scratch) || name[0] == '.' ||
-           path_is_backup(s);
+    const View *view = folder->area->view;
+    bool adds_nothing = view && !(*view->suffix && str_ends_nocase(str(name), view->suffix));
+    return adds_nothing || (folder->names && folder->names->state == NAME_SCRATCH) ||
+           name[0] == '.' || path_is_backup(str(name));
 }
 
 static const Part *part_of(const Tree *tree, const Tensor *tensor)
@@ -20,76 +29,127 @@ static const Part *part_of(const Tree *tree, const Tensor *tensor)
     return tensor ? tensor->storage->part : model->parts.at[model->parts.n - 1];
 }
 
-bool format_has_ties(const Tree *tree, const Tensor *tensor)
-{
-    return part_of(tree, tensor)->format->ties && !(tensor && (tensor->flags & TENSOR_UNTIED));
-}
-
-/* The stored variables are the folder's own names, which cannot collide unseen. */
-static bool names_a_variable(const Model *model, Str key)
-{
-    for (size_t p = 0; p < model->programs.n; p++) {
-        for (size_t b = 0; b < model->programs.at[p]->blocks.n; b++) {
-            const Var *var = map_get(&model->programs.at[p]->blocks.at[b]->var_named, key);
-            if (var && !var->stored)
-                return true;
-        }
-    }
-    return false;
-}
-
-static int check_key(const Tree *tree, Str key, Err *err)
+static int check_spelling(const Tree *tree, const char *name, Err *err)
 {
     const Part *part = part_of(tree, NULL);
-    if (!utf8_valid(key))
-        return REFUSE(err, "a name must be UTF-8");
-    if (tree->store.model->declared && names_a_variable(tree->store.model, key))
-        return REFUSE(err, "the program has another variable of that name");
-    return part->format->takes_key ? part->format->takes_key(part, key, err) : 0;
+    Buf key = {0};
+    int rc = 0;
+    if (!name_decode(&key, str(name)))
+        rc = REFUSE(err,
+                    "a name has at most %d bytes, and spells %% as %%25, and / and control bytes "
+                    "likewise",
+                    LONGEST_NAME);
+    else if (!utf8_valid(buf_view(&key)))
+        rc = REFUSE(err, "a name must be UTF-8");
+    else if (part->format->takes_key)
+        rc = part->format->takes_key(part, buf_view(&key), err);
+    buf_free(&key);
+    return rc;
 }
 
 int check_name(const Tree *tree, const Node *folder, const char *name, unsigned what,
                const Item *moved, Err *err)
 {
-    const Item *item = folder_item(tree, folder);
-    unsigned takes = item ? item->flags : folder->area == AREA_PARAMS ? ITEM_OPEN | ITEM_NESTS : 0;
-    bool stays = moved && moved->parent == item;
-    if (!stays && !(takes & what))
+    const Item *item = folder_item(folder);
+    bool in_params = role_of(folder) == AREA_PARAMS;
+    unsigned takes = item ? item->flags : in_params ? ITEM_OPEN | ITEM_NESTS : 0;
+    if (!(moved && moved->parent == item) && !(takes & what))
         return FAIL(err, EPERM, "the checkpoint cannot take a new %s in this folder",
-                    what == ITEM_NESTS            ? "folder"
-                    : folder->area == AREA_PARAMS ? "tensor"
-                                                  : "value");
-    if (moved && strcmp(name, moved->name) == 0)
-        return 0;
-    Buf key = {0};
-    int rc = name_decode(&key, str(name)) ? check_key(tree, buf_view(&key), err)
-                                          : REFUSE(err,
-                                                   "a name has at most %d bytes, and spells %% as "
-                                                   "%%25, and / and control bytes likewise",
-                                                   LONGEST_NAME);
-    buf_free(&key);
+                    what == ITEM_NESTS ? "folder"
+                    : in_params        ? "tensor"
+                                       : "value");
+    if (!moved || strcmp(name, moved->name) != 0)
+        TRY(check_spelling(tree, name, err));
     /* A tensor and a value in one folder are keys of one dict. */
-    const Link *twin =
-        item ? tree->link_of[folder->area == AREA_PARAMS ? AREA_META : AREA_PARAMS][item->index]
-             : NULL;
-    const Link *other = twin ? folder_find(twin->node, name) : NULL;
-    if (rc == 0 && other && other->origin && other->origin != moved)
-        return FAIL(err, EEXIST, "%s/ has that name already",
-                    folder->area == AREA_PARAMS ? "meta" : "params");
-    return rc;
+    const Link *other = folder_find_across(tree, folder, name);
+    if (other && other->origin && other->origin != moved)
+        return FAIL(err, EEXIST, "%s/ has that name already", other->node->area->name);
+    return 0;
 }
 
-int check_free(const Item *item, Err *err)
+static int refuse_fixed(const Item *item, Err *err)
 {
-    if (item && (item->flags & ITEM_FREE))
-        return 0;
     if (item && (item->flags & ITEM_NAMELESS))
         return FAIL(err, EPERM,
                     "with no program, a record is known only by its position, so it cannot be "
                     "renamed or removed");
+    if (item && (item->flags & ITEM_REMOVABLE))
+        return FAIL(err, EPERM, "it is part of a list, so it cannot be renamed");
     return FAIL(err, EPERM,
-                "it is part of a program, a module, a list or a shared object, so it cannot be "
+                "it is part of a program, a module, a tuple or a shared object, so it cannot be "
                 "renamed, or removed without its folder");
+}
+
+bool link_is_mirror(const Tree *tree, Link *link)
+{
+    return link_principal(tree, link) != link ||
+           (link->origin && (link->origin->flags & ITEM_STRINGS));
+}
+
+bool is_stored_name(const Tree *tree, const Link *link, const Node *folder, const char *name)
+{
+    return name_has_place(link->state) && folder == link_home(tree, link) &&
+           strcmp(name, link_stored_name(link)) == 0;
+}
+
+int check_movable(const Tree *tree, const Link *link, const Node *folder, const char *name,
+                  Err *err)
+{
+    const Item *origin = link->origin;
+    for (const Link *above = folder->names; above; above = above->folder->names)
+        if (above == link)
+            return REFUSE(err, "a folder cannot be moved into itself");
+    if (!name_has_place(link->state) || is_stored_name(tree, link, folder, name))
+        return 0;
+    if (!origin || !(origin->flags & ITEM_FREE))
+        return refuse_fixed(origin, err);
+    if (tree->link_of[AREA_PARAMS][origin->index] && role_of(link->node) == AREA_META)
+        return FAIL(err, EPERM, "it holds tensors too, so it is renamed in params/");
+    return 0;
+}
+
+int check_move(const Tree *tree, const Link *link, const Node *folder, const char *name, Err *err)
+{
+    const Node *node = link->node;
+    TRY(check_movable(tree, link, folder, name, err));
+    if (link->origin ? is_stored_name(tree, link, folder, name)
+                     : node_is_plain(node) || node->field || name_is_scratch(folder, name))
+        return 0;
+    unsigned what = node->folder                 ? ITEM_NESTS
+                    : role_of(node) == AREA_META ? ITEM_STRINGS | ITEM_NESTS
+                                                 : ITEM_OPEN;
+    /* To mv, EEXIST would mean that the name is in this folder. */
+    int rc = check_name(tree, folder, name, what, link->origin, err);
+    return rc == -EEXIST ? -EPERM : rc;
+}
+
+int check_removable(const Link *link, Err *err)
+{
+    const Item *item = link->origin;
+    return item && (item->flags & (ITEM_FREE | ITEM_REMOVABLE)) ? 0 : refuse_fixed(item, err);
+}
+
+int check_retargetable(const Link *link, Err *err)
+{
+    const Item *item = link->origin;
+    if ((item->flags & ITEM_FREE) && (item->parent->flags & ITEM_OPEN))
+        return 0;
+    return FAIL(err, EPERM,
+                "the checkpoint cannot put another tensor in this place; copy the bytes instead");
+}
+
+Str link_key(Arena *arena, const Link *link)
+{
+    Buf key = {.arena = arena};
+    if (link->origin && strcmp(link->name, link->origin->name) == 0)
+        return link->origin->key;
+    name_decode(&key, str(link->name));
+    return buf_view(&key);
+}
+
+bool format_has_ties(const Tree *tree, const Tensor *tensor)
+{
+    return part_of(tree, tensor)->format->ties && !(tensor && (tensor->flags & TENSOR_UNTIED));
 }
 
 bool layout_differs(const Tensor *tensor, const Layout *layout)
@@ -121,13 +181,20 @@ int check_size(const Tensor *old, const Layout *layout, uint64_t size, Err *err)
                   layout_text(layout->dtype, layout_shape(layout)).at, wanted);
 }
 
-int parse_field(Arena *arena, const Value *like, Stage *stage, Value *out, Err *err)
+int parse_field(Arena *arena, const Field *field, Stage *stage, Value *out, Err *err)
 {
     Str text;
     if (stage->blob.size > LARGEST_VALUE)
         return REFUSE(err, "it is longer than the limit of %d bytes", LARGEST_VALUE);
     TRY(blob_load(arena, blob_whole(&stage->blob), &text, err));
-    return value_parse(arena, like, text, out, err);
+    if (field && !field->writable) {
+        Buf stored = {.arena = arena};
+        value_print(&stored, &field->value);
+        if (!str_eq(text, buf_view(&stored)))
+            return REFUSE(err, "this value cannot be changed");
+    }
+    return value_parse(arena, field ? &field->value : &(Value){.type = VALUE_STRING}, text, out,
+                       err);
 }
 
 typedef struct {
@@ -140,7 +207,7 @@ static int try_field(void *context, Err *err)
 {
     FieldCheck *check = context;
     Value value;
-    return parse_field(&check->arena, &check->field->value, check->stage, &value, err);
+    return parse_field(&check->arena, check->field, check->stage, &value, err);
 }
 
 int check_field(const Field *field, Stage *stage, Err *err)

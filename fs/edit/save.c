@@ -1,93 +1,59 @@
-/* Keeping what could not be committed, when a mount ends. */
+#include "fs/edit/save.h"
+
+#include "core/base/json.h"
 #include "core/base/path.h"
 #include "core/base/text.h"
 #include "fs/edit/unsaved.h"
+#include "fs/tree/change.h"
+#include "fs/tree/content.h"
+#include "fs/tree/link.h"
 
-#include <ftw.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 typedef struct {
-    Editor *ed;
-    Buf *report;
+    const Tree *tree;
+    UnsavedPlace place;
     Arena arena;
+    Buf report;
     const char *folder; /* made when the first thing is kept */
     Json *names, *files;
+    Map folders; /* those that are still to be synced */
+    StrVec to_sync;
 } Saver;
-
-static void unsaved_path(Buf *out, const Editor *ed, unsigned number)
-{
-    buf_cut(out, 0);
-    buf_printf(out, number > 1 ? "%s.unsaved.%u" : "%s.unsaved", ed->tree.store.model->main,
-               number);
-}
-
-/* Numbers only go up, so the newest is the highest, even if earlier ones have been removed. */
-static unsigned newest_number(const Editor *ed, bool folders_only)
-{
-    enum { LONGEST_GAP = 100 };
-    Buf path = {0};
-    struct stat st;
-    unsigned newest = 0;
-    for (unsigned number = 1; number <= newest + LONGEST_GAP; number++) {
-        unsaved_path(&path, ed, number);
-        if (lstat(buf_text(&path), &st) == 0 && (!folders_only || S_ISDIR(st.st_mode)))
-            newest = number;
-    }
-    buf_free(&path);
-    return newest;
-}
-
-void edit_find_unsaved(const Editor *ed, Buf *out)
-{
-    unsigned number = newest_number(ed, true);
-    if (number)
-        unsaved_path(out, ed, number);
-}
-
-int unsaved_fingerprint(Arena *arena, const Tensor *tensor, const Field *field, const char **out,
-                        Err *err)
-{
-    Buf text = {.arena = arena};
-    uint64_t hash = 0;
-    if (field)
-        value_print(&text, &field->value);
-    TRY(blob_xxh3(blob_whole(tensor ? tensor->bytes : blob_memory(arena, buf_view(&text))), &hash,
-                  err));
-    *out = arena_printf(arena, "%016" PRIx64 "%s%s", hash, tensor ? " " : "",
-                        tensor ? layout_text(tensor->dtype, tensor->shape).at : "");
-    return 0;
-}
-
-static int make_folder(Saver *s, Err *err)
-{
-    const Io *io = s->ed->tree.store.io;
-    Buf path = {.arena = &s->arena};
-    if (s->folder)
-        return 0;
-    unsaved_path(&path, s->ed, newest_number(s->ed, false) + 1);
-    TRY(io_make_folders(io, path_folder(&s->arena, path.at), err));
-    if (io->mkdir(path.at, 0700) < 0)
-        return FAIL_ERRNO(err, "cannot make '%s'", path.at);
-    s->folder = path.at;
-    return io_sync_folder(io, path_folder(&s->arena, path.at), err);
-}
 
 static int write_file(Saver *s, const char *name, Blob *content, Err *err)
 {
-    const Io *io = s->ed->tree.store.io;
+    const Store *store = &s->tree->store;
     Output out;
-    TRY(make_folder(s, err));
+    if (!s->folder)
+        TRY(unsaved_make(&s->arena, store, s->place, &s->folder, err));
     const char *path = path_join(&s->arena, s->folder, name),
                *folder = path_folder(&s->arena, path);
-    TRY(io_make_folders(io, folder, err));
-    int rc = output_create(&out, io, path, 0600, err);
+    void **known = map_slot(&s->arena, &s->folders, str(folder));
+    if (!*known) {
+        *known = s;
+        PUSH(&s->arena, &s->to_sync, str(folder));
+        TRY(io_make_folders(store->io, folder, err));
+    }
+    int rc = output_create(&out, store->io, path, 0600, err);
     if (rc == 0)
         rc = output_span(&out, blob_whole(content), 0, err);
-    TRY(output_close(&out, rc == 0 ? output_sync(&out, err) : rc, err));
-    return io_sync_folder(io, folder, err);
+    return output_close(&out, rc == 0 ? output_sync(&out, err) : rc, err);
+}
+
+/* The manifest gets its name only when it, and all that it lists, is durable. */
+static int write_manifest(Saver *s, Json *root, Err *err)
+{
+    const Io *io = s->tree->store.io;
+    Buf text = {.arena = &s->arena};
+    json_print(&text, root, true);
+    buf_byte(&text, '\n');
+    TRY(write_file(s, MANIFEST NEW_SUFFIX, blob_memory(&s->arena, buf_view(&text)), err));
+    for (size_t i = 0; i < s->to_sync.n; i++)
+        TRY(io_sync_folder(io, s->to_sync.at[i].at, err));
+    TRY(io_rename(io, path_join(&s->arena, s->folder, MANIFEST NEW_SUFFIX),
+                  path_join(&s->arena, s->folder, MANIFEST), err));
+    return io_sync_folder(io, s->folder, err);
 }
 
 static void set_text(Json *entry, const char *key, const char *text)
@@ -109,10 +75,10 @@ static Json *new_entry(Json *list, const char *path)
     return entry;
 }
 
-static const char *committed_path(Saver *s, const Item *item, Area area)
+static const char *stored_path(Saver *s, const Item *item, const Area *area)
 {
     Buf path = {.arena = &s->arena};
-    buf_puts(&path, area == AREA_META ? "meta/" : "params/");
+    buf_printf(&path, "%s/", area->name);
     item_path(&path, item);
     return path.at;
 }
@@ -128,17 +94,21 @@ static void set_fingerprint(Saver *s, Json *entry, const Tensor *tensor, const F
     set_text(entry, "was", was);
 }
 
-static int save_bytes(Saver *s, Json *entry, const char *path, Stage *stage, Err *err)
+static void set_ranges(Json *entry, uint64_t size, uint64_t kept, Ranges ranges)
 {
     Json *written = json_made(json_object_new_array());
     json_set(entry, "written", written);
-    json_set(entry, "size", json_int((int64_t)stage->blob.size));
-    json_set(entry, "kept", json_int((int64_t)stage->base_len));
-    for (size_t i = 0; i < stage->written.n; i++) {
-        json_push(written, json_int((int64_t)stage->written.at[i].start));
-        json_push(written, json_int((int64_t)stage->written.at[i].end));
+    json_set(entry, "size", json_int((int64_t)size));
+    json_set(entry, "kept", json_int((int64_t)kept));
+    for (size_t i = 0; i < ranges.n; i++) {
+        json_push(written, json_int((int64_t)ranges.at[i].start));
+        json_push(written, json_int((int64_t)ranges.at[i].end));
     }
-    /* What is not written is filled in from the checkpoint, if that can still be read. */
+}
+
+/* What is not written is filled in from the checkpoint, if that can still be read. */
+static int write_stage(Saver *s, const char *path, Stage *stage, Err *err)
+{
     Stage alone = *stage;
     alone.base = blob_zeros();
     if (stage->base_len && write_file(s, path, &stage->blob, err) == 0)
@@ -146,124 +116,186 @@ static int save_bytes(Saver *s, Json *entry, const char *path, Stage *stage, Err
     return write_file(s, path, &alone.blob, err);
 }
 
-static int save_file(Saver *s, Pending *p, const char *path, bool backup, Err *err)
+static Json *describe_file(Saver *s, const Node *file, const char *path)
 {
-    const Node *node = p->node, *owner = node_owner(node);
+    const Content *content = file->content;
     Json *entry = new_entry(s->files, path);
     Buf shape = {.arena = &s->arena};
-    shape_print(&shape, layout_shape(&p->layout));
-    if (p->has_shape)
+    Layout layout;
+    bool has_shape = node_layout(file, &layout) || content->has_shape;
+    shape_print(&shape, layout_shape(&layout));
+    if (has_shape)
         set_text(entry, "shape", buf_text(&shape));
-    if (p->layout.dtype)
-        set_text(entry, "dtype", dtype_name(p->layout.dtype));
-    set_flag(entry, "cast", p->cast);
-    set_flag(entry, "torn", p->torn);
-    set_flag(entry, "backup", backup);
-    if (!backup)
-        set_fingerprint(s, entry, owner->tensor, owner->field);
-    return p->stage ? save_bytes(s, entry, path, p->stage, err) : 0;
+    if (layout.dtype)
+        set_text(entry, "dtype", dtype_name(layout.dtype));
+    set_flag(entry, "cast", content_is_cast(file));
+    set_flag(entry, "torn", content->state == CONTENT_TORN);
+    return entry;
+}
+
+static int save_content(Saver *s, const Node *file, const char *path, Err *err)
+{
+    const Node *named = node_named(file);
+    Stage *stage = content_stage(file);
+    Json *entry = describe_file(s, file, path);
+    set_fingerprint(s, entry, named->tensor, named->field);
+    if (!stage)
+        return 0;
+    set_ranges(entry, stage->blob.size, stage->base_len, stage->written);
+    return write_stage(s, path, stage, err);
+}
+
+static void say(Saver *s, const char *what, const char *path)
+{
+    buf_puts(&s->report, what);
+    text_escape(&s->report, str(path));
+    buf_byte(&s->report, '\n');
+}
+
+/* A tensor that was edited under a scratch name has bytes that are nowhere else, as a backup has.
+ */
+static int save_scratch(Saver *s, const Link *link, const char *path, Err *err)
+{
+    const Node *file = link->node;
+    Stage *stage = content_stage(file);
+    if (!file->content || node_name(file) || link != node_name_in(file, NAME_SCRATCH))
+        return 0;
+    bool readable = !file->tensor || store_check_tensor(&s->tree->store, file->tensor, err) == 0;
+    if (!(file->tensor || file->content->making == MADE_AS_BACKUP) || !(stage || readable)) {
+        say(s, "dropped the scratch file ", path);
+        return 0;
+    }
+    Json *entry = describe_file(s, file, path);
+    Range all = {0, stage ? stage->blob.size : file->tensor->bytes->size};
+    set_flag(entry, "backup", true);
+    set_ranges(entry, all.end, 0, (Ranges){&all, 1, 1});
+    return stage ? write_stage(s, path, stage, err) : write_file(s, path, file->tensor->bytes, err);
+}
+
+/* Whether a removed link's path is another's, or leads through another's. */
+static bool is_displaced(const Link *link)
+{
+    for (; link && name_is_gone(link->state); link = link->folder->names)
+        if (link->state == NAME_VACATED || strchr(link->name, '/') ||
+            folder_find(link->folder, link->name))
+            return true;
+    return false;
+}
+
+/* A name that is parked is never removed but with its folder, so it is saved as if it were there.
+ */
+static bool is_removed(const Link *link)
+{
+    return link->state == NAME_PARKED ? name_is_gone(link->folder->names->state)
+                                      : name_is_gone(link->state);
+}
+
+/* A place that is to hold a new tensor is saved as a removal, and that tensor as a new file. */
+static void save_place(Saver *s, const Link *link, const char *path)
+{
+    const Node *node = link->node;
+    const Item *origin = link->origin;
+    bool gone = is_removed(link), refilled = !gone && node_is_plain(node);
+    Json *entry = new_entry(s->names, path);
+    set_text(entry, "from", stored_path(s, origin, node->area));
+    set_flag(entry, "folder", node->folder);
+    set_flag(entry, "removed", gone || refilled);
+    set_flag(entry, "displaced", refilled || is_displaced(link));
+    if (node->tensor && link_is_retargeted(link))
+        set_text(entry, "tensor", stored_path(s, node->tensor->item, node->area));
+    if ((gone || link_is_retargeted(link)) && !node->folder)
+        set_fingerprint(s, entry, origin->kind == ITEM_TENSOR ? origin->tensor : NULL,
+                        origin->kind == ITEM_VALUE ? origin->field : NULL);
 }
 
 static void save_name(Saver *s, const Link *link, const char *path)
 {
     const Node *node = link->node;
-    const Link *first = node_name(node);
-    if (node->area > AREA_META || link->scratch || link->parked ||
-        (link->home && link->verdict == IGNORED) ||
-        (!link->home && node_is_plain(node) && first == link))
+    bool differs = link->origin && !strchr(link->name, '/') && !node_is_plain(node) &&
+                   (link_is_moved(s->tree, link) || link_is_retargeted(link));
+    if (role_of(node) > AREA_META || (link->state == NAME_PARKED && !is_removed(link) && !differs))
         return;
-    Json *entry = new_entry(s->names, path);
     if (link->origin)
-        set_text(entry, "from", committed_path(s, link->origin, node->area));
-    set_flag(entry, "folder", node->folder);
-    set_flag(entry, "removed", link->removed);
-    set_flag(entry, "displaced", link->unnamed);
-    if (node->tensor && (!link->home || link_is_retargeted(link)))
-        set_text(entry, "tensor", committed_path(s, node->tensor->item, AREA_PARAMS));
-    if (link->origin && (link->removed || link_is_retargeted(link)) && !node->folder)
-        set_fingerprint(s, entry, link->origin->kind == ITEM_TENSOR ? link->origin->tensor : NULL,
-                        link->origin->kind == ITEM_VALUE ? link->origin->field : NULL);
-    if (!link->home && node_is_plain(node)) {
+        save_place(s, link, path);
+    if (!name_is_live(link->state))
+        return;
+    if (node_is_plain(node) && node_name(node) != link) {
         Buf same = {.arena = &s->arena};
-        link_path(&same, first);
-        set_text(entry, "same", same.at);
+        link_path(&same, node_name(node));
+        set_text(new_entry(s->names, path), "same", same.at);
+    } else if (!link->origin && node->tensor) {
+        set_text(new_entry(s->names, path), "tensor",
+                 stored_path(s, node->tensor->item, node->area));
+    } else if (!link->origin && node->folder) {
+        set_flag(new_entry(s->names, path), "folder", true);
     }
 }
 
-static void say(Saver *s, const char *what, const char *path)
+static int save_change(Saver *s, const Change *change, Buf *path, Err *err)
 {
-    buf_puts(s->report, what);
-    text_escape(s->report, str(path));
-    buf_byte(s->report, '\n');
-}
-
-static int save_scratch(Saver *s, const Link *link, const char *path, Err *err)
-{
-    Node *node = link->node;
-    Pending *p = node->pending;
-    if (node->folder || !p || p->saved || node_name(node))
-        return 0;
-    /* A tensor that was edited under a scratch name has bytes that are nowhere else, too. */
-    if (p->backup || node->tensor) {
-        if (snapshot(s->ed, node, err) < 0 && !node->pending->stage)
-            return 0;
-        TRY(save_file(s, p, path, true, err));
-    } else {
-        say(s, "dropped the scratch file ", path);
+    const Link *link = change_link(change);
+    const Node *file = link ? NULL : change_content(change)->node;
+    buf_cut(path, 0);
+    if (file) {
+        node_path(path, file);
+        bool pending = content_state(file) != CONTENT_IMPORTED && node_name(node_named(file));
+        return pending ? save_content(s, file, path->at, err) : 0;
     }
-    p->saved = true;
+    link_path(path, link);
+    if (link->state == NAME_SCRATCH)
+        return save_scratch(s, link, path->at, err);
+    save_name(s, link, path->at);
     return 0;
-}
-
-static int remove_entry(const char *path, const struct stat *st, int kind, struct FTW *walk)
-{
-    return remove(path);
 }
 
 static int save(void *context, Err *err)
 {
     Saver *s = context;
-    Tree *tree = &s->ed->tree;
     Json *root = json_keep(&s->arena, json_made(json_object_new_object()));
     Buf path = {.arena = &s->arena};
     set_text(root, "format", MANIFEST_FORMAT);
     json_set(root, "version", json_int(MANIFEST_VERSION));
     json_set(root, "names", s->names = json_made(json_object_new_array()));
     json_set(root, "files", s->files = json_made(json_object_new_array()));
-    judge_all(&(Judge){.tree = tree, .arena = &s->arena, .removals = true});
-    for (Pending *p = tree->pending; p; p = p->next) {
-        buf_cut(&path, 0);
-        node_path(&path, p->node);
-        if (!p->absorbed && node_name(node_owner(p->node)))
-            TRY(save_file(s, p, path.at, false, err));
-    }
-    for (const Link *link = tree->changed; link; link = link->next_changed) {
-        buf_cut(&path, 0);
-        link_path(&path, link);
-        if (link->scratch)
-            TRY(save_scratch(s, link, path.at, err));
-        else
-            save_name(s, link, path.at);
-    }
-    if (json_count(s->names) || json_count(s->files)) {
-        Buf text = {.arena = &s->arena};
-        json_print(&text, root, true);
-        buf_byte(&text, '\n');
-        TRY(write_file(s, MANIFEST, blob_memory(&s->arena, buf_view(&text)), err));
-        say(s, "kept what the checkpoint does not hold in ", s->folder);
+    EACH_CHANGE (change, s->tree)
+        TRY(save_change(s, change, &path, err));
+    if (!json_count(s->names) && !json_count(s->files))
+        return 0;
+    TRY(write_manifest(s, root, err));
+    say(s, "kept what the checkpoint does not hold in ", s->folder);
+    return 0;
+}
+
+static int save_in(const Tree *tree, UnsavedPlace place, Buf *report, Err *err)
+{
+    Saver s = {.tree = tree, .place = place, .report.arena = &s.arena};
+    int rc = arena_guard(save, &s, err);
+    if (rc == 0)
+        buf_str(report, buf_view(&s.report));
+    else if (s.folder)
+        unsaved_remove(s.folder);
+    arena_free(&s.arena);
+    return rc;
+}
+
+static int save_anywhere(Editor *ed, Buf *report, Err *err)
+{
+    Err beside;
+    if (save_in(&ed->tree, UNSAVED_BESIDE, report, &beside) < 0) {
+        int rc = save_in(&ed->tree, UNSAVED_ELSEWHERE, report, err);
+        if (rc < 0)
+            return FAIL_WITHIN(err, rc, "%s; and in the second place", beside.msg);
     }
     /* All that an earlier folder brought back is now committed, reverted or kept anew. */
-    if (s->ed->restored)
-        nftw(s->ed->restored, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
-    free(s->ed->restored);
-    s->ed->restored = NULL;
+    if (ed->restored)
+        unsaved_remove(ed->restored);
+    free(ed->restored);
+    ed->restored = NULL;
     return 0;
 }
 
 int edit_save(Editor *ed, Buf *report, Err *err)
 {
-    Saver s = {.ed = ed, .report = report};
-    int rc = arena_guard(save, &s, err);
-    arena_free(&s.arena);
-    return rc;
+    TRY(tree_check_usable(&ed->tree, err));
+    return UNLOCKED(&ed->tree, save_anywhere(ed, report, err));
 }

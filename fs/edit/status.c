@@ -1,62 +1,101 @@
-/* What is pending, and why. */
+#include "fs/edit/status.h"
+
 #include "core/base/text.h"
-#include "fs/edit/internal.h"
+#include "fs/edit/attempt.h"
+#include "fs/tree/link.h"
 
 typedef struct {
-    Editor *ed;
+    const Editor *ed;
     Buf *out;
-    Arena arena;
+    Attempt attempt;
 } Report;
 
-static void report_line(Report *r, Buf *line, const char *what, const char *why)
+static void say_change(Buf *line, const Tree *tree, const Link *link)
 {
-    const char *waiting =
-        r->ed->batch ? "it waits for 'ckptfs commit'" : "it is about to be committed";
-    if (why)
-        buf_printf(line, ": %s", why);
-    else
-        buf_printf(line, ": %s; %s%s", what, r->ed->failure ? "the commit failed: " : "",
-                   r->ed->failure ? r->ed->failure : waiting);
-    text_escape(r->out, buf_view(line));
-    buf_byte(r->out, '\n');
-    buf_cut(line, 0);
+    if (!link) {
+        buf_puts(line, "changed");
+    } else if (name_is_gone(link->state)) {
+        buf_puts(line, "removed");
+    } else if (link->state == NAME_NEW) {
+        buf_puts(line, "added");
+    } else if (link_is_moved(tree, link)) {
+        buf_puts(line, "renamed from ");
+        item_path(line, link->origin);
+    } else {
+        buf_puts(line, "replaced");
+    }
 }
 
+static void report_line(const Report *r, const Ruling *ruling, Buf *line)
+{
+    const Editor *ed = r->ed;
+    buf_cut(line, 0);
+    if (ruling->link)
+        link_path(line, ruling->link);
+    else
+        node_path(line, ruling->file);
+    buf_puts(line, ": ");
+    if (ruling->why) {
+        buf_puts(line, ruling->why);
+    } else {
+        say_change(line, &ed->tree, ruling->link);
+        buf_puts(line, ed->failure ? "; the commit failed: "
+                       : ed->batch ? "; it waits for 'ckptfs commit'"
+                                   : "; it is about to be committed");
+        buf_puts(line, ed->failure ? ed->failure : "");
+    }
+    text_escape(r->out, buf_view(line));
+    buf_byte(r->out, '\n');
+}
+
+/* Content comes first, and then names. A new file that is ready has only the line of its name. */
 static int report(void *context, Err *err)
 {
     Report *r = context;
-    Tree *tree = &r->ed->tree;
-    Buf line = {.arena = &r->arena}, from = {.arena = &r->arena};
+    Buf line = {.arena = &r->attempt.arena};
     int count = 0;
-    judge_all(&(Judge){.tree = tree, .arena = &r->arena, .removals = true});
-    for (const Pending *p = tree->pending; p; p = p->next) {
-        if (p->verdict == IGNORED || (p->verdict == READY && node_is_plain(p->node)))
-            continue;
-        node_path(&line, p->node);
-        report_line(r, &line, "changed", p->why);
-        count++;
-    }
-    for (const Link *link = tree->changed; link; link = link->next_changed) {
-        if (link->verdict == IGNORED)
-            continue;
-        buf_cut(&from, 0);
-        buf_puts(&from, link->removed         ? "removed"
-                        : !link->home         ? "added"
-                        : link_is_moved(link) ? "renamed from "
-                                              : "replaced");
-        if (!link->removed && link_is_moved(link))
-            item_path(&from, link->origin);
-        link_path(&line, link);
-        report_line(r, &line, from.at, link->why);
-        count++;
+    TRY(attempt_judge(&r->attempt, true, NULL, err));
+    for (int names = 0; names < 2; names++) {
+        EACH_RULING (ruling, &r->attempt.judgement) {
+            if ((ruling->link != NULL) != names || ruling->verdict == IGNORED ||
+                (ruling->file && ruling->verdict == READY && node_is_plain(ruling->file)))
+                continue;
+            report_line(r, ruling, &line);
+            count++;
+        }
     }
     return count;
 }
 
 int edit_status(Editor *ed, Buf *out, Err *err)
 {
-    Report r = {.ed = ed, .out = out};
-    int rc = arena_guard(report, &r, err);
-    arena_free(&r.arena);
+    Report r = {.ed = ed, .out = out, .attempt.tree = &ed->tree};
+    TRY(tree_check_usable(&ed->tree, err));
+    int rc = UNLOCKED(&ed->tree, arena_guard(report, &r, err));
+    attempt_free(&r.attempt);
     return out->failed ? FAIL_MEMORY(err) : rc;
+}
+
+/* Changes that the format refuses will not be committed, so the listing is then the stored one. */
+static int print_preview(Tree *tree, const Program *program, Buf *out, Err *err)
+{
+    const Model *model = tree->store.model;
+    Attempt attempt = {.tree = tree};
+    int rc = attempt_judge(&attempt, true, NULL, err);
+    if (rc == 0)
+        rc = attempt_plan(&attempt, PLAN_PREVIEW, err);
+    const Model *next = rc == 0 ? attempt.transaction.next : NULL;
+    const Program *shown = program;
+    for (size_t i = 0; next && i < MIN(model->programs.n, next->programs.n); i++)
+        if (model->programs.at[i] == program)
+            shown = next->programs.at[i];
+    program_listing(out, shown);
+    attempt_free(&attempt);
+    return rc == -ENOMEM ? rc : 0;
+}
+
+int edit_listing(Editor *ed, const Node *listing, Buf *out, Err *err)
+{
+    const Program *program = listing->part;
+    return program ? UNLOCKED(&ed->tree, print_preview(&ed->tree, program, out, err)) : 0;
 }

@@ -1,12 +1,17 @@
-/* The daemon's side of the commands that act on a mount. */
+#include "fs/mount/control.h"
+
 #include "core/base/text.h"
-#include "fs/mount/daemon.h"
+#include "fs/edit/commit.h"
+#include "fs/edit/restore.h"
+#include "fs/edit/revert.h"
+#include "fs/edit/save.h"
+#include "fs/edit/status.h"
 
 #include <unistd.h>
 
 enum { DONE, REFUSED, TROUBLE };
-/* A release comes a moment after its close, and an unmount a moment after its seal. */
-enum { RELEASE_PATIENCE = 1000, SEAL_TIME = 10000 };
+/* A release comes a moment after its close, and an unmount a moment after the request to close. */
+enum { RELEASE_PATIENCE = 1000, CLOSING_TIME = 10000 };
 
 static int say_failure(Daemon *d, int rc, const Err *err, Buf *out)
 {
@@ -16,10 +21,10 @@ static int say_failure(Daemon *d, int rc, const Err *err, Buf *out)
     return rc == -EINVAL || rc == -EBUSY || rc == -EROFS ? REFUSED : TROUBLE;
 }
 
-static int commit(Daemon *d, bool fill_holes, Buf *out)
+static int commit(Daemon *d, bool zeros, Buf *out)
 {
     Err err;
-    int rc = edit_commit(&d->editor, fill_holes, &err),
+    int rc = edit_commit(&d->editor, zeros, &err),
         code = rc < 0 ? say_failure(d, rc, &err, out) : DONE;
     if (code == DONE || d->editor.failure)
         buf_cut(out, 0);
@@ -31,7 +36,7 @@ static int commit(Daemon *d, bool fill_holes, Buf *out)
     return MAX(code, pending ? REFUSED : DONE);
 }
 
-static int seal(Daemon *d, bool discard, Buf *out)
+static int close_mount(Daemon *d, bool discard, Buf *out)
 {
     Err err;
     if (d->editor.writers) {
@@ -48,50 +53,77 @@ static int seal(Daemon *d, bool discard, Buf *out)
     int rc = discard ? 0 : edit_save(&d->editor, out, &err);
     if (rc < 0)
         return say_failure(d, rc, &err, out);
-    d->discard = discard;
-    d->sealed_until = clock_steady() + SEAL_TIME;
+    d->closing_until = clock_steady() + CLOSING_TIME;
     return DONE;
 }
 
-static int answer(Daemon *d, const Request *request, Buf *out)
+static int exit_code(Daemon *d, int rc, const Err *err, Buf *out)
 {
-    Err err;
-    int rc;
-    switch (request->ask) {
-    case ASK_STATUS:
-        rc = edit_status(&d->editor, out, &err);
-        break;
-    case ASK_COMMIT:
-        return commit(d, true, out);
-    case ASK_REVERT:
-        rc = memchr(request->path, '\0', sizeof request->path)
-                 ? edit_revert(&d->editor, request->path, &err)
-                 : REFUSE(&err, "the path is too long");
-        break;
-    case ASK_RESTORE:
-        rc = edit_restore(&d->editor, out, &err);
-        break;
-    case ASK_SEAL:
-    case ASK_SEAL_DISCARDING:
-        return seal(d, request->ask == ASK_SEAL_DISCARDING, out);
-    default:
-        d->sealed_until = 0;
-        return DONE;
-    }
-    return rc < 0 ? say_failure(d, rc, &err, out) : rc > 0 ? REFUSED : DONE;
+    return rc < 0 ? say_failure(d, rc, err, out) : rc > 0 ? REFUSED : DONE;
 }
 
-int control_answer(Daemon *d, const Request *request, Buf *out)
+static int answer_status(Daemon *d, const Request *request, Buf *out)
 {
-    if (request->ask == ASK_PID)
-        return getpid();
+    Err err;
+    return exit_code(d, edit_status(&d->editor, out, &err), &err, out);
+}
+
+static int answer_commit(Daemon *d, const Request *request, Buf *out)
+{
+    return commit(d, true, out);
+}
+
+static int answer_revert(Daemon *d, const Request *request, Buf *out)
+{
+    Err err;
+    int rc = memchr(request->path, '\0', sizeof request->path)
+                 ? edit_revert(&d->editor, request->path, &err)
+                 : REFUSE(&err, "the path is too long");
+    return exit_code(d, rc, &err, out);
+}
+
+static int answer_restore(Daemon *d, const Request *request, Buf *out)
+{
+    Err err;
+    int rc = daemon_check_open(d, &err);
+    return exit_code(d, rc < 0 ? rc : edit_restore(&d->editor, out, &err), &err, out);
+}
+
+static int answer_close(Daemon *d, const Request *request, Buf *out)
+{
+    return close_mount(d, request->ask == ASK_CLOSE_DISCARDING, out);
+}
+
+static int answer_reopen(Daemon *d, const Request *request, Buf *out)
+{
+    d->closing_until = 0;
+    return DONE;
+}
+
+int control_answer(Daemon *d, const Request *request, Handle *handle)
+{
+    static const struct {
+        int (*answer)(Daemon *d, const Request *request, Buf *out);
+        int patience; /* how long it waits for writers to close their files */
+    } asks[ASK_COUNT] = {
+        [ASK_STATUS] = {answer_status, RELEASE_PATIENCE / 10},
+        [ASK_COMMIT] = {answer_commit, RELEASE_PATIENCE},
+        [ASK_REVERT] = {answer_revert, RELEASE_PATIENCE},
+        [ASK_RESTORE] = {answer_restore, RELEASE_PATIENCE},
+        [ASK_CLOSE] = {answer_close, RELEASE_PATIENCE},
+        [ASK_CLOSE_DISCARDING] = {answer_close, RELEASE_PATIENCE},
+        [ASK_REOPEN] = {answer_reopen, 0},
+    };
+    Buf out = {0};
+    if (request->ask == ASK_PID || request->ask >= ASK_COUNT)
+        return request->ask == ASK_PID ? getpid() : -EINVAL;
     daemon_begin_edit(d);
-    int64_t deadline =
-        clock_steady() + (request->ask == ASK_STATUS ? RELEASE_PATIENCE / 10 : RELEASE_PATIENCE);
-    while (d->editor.writers && request->ask != ASK_UNSEAL && daemon_wait(d, deadline))
+    int64_t deadline = clock_steady() + asks[request->ask].patience;
+    while (d->editor.writers && daemon_wait(d, deadline))
         continue;
-    buf_free(out);
-    int code = answer(d, request, out);
+    int code = asks[request->ask].answer(d, request, &out);
+    buf_free(&handle->text);
+    handle->text = out;
     daemon_end_edit(d);
     return code;
 }

@@ -1,8 +1,12 @@
-/* libfuse's requests that change something. Each is one call of the editor, under both locks. */
-#include "fs/mount/daemon.h"
+#include "fs/mount/operations_write.h"
+
+#include "fs/edit/commit.h"
+#include "fs/edit/describe.h"
+#include "fs/edit/files.h"
+#include "fs/edit/names.h"
+#include "fs/edit/rename.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <time.h>
 
 enum { PATIENCE = 1000 };
@@ -28,9 +32,7 @@ static void begin(Call *c, fuse_req_t req)
     c->ed = &c->d->editor;
     daemon_begin_edit(c->d);
     c->deadline = clock_steady() + PATIENCE;
-    c->rc = clock_steady() < c->d->sealed_until
-                ? FAIL(&c->err, EROFS, "the mount is being unmounted")
-                : 0;
+    c->rc = daemon_check_open(c->d, &c->err);
 }
 
 /* Replies only if the call failed, and returns whether it did. */
@@ -99,7 +101,10 @@ void op_write(fuse_req_t req, fuse_ino_t ino, const char *bytes, size_t len, off
 void op_flush(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *fi)
 {
     Call c;
-    if (!handle_of(fi)->writable) {
+    daemon_lock_tree(daemon_of(req));
+    bool reads = handle_of(fi)->use == HANDLE_READS;
+    daemon_unlock_tree(daemon_of(req));
+    if (reads) {
         fuse_reply_err(req, 0);
         return;
     }
@@ -141,7 +146,7 @@ void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *attr, int valid,
     Handle *handle = fi && (valid & FUSE_SET_ATTR_SIZE) ? handle_of(fi) : NULL;
     CALL(&c, req, set_attributes(c.ed, node_of(req, ino), handle, attr, valid, &c.err));
     if (!failed(&c, req, node_of(req, ino), NULL))
-        op_getattr(req, ino, fi);
+        reply_attributes(req, node_of(req, ino));
 }
 
 void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode)
@@ -160,12 +165,25 @@ void op_link(fuse_req_t req, fuse_ino_t ino, fuse_ino_t parent, const char *name
     finish_with_entry(&c, req, node_of(req, parent), name, node);
 }
 
-void op_symlink(fuse_req_t req, const char *target, fuse_ino_t parent, const char *name)
+void op_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode, dev_t device)
 {
     Call c;
-    CALL(&c, req,
-         FAIL(&c.err, EPERM, "a checkpoint cannot hold a symbolic link; a hard link is a tie"));
-    finish(&c, req, node_of(req, parent), name);
+    Node *node = NULL;
+    CALL(&c, req, edit_mknod(c.ed, node_of(req, parent), name, mode, &node, &c.err));
+    finish_with_entry(&c, req, node_of(req, parent), name, node);
+}
+
+void op_symlink(fuse_req_t req, const char *target, fuse_ino_t parent, const char *name)
+{
+    op_mknod(req, parent, name, S_IFLNK, 0);
+}
+
+void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t off, off_t len,
+                  struct fuse_file_info *fi)
+{
+    Call c;
+    CALL(&c, req, edit_fallocate(c.ed, handle_of(fi), mode, (uint64_t)off, (uint64_t)len, &c.err));
+    finish(&c, req, node_of(req, ino), NULL);
 }
 
 void op_unlink(fuse_req_t req, fuse_ino_t parent, const char *name)
@@ -182,15 +200,13 @@ void op_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
     finish(&c, req, node_of(req, parent), name);
 }
 
-/* The kernel has already refused RENAME_NOREPLACE over a name that exists. */
 void op_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_t to_parent,
                const char *to_name, unsigned flags)
 {
     Call c;
     CALL(&c, req,
-         flags & ~RENAME_NOREPLACE ? REFUSE(&c.err, "two names cannot be exchanged in one step")
-                                   : edit_rename(c.ed, node_of(req, parent), name,
-                                                 node_of(req, to_parent), to_name, &c.err));
+         edit_rename(c.ed, node_of(req, parent), name, node_of(req, to_parent), to_name, flags,
+                     &c.err));
     if (c.rc < 0)
         err_prefix(&c.err, "cannot take the file '%s'", name);
     finish(&c, req, node_of(req, to_parent), to_name);
@@ -205,7 +221,7 @@ void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const char *v
         fuse_reply_err(req, ENOTSUP);
         return;
     }
-    CALL(&c, req, edit_setxattr(c.ed, node_of(req, ino), name, (Str){value, size}, &c.err));
+    CALL(&c, req, edit_setxattr(c.ed, node_of(req, ino), name, (Str){value, size}, flags, &c.err));
     finish(&c, req, node_of(req, ino), NULL);
 }
 

@@ -1,290 +1,347 @@
-/* Building the tree over a model, and moving it to the model that follows a commit. */
-#include "fs/tree/tree.h"
+#include "fs/tree/bind.h"
+
+#include "fs/tree/change.h"
+#include "fs/tree/content.h"
+#include "fs/tree/link.h"
+#include "fs/tree/log.h"
+#include "fs/tree/program.h"
 
 #include <stdlib.h>
 
-static const unsigned area_flags[ITEM_AREAS] = {ITEM_PARAMS, ITEM_META};
+static const unsigned shown_by[ITEM_AREAS] = {ITEM_PARAMS, ITEM_META};
 
 static void bind_tensor(Tree *tree, Node *node, const Tensor *tensor)
 {
     node->tensor = tensor;
-    node->epoch = tree->epoch;
-    tree->bearer[tensor->index] = node;
-    if (node->pending && node->pending->stage && node->pending->stage->base)
-        node->pending->stage->base = tensor->bytes;
+    tree->node_of[tensor->index] = node;
+    if (content_stage(node) && content_stage(node)->base)
+        content_stage(node)->base = tensor->bytes;
 }
 
-Node *tree_bearer(Tree *tree, const Tensor *tensor)
+Node *tree_tensor_node(Tree *tree, const Tensor *tensor)
 {
-    if (tree->bearer[tensor->index])
-        return tree->bearer[tensor->index];
+    if (tree->node_of[tensor->index])
+        return tree->node_of[tensor->index];
+    const Area *area = tree->top[AREA_PARAMS]->area;
     const Link *above = tree->link_of[AREA_PARAMS][tensor->item->parent->index];
     Node *node =
-        node_new(tree, NODE_FILE, AREA_PARAMS, above ? above->node->ino : 0, tensor->item->name);
+        node_new(tree, area->files, area, above ? above->node->ino : 0, tensor->item->name);
     if (node)
         bind_tensor(tree, node, tensor);
     return node;
 }
 
-/* A node goes on as the tensor that its link now names, unless another has that part already: a
- * format with no ties has made two tensors of it. */
-static int bind_file(Tree *tree, Link *link, Err *err)
+static void bind_link(Tree *tree, Link *link, const Item *item)
 {
-    Node *node = link->node;
-    if (link->origin->kind == ITEM_VALUE) {
-        node->version += node->field != NULL;
-        node->field = link->origin->field;
-        node->epoch = tree->epoch;
+    link->origin = item;
+    tree->link_of[role_of(link->node)][item->index] = link;
+    if (item_key_type(item) != KEY_UNKNOWN)
+        link->key_type = item_key_type(item);
+    if (item->kind == ITEM_VALUE) {
+        link->node->field = item->field;
+        link->node->version++;
+    }
+}
+
+int tree_show_item(Tree *tree, AreaRole role, const Item *item, Err *err)
+{
+    if (tree->link_of[role][item->index])
         return 0;
-    }
-    if (node->epoch != tree->epoch && !tree->bearer[link->origin->tensor->index])
-        bind_tensor(tree, node, link->origin->tensor);
-    if (!(node = tree_bearer(tree, link->origin->tensor)))
+    TRY(tree_show_item(tree, role, item->parent, err));
+    Node *folder = tree->link_of[role][item->parent->index]->node;
+    const Area *area = folder->area;
+    Node *node = item->kind == ITEM_TENSOR
+                     ? tree_tensor_node(tree, item->tensor)
+                     : node_new(tree, item->kind == ITEM_FOLDER ? area->folders : area->files, area,
+                                folder->ino, item->name);
+    Link *link = link_add(tree, folder, item->name, node, NAME_STORED);
+    if (!link)
         return FAIL_MEMORY(err);
-    if (node != link->node)
-        link_point(tree, link, node);
+    bind_link(tree, link, item);
     return 0;
 }
 
-static int place_item(Tree *tree, Area area, const Item *item, Err *err)
-{
-    Link **link = &tree->link_of[area][item->index];
-    if (!item->parent || (*link && (*link)->home))
-        return 0;
-    TRY(place_item(tree, area, item->parent, err));
-    Node *folder = tree->link_of[area][item->parent->index]->node;
-    Link *other = folder_find(folder, item->name);
-    if (other && other != *link) {
-        tree_log(tree, other->node, "dropped, as the checkpoint now has that name");
-        link_drop(tree, other);
-    }
-    if (!*link) {
-        Node *node = item->kind == ITEM_TENSOR
-                         ? tree_bearer(tree, item->tensor)
-                         : node_new(tree, item->kind == ITEM_FOLDER ? NODE_FOLDER : NODE_FILE, area,
-                                    folder->ino, item->name);
-        if (!(*link = link_add(tree, folder, item->name, node)))
-            return FAIL_MEMORY(err);
-        node->field = item->kind == ITEM_VALUE ? item->field : NULL;
-    } else if ((*link)->unnamed) {
-        TRY(link_move(tree, *link, folder, item->name, err));
-    }
-    (*link)->origin = item;
-    (*link)->home = folder;
-    return 0;
-}
-
-static int place_items(Tree *tree, Err *err)
+static int show_items(Tree *tree, Err *err)
 {
     const Model *model = tree->store.model;
-    for (Area area = 0; area < (Area)ITEM_AREAS; area++)
-        for (size_t i = 1; i < model->items.n; i++)
-            if (tree->link_of[area][i] || (model->items.at[i]->flags & area_flags[area]))
-                TRY(place_item(tree, area, model->items.at[i], err));
-    return 0;
-}
-
-/* The caller frees the tables that these replace. */
-static int new_tables(Tree *tree, Err *err)
-{
-    const Model *model = tree->store.model;
-    Link **params = calloc(model->items.n, sizeof(Link *)),
-         **meta = calloc(model->items.n, sizeof(Link *));
-    Node **bearer = calloc(model->tensors.n + 1, sizeof(Node *));
-    if (!params || !meta || !bearer) {
-        free(params);
-        free(meta);
-        free(bearer);
-        return FAIL_MEMORY(err);
-    }
-    params[0] = tree->top[AREA_PARAMS]->names;
-    meta[0] = tree->top[AREA_META]->names;
-    tree->link_of[AREA_PARAMS] = params;
-    tree->link_of[AREA_META] = meta;
-    free(tree->bearer);
-    tree->bearer = bearer;
-    return 0;
-}
-
-static Node *add_fixed(Tree *tree, Node *folder, const char *name, NodeKind kind, Area area)
-{
-    Link *link =
-        folder ? link_add(tree, folder, name, node_new(tree, kind, area, folder->ino, name)) : NULL;
-    tree->broken |= !link;
-    if (link)
-        link->home = folder;
-    return link ? link->node : NULL;
-}
-
-int tree_build(Tree *tree, Err *err)
-{
-    static const char *const names[] = {"params", "meta", "program", ".npy", ".text", ".stats"};
-    const Model *model = tree->store.model;
-    for (size_t i = 0; i < model->sources.n; i++)
-        if (i == 0 || model->sources.at[i]->seen.st_mtime > tree->mtime.tv_sec)
-            tree->mtime = model->sources.at[i]->seen.st_mtim;
-    if (!(tree->root = node_new(tree, NODE_FOLDER, AREA_FIXED, 0, "")))
-        return FAIL_MEMORY(err);
-    node_hold(tree->root)->ino = 1;
-    add_fixed(tree, tree->root, "index.tsv", NODE_INDEX, AREA_FIXED);
-    for (Area area = 0; area < AREA_FIXED; area++)
-        if (area != AREA_PROGRAM || model->programs.n)
-            tree->top[area] = add_fixed(tree, tree->root, names[area], NODE_FOLDER, area);
-    Node *own = add_fixed(tree, tree->root, ".ckptfs", NODE_FOLDER, AREA_FIXED);
-    add_fixed(tree, own, "status", NODE_STATUS, AREA_FIXED);
-    add_fixed(tree, own, "log", NODE_LOG, AREA_FIXED);
-    add_fixed(tree, own, "control", NODE_CONTROL, AREA_FIXED);
-    if (tree->broken)
-        return FAIL_MEMORY(err);
-    for (Area area = AREA_NPY; area <= AREA_STATS; area++) {
-        tree->top[area]->subject = tree->top[AREA_PARAMS];
-        tree->top[AREA_PARAMS]->views[area - AREA_NPY] = node_hold(tree->top[area]);
-    }
-    if (model->programs.n)
-        tree->top[AREA_PROGRAM]->source = model->programs.at[0];
-    for (size_t i = 0; i < tree->store.notices.n; i++)
-        tree_log(tree, NULL, "%s", tree->store.notices.at[i]);
-    for (size_t i = 0; i < model->warnings.n; i++)
-        tree_log(tree, NULL, "%s", model->warnings.at[i]);
-    TRY(new_tables(tree, err));
-    return place_items(tree, err);
-}
-
-void tree_free(Tree *tree)
-{
-    /* Whatever the kernel still held, it holds no longer: an unmount drops queued releases. */
-    while (tree->handles)
-        tree_close(tree, tree->handles);
-    for (Node *node = tree->nodes; node; node = node->next) {
-        node->refs = UINT32_MAX;
-        node->tensor = NULL;
-        memset(node->views, 0, sizeof node->views);
-    }
-    for (Node *node = tree->nodes; node; node = node->next)
-        for (Link *link = node->names; link; link = link->next_name)
-            link->origin = NULL;
-    for (Node *node = tree->nodes; node; node = node->next)
-        if (node->folder)
-            EACH_LINK (link, node)
-                link_drop(tree, link);
-    while (tree->nodes)
-        node_release(tree, tree->nodes, tree->nodes->refs);
-    for (size_t i = 0; i < ITEM_AREAS; i++)
-        free(tree->link_of[i]);
-    free(tree->bearer);
-    buf_free(&tree->log);
-    store_close(&tree->store);
-}
-
-/* Gives a link its place in the new model, or none. `home` is left for place_item() to set. */
-static void carry(Tree *tree, Link *link, const Item *landed)
-{
-    Area area = link->folder->area;
-    bool gone = link->removed && link->verdict == READY;
-    bool emptied =
-        landed && area == AREA_META && !(landed->flags & ITEM_META) && !folder_after(link->node, 0);
-    link->origin = gone || emptied ? NULL : landed;
-    link->home = NULL;
-    link->drafted = NULL;
-    if (link->origin) {
-        tree->link_of[area][landed->index] = link;
-        return;
-    }
-    link->removed = link->due = true;
-    link_note_change(tree, link);
-}
-
-static void carry_links(Tree *tree, const Draft *draft, Link **const old[ITEM_AREAS])
-{
-    for (Link *link = tree->changed; link; link = link->next_changed)
-        if (!link->home && link->drafted)
-            carry(tree, link, link->drafted->landed);
-    for (size_t area = 0; area < ITEM_AREAS; area++)
-        for (size_t i = 1; i < draft->model->items.n; i++)
-            if (old[area][i])
-                carry(tree, old[area][i], draft->copies[i]->landed);
-}
-
-/* Live names choose first which tensor their node goes on as. */
-static int bind_files(Tree *tree, Err *err)
-{
-    for (int removed = 0; removed < 2; removed++) {
-        for (size_t area = 0; area < ITEM_AREAS; area++) {
-            for (size_t i = 1; i < tree->store.model->items.n; i++) {
-                Link *link = tree->link_of[area][i];
-                if (!link || link->removed != removed)
-                    continue;
-                if (!link->node->folder)
-                    TRY(bind_file(tree, link, err));
-                const Link *above = tree->link_of[area][link->origin->parent->index];
-                if (!above || above->node != link->folder ||
-                    strcmp(link->name, link->origin->name) != 0)
-                    link_unname(link);
-            }
+    for (AreaRole role = 0; role < (AreaRole)ITEM_AREAS; role++) {
+        for (size_t i = 1; i < model->items.n; i++) {
+            const Item *item = model->items.at[i];
+            if (tree->link_of[role][i])
+                TRY(tree_show_item(tree, role, item->parent, err));
+            else if (item->flags & shown_by[role])
+                TRY(tree_show_item(tree, role, item, err));
         }
     }
     return 0;
 }
 
-static bool has_no_place(const Link *link)
+/* Gives the tree empty tables for the store's model, and frees the old ones. */
+static int new_tables(Tree *tree, Err *err)
 {
-    return link->removed && !link->home && !link->origin;
+    const Model *model = tree->store.model;
+    bool made = true;
+    free(tree->node_of);
+    made &= (tree->node_of = calloc(model->tensors.n + 1, sizeof(Node *))) != NULL;
+    for (size_t role = 0; role < ITEM_AREAS; role++) {
+        free(tree->link_of[role]);
+        made &= (tree->link_of[role] = calloc(model->items.n, sizeof(Link *))) != NULL;
+    }
+    if (!made)
+        return FAIL_MEMORY(err);
+    for (size_t role = 0; role < ITEM_AREAS; role++)
+        bind_link(tree, tree->top[role]->names, model->root);
+    return 0;
 }
 
-/* A link below one that has no place goes with it. */
-static void drop_placeless(Tree *tree)
+int tree_bind(Tree *tree, Err *err)
 {
-    Link *kept = NULL;
-    for (Link *link; (link = kept ? kept->next_changed : tree->changed);) {
-        const Link *above = link->folder->names;
-        while (above && !has_no_place(above))
-            above = above->folder->names;
-        if (has_no_place(link) && !above)
-            link_drop(tree, link);
-        else if (above)
-            link_forget_change(tree, link);
-        else
-            kept = link;
+    TRY(new_tables(tree, err));
+    TRY(show_items(tree, err));
+    return program_rebind(tree, NULL, err);
+}
+
+/* A link on its way from the old model to the new. */
+typedef struct {
+    Link *link;
+    const Item *item; /* in the new model; NULL if it has no place there */
+    bool follows;     /* it goes wherever its item is, as no move of it is held back */
+    bool retargeted;  /* it names another tensor, and that change is held back */
+} Passage;
+
+/* A node and the tensor that its own has become. */
+typedef struct {
+    Node *node;
+    const Tensor *tensor;
+} Successor;
+
+typedef struct {
+    Tree *tree;
+    const Draft *draft;
+    const CommittedName *names;
+    size_t n;
+    Arena arena;
+    VEC(Passage) passages;
+    VEC(Successor) successors;
+    Map parts; /* by the address of a node of program/: what it showed */
+} Rebinding;
+
+static void plan_passages(Rebinding *r)
+{
+    Tree *tree = r->tree;
+    const Model *old = r->draft ? r->draft->model : tree->store.model;
+    Map committed = {0};
+    for (const CommittedName *name = r->names; name < r->names + r->n; name++) {
+        map_put_by_address(&r->arena, &committed, name->link, name);
+        if (name->added)
+            PUSH(&r->arena, &r->passages, (Passage){name->link, name->added->landed, true, false});
+    }
+    for (size_t role = 0; role < ITEM_AREAS; role++) {
+        for (size_t i = 1; i < old->items.n; i++) {
+            Link *link = tree->link_of[role][i];
+            if (!link)
+                continue;
+            bool held = link->state != NAME_STORED && !map_get_by_address(&committed, link);
+            const Item *item = !held && name_is_gone(link->state) ? NULL
+                               : r->draft                         ? r->draft->copies[i]->landed
+                                                                  : link->origin;
+            PUSH(&r->arena, &r->passages,
+                 (Passage){link, item, !held || !link_is_moved(tree, link),
+                           held && link_is_retargeted(link)});
+        }
     }
 }
 
-static int rebind(Tree *tree, const Draft *draft, Err *err)
+static void plan_successors(Rebinding *r)
 {
-    Link **const old[ITEM_AREAS] = {tree->link_of[AREA_PARAMS], tree->link_of[AREA_META]};
-    const Model *model = tree->store.model;
-    tree->epoch++;
-    TRY(new_tables(tree, err));
-    carry_links(tree, draft, old);
-    for (size_t i = 0; i < ITEM_AREAS; i++)
-        free(old[i]);
-    for (Link *link = tree->changed; link; link = link->next_changed)
-        if (has_no_place(link))
-            link_unname(link);
-    TRY(bind_files(tree, err));
-    TRY(place_items(tree, err));
-    drop_placeless(tree);
-    if (!tree->top[AREA_PROGRAM])
-        return 0;
-    tree->top[AREA_PROGRAM]->source = model->programs.at[0];
-    tree->top[AREA_PROGRAM]->epoch = tree->epoch;
-    return tree->top[AREA_PROGRAM]->folder->filled ? shelf_fill(tree, tree->top[AREA_PROGRAM], err)
-                                                   : 0;
+    const Item *root = r->draft ? r->draft->root : r->tree->store.model->root;
+    EACH_ITEM (item, root) {
+        const Tensor *old = item->kind == ITEM_TENSOR ? tensor_base(item->tensor) : NULL;
+        Node *node = old ? r->tree->node_of[old->index] : NULL;
+        if (node)
+            PUSH(&r->arena, &r->successors,
+                 (Successor){node, r->draft ? item->landed->tensor : old});
+    }
 }
 
-void tree_rebind(Tree *tree, const Draft *draft)
+/* Nothing may point into the old model afterwards, whatever becomes of the rest. */
+static void unbind(Tree *tree)
 {
-    Err err;
-    if ((tree->broken = rebind(tree, draft, &err) < 0))
-        tree_log(tree, NULL, "the commit is done, but the tree cannot follow it: %s", err.msg);
-    node_changed(folder_find(tree->root, "index.tsv")->node);
-    /* What has no place any more is a plain file, with the bytes that were kept for it if any. */
     for (Node *node = tree->nodes; node; node = node->next) {
-        if (node->epoch == tree->epoch)
-            continue;
         node->tensor = NULL;
         node->field = NULL;
-        node->source = NULL;
-        if (node->pending && node->pending->stage && node->pending->stage->base)
-            node_settle(tree, node);
+        node->part = NULL;
+        for (Link *link = node->names; link; link = link->next_name)
+            link->origin = NULL;
     }
+}
+
+static void offer(Tree *tree, Node *node, const Tensor *tensor)
+{
+    if (!node->tensor && !tree->node_of[tensor->index])
+        bind_tensor(tree, node, tensor);
+}
+
+static bool names_own_tensor(const Passage *p)
+{
+    return p->item && p->item->kind == ITEM_TENSOR && !p->retargeted;
+}
+
+/* A format with no ties makes two tensors of a node with two names. The node goes on as the tensor
+ * of its first live name, and the other name gets a new node. */
+static int bind_tensors(Rebinding *r, Err *err)
+{
+    Tree *tree = r->tree;
+    const Passage *end = r->passages.at + r->passages.n;
+    for (int live = 1; live >= 0; live--)
+        for (const Passage *p = r->passages.at; p < end; p++)
+            if (names_own_tensor(p) && name_is_live(p->link->state) == live)
+                offer(tree, p->link->node, p->item->tensor);
+    for (size_t i = 0; i < r->successors.n; i++)
+        offer(tree, r->successors.at[i].node, r->successors.at[i].tensor);
+    for (const Passage *p = r->passages.at; p < end; p++) {
+        Node *node = p->link->node;
+        /* A name that is gone may have been given a tensor that has now left the model. */
+        bool empty = p->item && p->retargeted && !node->tensor && !node->content;
+        if ((names_own_tensor(p) || empty) && !(node = tree_tensor_node(tree, p->item->tensor)))
+            return FAIL_MEMORY(err);
+        if (node != p->link->node)
+            link_point(tree, p->link, node);
+    }
+    return 0;
+}
+
+/* A link below one that has lost its place goes with that one, unless it has moved out by now. */
+static void drop_placeless(Rebinding *r)
+{
+    Map placeless = {0};
+    VEC(Link *) outermost = {0};
+    const Passage *end = r->passages.at + r->passages.n;
+    for (const Passage *p = r->passages.at; p < end; p++)
+        if (!p->item)
+            map_put_by_address(&r->arena, &placeless, p->link, p);
+    for (const Passage *p = r->passages.at; p < end; p++) {
+        const Link *above = p->item ? NULL : p->link->folder->names;
+        while (above && !map_get_by_address(&placeless, above))
+            above = above->folder->names;
+        if (!p->item && !above)
+            PUSH(&r->arena, &outermost, p->link);
+    }
+    for (size_t i = 0; i < outermost.n; i++) {
+        if (name_is_live(outermost.at[i]->state) && outermost.at[i]->node->content)
+            tree_log(r->tree, outermost.at[i]->node, "dropped, as the checkpoint no longer has it");
+        link_drop(r->tree, outermost.at[i]);
+    }
+}
+
+static void revive_mirror(Tree *tree, Link *folder)
+{
+    for (; folder && name_is_gone(folder->state); folder = folder->folder->names)
+        link_apply(tree, folder, ON_REFILL);
+}
+
+/* The new model may have put something in a folder whose removal is held back. That goes with the
+ * folder, unless the folder is only a mirror, whose removal was meant for the values that it had. */
+static void meet_removed_folders(Tree *tree)
+{
+    for (size_t role = 0; role < ITEM_AREAS; role++) {
+        for (size_t i = 1; i < tree->store.model->items.n; i++) {
+            Link *link = tree->link_of[role][i], *above = link ? link->folder->names : NULL;
+            if (!link || !name_is_live(link->state) || name_is_live(above->state))
+                continue;
+            if (link_principal(tree, above) != above)
+                revive_mirror(tree, above);
+            else
+                link_apply(tree, link, ON_REMOVE);
+        }
+    }
+}
+
+/* A dict that has no values left does not show in meta/. */
+static void drop_empty_mirrors(Tree *tree)
+{
+    for (size_t i = tree->store.model->items.n; i-- > 1;) {
+        Link *link = tree->link_of[AREA_META][i];
+        if (link && link->state == NAME_STORED && !(link->origin->flags & ITEM_META) &&
+            !link->node->folder->present)
+            link_drop(tree, link);
+    }
+}
+
+/* A pending name that the checkpoint has just given to something else makes way for it. */
+static int make_way(Rebinding *r, Link *link, Err *err)
+{
+    const char *name = link->name;
+    for (unsigned i = 1; folder_find(link->folder, name); i++)
+        name = arena_printf(&r->arena, "%.200s.%u", link->name, i);
+    tree_log(r->tree, link->node, "renamed to '%s', as the checkpoint now has its name", name);
+    TRY(link_move(r->tree, link, link->folder, name, err));
+    change_refuse(r->tree, &link->change, "the checkpoint took its name; rename it, or revert it");
+    return 0;
+}
+
+/* Changes that were held back may have come true, or have lost their names or their bytes. */
+static int review_changes(Rebinding *r, Err *err)
+{
+    Tree *tree = r->tree;
+    for (Change *change = tree->changes, *next; change; change = next) {
+        Link *link = change_link(change);
+        Content *content = change_content(change);
+        next = change->next;
+        if (content && content->stage && content->stage->base && !content->node->tensor)
+            content_discard(tree, content->node);
+        else if (link && link->state == NAME_CHANGED && !link_is_moved(tree, link) &&
+                 !link_is_retargeted(link))
+            link_apply(tree, link, ON_MATCH);
+        else if (link && name_is_live(link->state) && link_namesake(link) &&
+                 (!name_has_place(link->state) || link_is_moved(tree, link)))
+            TRY(make_way(r, link, err));
+    }
+    return 0;
+}
+
+static int rebind(void *context, Err *err)
+{
+    Rebinding *r = context;
+    Tree *tree = r->tree;
+    plan_passages(r);
+    plan_successors(r);
+    for (const Node *node = tree->nodes; node; node = node->next)
+        if (node->part)
+            map_put_by_address(&r->arena, &r->parts, node, node->part);
+    unbind(tree);
+    TRY(new_tables(tree, err));
+    const Passage *end = r->passages.at + r->passages.n;
+    for (const Passage *p = r->passages.at; p < end; p++)
+        if (p->item)
+            bind_link(tree, p->link, p->item);
+    TRY(bind_tensors(r, err));
+    TRY(show_items(tree, err));
+    for (const Passage *p = r->passages.at; p < end; p++)
+        if (p->item && p->follows && link_is_moved(tree, p->link))
+            TRY(link_move(tree, p->link, link_home(tree, p->link), p->item->name, err));
+    for (const CommittedName *name = r->names; name < r->names + r->n; name++)
+        if (name->link->origin)
+            link_apply(tree, name->link, ON_MATCH);
+    drop_placeless(r);
+    drop_empty_mirrors(tree);
+    meet_removed_folders(tree);
+    TRY(program_rebind(tree, &r->parts, err));
+    return review_changes(r, err);
+}
+
+void tree_rebind(Tree *tree, const Draft *draft, const CommittedName *names, size_t n)
+{
+    Rebinding r = {.tree = tree, .draft = draft, .names = names, .n = n};
+    Err err;
+    if ((tree->broken = arena_guard(rebind, &r, &err) < 0)) {
+        tree_log(tree, NULL, "the commit is done, but the tree cannot follow it: %s", err.msg);
+        unbind(tree);
+        for (Node *node = tree->nodes; node; node = node->next)
+            if (content_stage(node) && content_stage(node)->base)
+                content_discard(tree, node);
+    }
+    arena_free(&r.arena);
+    tree->revision++;
+    node_changed(folder_find(tree->root, "index.tsv")->node);
 }

@@ -1,5 +1,8 @@
-/* Links, and the folders that hold them: in order for listing, and hashed for finding. */
-#include "fs/tree/node.h"
+#include "fs/tree/link.h"
+
+#include "fs/tree/change.h"
+#include "fs/tree/content.h"
+#include "fs/tree/log.h"
 
 #include <stdlib.h>
 
@@ -12,7 +15,6 @@ static void add_to_bucket(Folder *folder, Link *link)
 {
     Link **bucket = bucket_of(folder, link->name);
     link->next_in_bucket = *bucket;
-    link->unnamed = false;
     *bucket = link;
 }
 
@@ -35,11 +37,10 @@ static bool make_room(Folder *f)
     f->buckets = buckets;
     f->bucket_count = cap / 2;
     for (size_t i = 0; i < f->n; i++) {
-        Link *link = f->entries[i].link;
-        if (link)
+        if (f->entries[i].link) {
             entries[kept++] = f->entries[i];
-        if (link && !link->unnamed)
-            add_to_bucket(f, link);
+            add_to_bucket(f, f->entries[i].link);
+        }
     }
     free(f->entries);
     f->entries = entries;
@@ -71,21 +72,13 @@ static void enter(Tree *tree, Link *link, Node *folder)
     add_to_bucket(f, link);
 }
 
-void link_unname(Link *link)
-{
-    if (link->unnamed)
-        return;
-    Link **at = bucket_of(link->folder->folder, link->name);
-    while (*at != link)
-        at = &(*at)->next_in_bucket;
-    *at = link->next_in_bucket;
-    link->unnamed = true;
-}
-
 static void leave(Link *link)
 {
     Folder *f = link->folder->folder;
-    link_unname(link);
+    Link **at = bucket_of(f, link->name);
+    while (*at != link)
+        at = &(*at)->next_in_bucket;
+    *at = link->next_in_bucket;
     f->entries[first_after(f, link->order - 1)].link = NULL;
     f->present--;
 }
@@ -107,11 +100,15 @@ void link_point(Tree *tree, Link *link, Node *node)
             end = &(*end)->next_name;
         *end = link;
     }
+    if (old && !old->names && !old->handles && !old->subject && old->content) {
+        content_discard(tree, old);
+        node_changed(old);
+    }
     if (old)
         node_release(tree, old, 1);
 }
 
-Link *link_add(Tree *tree, Node *folder, const char *name, Node *node)
+Link *link_add(Tree *tree, Node *folder, const char *name, Node *node, NameState state)
 {
     Link *link = node && make_room(folder->folder) ? calloc(1, sizeof *link) : NULL;
     if (!link || !(link->name = strdup(name))) {
@@ -120,19 +117,34 @@ Link *link_add(Tree *tree, Node *folder, const char *name, Node *node)
             node_release(tree, node_hold(node), 1);
         return NULL;
     }
+    link->change.subject = CHANGE_OF_NAME;
+    link->state = state;
     enter(tree, link, folder);
     link_point(tree, link, node);
+    if (state != NAME_STORED)
+        change_add(tree, &link->change);
     return link;
+}
+
+static void empty_folder(Tree *tree, Node *folder)
+{
+    EACH_LINK (child, folder) {
+        if (name_is_live(child->state) && child->node->content)
+            tree_log(tree, child->node, "dropped, as its folder is gone");
+        link_drop(tree, child);
+    }
+    for (Node *view = folder->views; view; view = view->next_view)
+        empty_folder(tree, view);
 }
 
 void link_drop(Tree *tree, Link *link)
 {
     if (link->node->folder)
-        EACH_LINK (child, link->node)
-            link_drop(tree, child);
-    if (link->origin && tree->link_of[link->folder->area][link->origin->index] == link)
-        tree->link_of[link->folder->area][link->origin->index] = NULL;
-    link_forget_change(tree, link);
+        empty_folder(tree, link->node);
+    if (link->origin)
+        tree->link_of[role_of(link->node)][link->origin->index] = NULL;
+    if (link->state != NAME_STORED)
+        change_remove(tree, &link->change);
     leave(link);
     link_point(tree, link, NULL);
     free(link->name);
@@ -151,35 +163,48 @@ int link_move(Tree *tree, Link *link, Node *folder, const char *name, Err *err)
     return 0;
 }
 
-void link_note_change(Tree *tree, Link *link)
+void link_apply(Tree *tree, Link *link, NameEvent event)
 {
     tree->salt += tree->salt == 0;
-    if (link->listed)
-        return;
-    link->listed = true;
-    link->previous_changed = tree->last_changed;
-    link->next_changed = NULL;
-    *(tree->last_changed ? &tree->last_changed->next_changed : &tree->changed) = link;
-    tree->last_changed = link;
+    if (link->state == NAME_STORED)
+        change_add(tree, &link->change);
+    link->state = name_after(link->state, event);
+    if (link->state == NAME_CHANGED && !link_is_moved(tree, link) && !link_is_retargeted(link))
+        link->state = name_after(link->state, ON_MATCH);
+    if (link->state == NAME_STORED)
+        change_remove(tree, &link->change);
+    else
+        change_renew(tree, &link->change);
 }
 
-void link_forget_change(Tree *tree, Link *link)
+int link_renew_folder(Tree *tree, Link *link, Err *err)
 {
-    if (!link->listed)
-        return;
-    *(link->previous_changed ? &link->previous_changed->next_changed : &tree->changed) =
-        link->next_changed;
-    *(link->next_changed ? &link->next_changed->previous_changed : &tree->last_changed) =
-        link->previous_changed;
-    link->listed = false;
-    link->verdict = IGNORED;
-    link->drafted = NULL;
+    Node *old = link->node, *node = node_create(tree, old->kind, link->folder, link->name);
+    if (!node)
+        return FAIL_MEMORY(err);
+    *node->folder = *old->folder;
+    *old->folder = (Folder){0};
+    EACH_LINK (child, node)
+        child->folder = node;
+    views_swap(old, node);
+    link_point(tree, link, node);
+    return 0;
 }
 
-bool link_is_moved(const Link *link)
+Node *link_home(const Tree *tree, const Link *link)
 {
-    return link->origin &&
-           (link->folder != link->home || strcmp(link->name, link->origin->name) != 0);
+    const Item *parent = link->origin ? link->origin->parent : NULL;
+    return parent ? tree->link_of[role_of(link->node)][parent->index]->node : link->folder;
+}
+
+const char *link_stored_name(const Link *link)
+{
+    return link->origin && link->origin->parent ? link->origin->name : link->name;
+}
+
+bool link_is_moved(const Tree *tree, const Link *link)
+{
+    return link->folder != link_home(tree, link) || strcmp(link->name, link_stored_name(link)) != 0;
 }
 
 bool link_is_retargeted(const Link *link)
@@ -188,10 +213,41 @@ bool link_is_retargeted(const Link *link)
            link->node->tensor != link->origin->tensor;
 }
 
+Link *link_principal(const Tree *tree, Link *link)
+{
+    Link *in_params = link->origin ? tree->link_of[AREA_PARAMS][link->origin->index] : NULL;
+    return in_params ? in_params : link;
+}
+
+static Link *first_in_bucket(const Node *folder, const char *name)
+{
+    return folder->folder->buckets ? *bucket_of(folder->folder, name) : NULL;
+}
+
+static Link *find_live(const Node *folder, const char *name, const Link *other_than)
+{
+    Link *link = first_in_bucket(folder, name);
+    while (link &&
+           (link == other_than || !name_is_live(link->state) || strcmp(link->name, name) != 0))
+        link = link->next_in_bucket;
+    return link;
+}
+
 Link *folder_find(const Node *folder, const char *name)
 {
-    Link *link = folder->folder->buckets ? *bucket_of(folder->folder, name) : NULL;
-    while (link && strcmp(link->name, name) != 0)
+    return find_live(folder, name, NULL);
+}
+
+Link *link_namesake(const Link *link)
+{
+    return find_live(link->folder, link->name, link);
+}
+
+Link *folder_find_gone(const Node *folder, const char *name, bool is_folder)
+{
+    Link *link = first_in_bucket(folder, name);
+    while (link && (name_is_live(link->state) || !link->node->folder == is_folder ||
+                    strcmp(link->name, name) != 0))
         link = link->next_in_bucket;
     return link;
 }
@@ -205,10 +261,17 @@ Link *folder_after(const Node *folder, uint64_t order)
     return NULL;
 }
 
-const Item *folder_item(const Tree *tree, const Node *folder)
+Node *folder_across(const Tree *tree, const Node *folder)
 {
-    return folder->area < AREA_PROGRAM && folder == tree->top[folder->area]
-               ? tree->store.model->root
-           : folder->names ? folder->names->origin
-                           : NULL;
+    const Item *item = folder_item(folder);
+    AreaRole other = role_of(folder) == AREA_PARAMS ? AREA_META : AREA_PARAMS;
+    const Link *across = item ? tree->link_of[other][item->index] : NULL;
+    return across ? across->node : NULL;
+}
+
+Link *folder_find_across(const Tree *tree, const Node *folder, const char *name)
+{
+    const Node *across = folder_across(tree, folder);
+    Link *link = across ? folder_find(across, name) : NULL;
+    return link && link_principal(tree, link) == link ? link : NULL;
 }

@@ -1,4 +1,5 @@
-/* .ckptfs/log, which forgets its older half when it is full. */
+#include "fs/tree/log.h"
+
 #include "core/base/text.h"
 #include "fs/tree/node.h"
 

@@ -1,74 +1,62 @@
 #include "fs/tree/node.h"
 
+#include "fs/tree/content.h"
+
+#include <assert.h>
 #include <stdlib.h>
 #include <time.h>
 #include <xxhash.h>
 
 /* An inode number is a hash of the path, so it is the same from one mount to the next. Once names
  * have changed it is salted, since the node that had that path may live on under another. */
-Node *node_new(Tree *tree, NodeKind kind, Area area, uint64_t parent_ino, const char *name)
+Node *node_new(Tree *tree, const NodeKind *kind, const Area *area, uint64_t parent_ino,
+               const char *name)
 {
-    Node *node = calloc(1, sizeof *node + (kind == NODE_FOLDER ? sizeof(Folder) : 0));
+    Node *node = calloc(1, sizeof *node + (S_ISDIR(kind->mode) ? sizeof(Folder) : 0));
     if (!node)
         return NULL;
     tree->salt += tree->salt != 0;
     *node = (Node){.kind = kind,
                    .area = area,
                    .mtime = tree->mtime,
-                   .epoch = tree->epoch,
+                   .generation = ++tree->generations,
                    .next = tree->nodes};
     node->ino = XXH3_64bits_withSeed(name, strlen(name), parent_ino + tree->salt) >> 1 | 2;
-    node->folder = kind == NODE_FOLDER ? (Folder *)(node + 1) : NULL;
+    node->folder = S_ISDIR(kind->mode) ? (Folder *)(node + 1) : NULL;
     if (tree->nodes)
         tree->nodes->previous = node;
     return tree->nodes = node;
 }
 
-Pending *node_pend(Tree *tree, Node *node)
+Node *node_create(Tree *tree, const NodeKind *kind, const Node *folder, const char *name)
 {
-    if (node->pending || !(node->pending = calloc(1, sizeof(Pending))))
-        return node->pending;
-    *node->pending = (Pending){.node = node, .previous = tree->last_pending};
-    *(tree->last_pending ? &tree->last_pending->next : &tree->pending) = node->pending;
-    return tree->last_pending = node->pending;
-}
-
-void node_settle(Tree *tree, Node *node)
-{
-    Pending *p = node->pending;
-    if (!p)
-        return;
-    *(p->previous ? &p->previous->next : &tree->pending) = p->next;
-    *(p->next ? &p->next->previous : &tree->last_pending) = p->previous;
-    stage_free(p->stage);
-    free(p->refusal);
-    free(p);
-    node->pending = NULL;
+    tree->salt++;
+    Node *node = node_new(tree, kind, folder->area, folder->ino, name);
+    if (node)
+        node_changed(node);
+    return node;
 }
 
 void node_release(Tree *tree, Node *node, uint64_t refs)
 {
     if ((node->refs -= refs))
         return;
-    for (size_t i = 0; i < VIEW_COUNT; i++) {
-        if (!node->views[i])
-            continue;
-        node->views[i]->subject = NULL;
-        node_release(tree, node->views[i], 1);
-    }
+    while (node->views)
+        view_detach(tree, node->views);
     if (node->folder) {
-        EACH_LINK (link, node)
-            link_drop(tree, link);
+        assert(!node->folder->present);
         free(node->folder->entries);
         free(node->folder->buckets);
     }
-    if (node->tensor && node->epoch == tree->epoch && tree->bearer[node->tensor->index] == node)
-        tree->bearer[node->tensor->index] = NULL;
-    node_settle(tree, node);
+    if (node->tensor)
+        tree->node_of[node->tensor->index] = NULL;
+    content_discard(tree, node);
     *(node->previous ? &node->previous->next : &tree->nodes) = node->next;
     if (node->next)
         node->next->previous = node->previous;
-    free(node->computed);
+    if (node->memo)
+        buf_free(&node->memo->text);
+    free(node->memo);
     free(node);
 }
 
@@ -76,34 +64,81 @@ void node_changed(Node *node)
 {
     node->version++;
     clock_gettime(CLOCK_REALTIME, &node->mtime);
-    for (size_t i = 0; i < VIEW_COUNT; i++)
-        if (node->views[i])
-            node_changed(node->views[i]);
+    for (Node *view = node->views; view; view = view->next_view)
+        node_changed(view);
+}
+
+Node *node_view(const Node *subject, const Area *area)
+{
+    Node *view = subject->views;
+    while (view && view->area != area)
+        view = view->next_view;
+    return view;
+}
+
+void view_attach(Node *view, Node *subject)
+{
+    view->subject = subject;
+    view->next_view = subject->views;
+    subject->views = node_hold(view);
+}
+
+void view_detach(Tree *tree, Node *view)
+{
+    Node **at = &view->subject->views;
+    while (*at != view)
+        at = &(*at)->next_view;
+    *at = view->next_view;
+    view->subject = view->next_view = NULL;
+    view->version++;
+    node_release(tree, view, 1);
+}
+
+static void take_views(Node *subject, Node *views)
+{
+    for (subject->views = views; views; views = views->next_view) {
+        views->subject = subject;
+        node_changed(views);
+    }
+}
+
+void views_swap(Node *a, Node *b)
+{
+    Node *views = a->views;
+    take_views(a, b->views);
+    take_views(b, views);
+}
+
+Link *node_name_in(const Node *node, NameState state)
+{
+    Link *link = node->names;
+    while (link && link->state != state)
+        link = link->next_name;
+    return link;
 }
 
 Link *node_name(const Node *node)
 {
     Link *link = node->names;
-    while (link && (link->removed || link->scratch))
+    while (link && !name_is_real(link->state))
         link = link->next_name;
     return link;
 }
 
 void node_path(Buf *out, const Node *node)
 {
-    const Node *named = node->subject && !node->names ? node->subject : node;
+    const Node *named = node->names ? node : node_named(node);
     const Link *link = node_name(named) ? node_name(named) : named->names;
     if (link && named == node) {
         link_path(out, link);
     } else if (link) {
-        static const char *const tops[] = {".npy", ".text", ".stats"};
         Buf path = {0};
         link_path(&path, link);
-        buf_puts(out, tops[node->area - AREA_NPY]);
-        buf_str(out, str_from(buf_view(&path), MIN(path.n, strlen("params"))));
-        buf_puts(out, node->area == AREA_NPY && node->kind == NODE_FILE ? ".npy" : "");
+        buf_puts(out, node->area->name);
+        buf_str(out, str_from(buf_view(&path), MIN(path.n, strlen(named->area->name))));
+        buf_puts(out, node->folder ? "" : node->area->view->suffix);
         buf_free(&path);
-    } else if (node->area != AREA_FIXED) {
+    } else if (role_of(node) != AREA_FIXED) {
         buf_puts(out, "(a removed file)");
     }
 }

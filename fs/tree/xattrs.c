@@ -1,10 +1,11 @@
-/* Reading xattrs. */
-#include "fs/tree/tree.h"
+#include "fs/tree/xattrs.h"
+
+#include "fs/tree/content.h"
 
 static const Item *item_of(const Node *node)
 {
     for (const Link *link = node->tensor ? node->names : NULL; link; link = link->next_name)
-        if (link->origin && !link->removed)
+        if (link->origin && name_is_live(link->state))
             return link->origin;
     return node->tensor ? node->tensor->item : NULL;
 }
@@ -17,7 +18,7 @@ int tree_getxattr(const Node *node, const char *name, Buf *out, Err *err)
         item && str_starts(str(name), "user.") ? item_note(item, name + strlen("user.")) : NULL;
     node_layout(node, &layout);
     if (strcmp(name, "user.shape") == 0 &&
-        (node->tensor || (node->pending && node->pending->has_shape)))
+        (node->tensor || (node->content && node->content->has_shape)))
         shape_print(out, layout_shape(&layout));
     else if (strcmp(name, "user.dtype") == 0 && layout.dtype)
         buf_puts(out, dtype_name(layout.dtype));

@@ -2,7 +2,10 @@
  * Usage: faults FIXTURES */
 #include "core/base/file.h"
 #include "core/base/path.h"
-#include "fs/edit/edit.h"
+#include "fs/edit/commit.h"
+#include "fs/edit/files.h"
+#include "fs/edit/rename.h"
+#include "fs/tree/folder.h"
 #include "tests/c/files.h"
 #include "tests/c/simulator.h"
 
@@ -106,7 +109,7 @@ static int stage_edits(const Trial *t, Editor *ed, Err *err)
         TRY(edit_write(ed, handle, bytes, node->tensor->bytes->size, 0, false, err));
         edit_release(ed, handle);
     }
-    return t->scenario->renamed ? edit_rename(ed, params, t->scenario->renamed, params, "a", err)
+    return t->scenario->renamed ? edit_rename(ed, params, t->scenario->renamed, params, "a", 0, err)
                                 : 0;
 }
 
@@ -116,21 +119,21 @@ static bool commit(Trial *t, Fault fault)
     Editor ed = {.batch = true};
     Err err;
     reset(t, (Fault){0});
-    if (edit_open_store(&ed, t->checkpoint,
-                        &(StoreOptions){.atomic = t->scenario->atomic, .io = &simulator_io},
-                        &err) < 0 ||
+    if (editor_open(&ed, t->checkpoint,
+                    &(StoreOptions){.atomic = t->scenario->atomic, .io = &simulator_io},
+                    &err) < 0 ||
         stage_edits(t, &ed, &err) < 0) {
         printf("Bail out! %s\n", err.msg);
         exit(1);
     }
     simulator_arm(fault);
     int rc = edit_commit(&ed, false, &err);
-    if (rc < 0 && !ed.tree.pending && !ed.tree.changed)
+    if (rc < 0 && !ed.tree.changes)
         t->broken = "a commit that failed dropped its edits";
     if (rc < 0 && !fault.lasting && fault.error == ENOSPC &&
         (rc = edit_commit(&ed, false, &err)) < 0 && !ed.tree.store.unfinished)
         t->broken = "the edits did not commit once the fault had passed";
-    edit_close_store(&ed);
+    editor_close(&ed);
     return rc == 0;
 }
 

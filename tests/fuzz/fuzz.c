@@ -3,7 +3,16 @@
 #include "core/base/file.h"
 #include "core/base/path.h"
 #include "core/task/graph.h"
-#include "fs/edit/edit.h"
+#include "fs/edit/commit.h"
+#include "fs/edit/describe.h"
+#include "fs/edit/files.h"
+#include "fs/edit/rename.h"
+#include "fs/edit/restore.h"
+#include "fs/edit/revert.h"
+#include "fs/tree/check.h"
+#include "fs/tree/file.h"
+#include "fs/tree/folder.h"
+#include "fs/tree/link.h"
 #include "tests/c/files.h"
 
 #include <assert.h>
@@ -44,7 +53,7 @@ static bool visit(void *context, const char *child, Node *node, uint64_t next)
     Handle *handle;
     Err err;
     tree_stat(v->tree, node, &st, &err);
-    bool cheap = node->area != AREA_STATS || !node->subject->tensor ||
+    bool cheap = !node->subject || !node->kind->print || !node->subject->tensor ||
                  node->subject->tensor->bytes->size < SMALL;
     if (node->folder) {
         tree_list(v->tree, node, 0, visit, v, &err);
@@ -72,7 +81,7 @@ static void edit_and_reload(Editor *ed)
     Tree *tree = &ed->tree;
     const Model *model = tree->store.model;
     const Tensor *tensor = model->tensors.n ? model->tensors.at[0] : NULL;
-    Node *node = tensor ? tree->bearer[0] : NULL;
+    Node *node = tensor ? tree->node_of[0] : NULL;
     Err err;
     if (!node || !tree->store.writable || tensor->bytes->size > SMALL || tensor->extent > SMALL)
         return;
@@ -80,8 +89,8 @@ static void edit_and_reload(Editor *ed)
     memset(bytes, 0x81, size);
     write_file(ed, node_hold(node), bytes, size);
     const Link *link = node_name(node);
-    edit_rename(ed, link->folder, link->name, link->folder, "renamed", &err);
-    if (edit_commit(ed, false, &err) == 0 && !node->pending && node->tensor) {
+    edit_rename(ed, link->folder, link->name, link->folder, "renamed", 0, &err);
+    if (edit_commit(ed, false, &err) == 0 && !node->content && node->tensor) {
         Model *again;
         int rc = model_open(checkpoint, NULL, false, &again, &err);
         assert(rc == 0 && again->tensors.n == tree->store.model->tensors.n);
@@ -89,7 +98,7 @@ static void edit_and_reload(Editor *ed)
         assert(rc == 0 && memcmp(bytes, found, size) == 0);
         model_free(again);
     }
-    edit_setxattr(ed, node, "user.cast", str("float64"), &err);
+    edit_setxattr(ed, node, "user.cast", str("float64"), 0, &err);
     edit_commit(ed, false, &err);
     node_release(tree, node, 1);
 }
@@ -115,7 +124,7 @@ static int run(void *context, Err *err)
         store_le((char *)input.at + input.n - 8, XXH3_64bits(input.at, input.n - 8), 8);
     if (!in_tree)
         put_file(path_join(&r->arena, work, name), input.at, input.n);
-    if (edit_open_store(&ed, checkpoint, &(StoreOptions){0}, err) < 0) {
+    if (editor_open(&ed, checkpoint, &(StoreOptions){0}, err) < 0) {
         model_open(checkpoint, NULL, true, &salvaged, err);
         model_free(salvaged);
     } else if (in_tree) {
@@ -124,16 +133,18 @@ static int run(void *context, Err *err)
         edit_commit(&ed, false, err);
     } else if (strcmp(target, "manifest") == 0) {
         edit_restore(&ed, &out, err);
+        tree_check(&ed.tree);
         edit_commit(&ed, false, err);
+        tree_check(&ed.tree);
         edit_revert(&ed, "", err);
+        tree_check(&ed.tree);
     } else {
-        for (Area area = 0; area < AREA_FIXED; area++)
-            if (ed.tree.top[area])
-                visit(&(Visit){&ed.tree, 0}, "", ed.tree.top[area], 0);
+        EACH_LINK (top, ed.tree.root)
+            visit(&(Visit){&ed.tree, 0}, "", top->node, 0);
         graph_print(&out, ed.tree.store.model);
         edit_and_reload(&ed);
     }
-    edit_close_store(&ed);
+    editor_close(&ed);
     return 0;
 }
 

@@ -96,6 +96,16 @@ def test_older_exports_take_edits_and_renames(mount, layout, program, params):
 
 
 @desc_only
+def test_a_rename_onto_a_file_of_the_folder_holds_up_nothing(mount):
+    m, w = mount("paddle2/separate"), weights()
+    w["head.bias"] = np.array([7, -7], "float32")
+    m.sh("mv params/linear_0.w_0 params/__model__; mv params/linear_1.w_0 params/head")
+    m.write("linear_1.b_0", w["head.bias"].tobytes())
+    assert m.sh("cut -d : -f 1 .ckptfs/status") == "params/__model__\n"
+    assert_close(predict(m.path, ""), forward(w))
+
+
+@desc_only
 def test_variables_without_a_program(mount):
     m = mount("paddle2/separate-bare")
     wanted = flatten(paddle.load(str(m.path), return_numpy=True))

@@ -202,6 +202,37 @@ def test_a_tensor_comes_and_goes_with_its_use(mount):
     assert_close(paddle.jit.load(str(m.path / "model"))(paddle.to_tensor(X)).numpy(), forward(w))
 
 
+def test_an_open_folder_stays_its_op_when_a_tensor_is_added(mount):
+    m, w = mount(f"{OWN}/net"), weights()
+    w["head.bias"] = np.array([5, 6], "float32")
+    slope = f"attrs/{'negative_slope' if PIR else 'alpha'}"
+    before = op(m, "leaky_relu")
+    folder = os.open(m.dir / before, os.O_RDONLY)
+    attribute = os.open(slope, os.O_WRONLY, dir_fd=folder)
+    np.save(m.dir / ".npy/fresh.npy", w["head.bias"])
+    m.sh(f"echo fresh > {op(m, 'add' if PIR else 'elementwise_add', 1)}/inputs/{1 if PIR else 'Y'}")
+    assert (op(m, "leaky_relu") != before) == PIR
+    assert m.sh(f"cat /proc/{os.getpid()}/fd/{folder}/type") == "leaky_relu\n"
+    os.ftruncate(attribute, 0)
+    os.write(attribute, b"0.5\n")
+    os.close(attribute)
+    assert_close(predict(m.path), forward(w, 0.5))
+    m.sh(f"echo 0.3 > /proc/{os.getpid()}/fd/{folder}/{slope}")
+    os.close(folder)
+    assert_close(predict(m.path), forward(w, 0.3))
+
+
+def test_the_listing_foresees_a_batch_that_adds_a_tensor(mount):
+    m = mount(f"{OWN}/net", "batch")
+    np.save(m.dir / ".npy/fresh.npy", np.array([5, 6], "float32"))
+    m.sh(f"echo fresh > {op(m, 'add' if PIR else 'elementwise_add', 1)}/inputs/{1 if PIR else 'Y'}")
+    m.sh("rm params/linear_1.b_0")
+    foreseen = m.text("program/listing.txt")
+    m.umount()
+    assert "linear_1.b_0" not in foreseen
+    assert foreseen + "\n" == run(f"ckptfs cat {m.path} program/listing.txt")
+
+
 def test_cast_changes_the_declaration_too(mount):
     m = mount(f"{OWN}/net")
     m.sh("setfattr -n user.cast -v float64 params/linear_1.b_0; ckptfs commit .")

@@ -3,6 +3,7 @@
 bats_require_minimum_version 1.5.0
 
 setup() {
+    PATH=$PATH:$BUILD/tests/c
     cd "$BATS_TEST_TMPDIR" || return
 }
 

@@ -166,6 +166,7 @@ load helpers
     mount_on m ckpt
 }
 
+# bats test_tags=large
 @test "another program's change gives ESTALE, and pending edits are kept" {
     for meddle in "cp other ckpt" "cp -p other ckpt" "truncate -s 100 ckpt" "cp other next; mv next ckpt" "rm ckpt"; do
         copy torch/wide.safetensors

@@ -22,6 +22,16 @@ includes() {
     grep -x core/base/err sorted
 }
 
+# A header that several files share would hide a cycle among them from the test above.
+@test "no two files use each other's functions or data, by any path" {
+    (cd "$ROOT" && find core fs -name '*.c') | sed 's/c$/o/' >objects
+    (cd "$BUILD" && xargs nm -A -g) <objects | awk '{ split($1, at, ":") }
+        $(NF - 1) == "U" { uses[at[1], $NF]; next } { home[$NF] = at[1] }
+        END { for (use in uses) { split(use, part, SUBSEP); if (part[2] in home) print part[1], home[part[2]] } }' >edges
+    tsort edges >sorted
+    grep -x 'fs/edit/files.o fs/edit/commit.o' edges
+}
+
 @test "a format's headers stay within its module, and libfuse within fs/mount" {
     [[ -z $(includes | awk '$2 ~ /^core\/format\/.*\// { split($2, parts, "/"); if (index($1, "core/format/" parts[3] "/") != 1) print }') ]]
     [[ $(cd "$ROOT" && grep -rlE '#include <fuse' core fs) == fs/mount/daemon.h ]]

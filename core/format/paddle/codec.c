@@ -5,13 +5,6 @@
 
 enum { MOST_COLUMNS = 1 << 16, HASH_SEED = 1 };
 
-const ProgramCodec *codec_for(Str head)
-{
-    return desc_codec.recognizes(head)  ? &desc_codec
-           : pir_codec.recognizes(head) ? &pir_codec
-                                        : NULL;
-}
-
 void codec_add_attr(Arena *arena, Op *op, Str name, Value value, bool writable, void *own)
 {
     Field *field = fields_add(arena, &op->attrs, arena_str(arena, name), value);

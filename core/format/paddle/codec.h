@@ -20,9 +20,6 @@ typedef struct {
 
 extern const ProgramCodec desc_codec, pir_codec;
 
-/* NULL if the bytes start no program. */
-const ProgramCodec *codec_for(Str head);
-
 /* Adds an op's attribute, with a copy of its name. */
 void codec_add_attr(Arena *arena, Op *op, Str name, Value value, bool writable, void *own);
 

@@ -4,65 +4,10 @@
 #include "core/format/paddle/files.h"
 #include "core/format/paddle/proto.h"
 #include "core/format/paddle/record.h"
+#include "core/format/paddle/rules.h"
 #include "core/pickle/pickle.h"
 
-#include <stdlib.h>
-
 typedef VEC(Record *) Records;
-
-int export_read_program(Arena *arena, Arena *scratch, Source *source, Program **out,
-                        const ProgramCodec **codec, Err *err)
-{
-    const char *name = path_name(source->path);
-    Str bytes;
-    if (source->blob.size > LARGEST_PROGRAM)
-        return FAIL(err, EFBIG, "the program '%s' is larger than the limit of %d bytes", name,
-                    LARGEST_PROGRAM);
-    TRY(blob_load(scratch, blob_whole(&source->blob), &bytes, err));
-    const ProgramCodec *found = codec_for(bytes);
-    if (!found) {
-        TRY(format_check_impostor(source, err));
-        return FAIL(err, ENOEXEC, "'%s' is not a Paddle program", name);
-    }
-    if (codec)
-        *codec = found;
-    *out = NEW(arena, Program);
-    int rc = found->load(arena, scratch, bytes, *out, err);
-    return rc < 0 ? FAIL_WITHIN(err, rc, "the program '%s'", name) : 0;
-}
-
-static int by_name(const void *a, const void *b)
-{
-    return str_cmp((*(Var *const *)a)->name, (*(Var *const *)b)->name);
-}
-
-Vars export_stored_vars(Arena *arena, Program *const *programs, size_t n, Stored least)
-{
-    Vars vars = {0};
-    Map last_named = {0};
-    for (size_t p = 0; p < n; p++) {
-        for (size_t b = 0; b < programs[p]->blocks.n; b++) {
-            const Block *block = programs[p]->blocks.at[b];
-            for (size_t i = 0; i < block->vars.n; i++) {
-                Var *var = block->vars.at[i];
-                if (var->stored == STORED_NEVER)
-                    continue;
-                Var **last = (Var **)map_slot(arena, &last_named, var->name);
-                var->twin = NULL;
-                if (*last)
-                    (*last)->twin = var;
-                else if (var->stored >= least)
-                    PUSH(arena, &vars, var);
-                else
-                    continue;
-                *last = var;
-            }
-        }
-    }
-    if (vars.n)
-        qsort(vars.at, vars.n, sizeof(Var *), by_name);
-    return vars;
-}
 
 static int add_program(Model *model, Part *part, const char *path, Str function, Err *err)
 {
@@ -320,6 +265,7 @@ static int load(Model *model, Part *part, Err *err)
 {
     PaddleExport *export = part->own = NEW(&model->arena, PaddleExport);
     const char *rival = NULL;
+    export->model = model;
     model->declared = model->program_path;
     bool combined =
         part->source && !(model->declared && strcmp(model->program_path, model->main) == 0);
@@ -352,6 +298,8 @@ static int takes_key(const Part *part, Str key, Err *err)
     bool separate = part && ((PaddleExport *)part->own)->folder;
     bool file_name = path_stays_inside(key) && !memchr(key.at, '/', key.n) && key.at[0] != '.' &&
                      !memmem(key.at, key.n, ".ckptfs-", 8);
+    if (part && paddle_names_other_variable(((PaddleExport *)part->own)->model, key))
+        return REFUSE(err, "the program has another variable of that name");
     if (separate && !file_name)
         return REFUSE(err, "each variable of this model is a file, and that cannot be its name");
     return key.n && !memchr(key.at, '\0', key.n)
@@ -362,6 +310,9 @@ static int takes_key(const Part *part, Str key, Err *err)
 const Format format_paddle_export = {
     .name = "pdiparams",
     .suffixes = ".pdiparams",
+    .notes = "structured_name kind lod",
+    .names_file = ".info file",
+    .rules = &paddle_rules,
     .programs = true,
     .probe = paddle_probe,
     .load = load,

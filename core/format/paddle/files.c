@@ -1,7 +1,7 @@
 #include "core/format/paddle/files.h"
 
 #include "core/base/path.h"
-#include "core/format/paddle/codec.h"
+#include "core/format/paddle/programs.h"
 #include "core/format/paddle/record.h"
 #include "core/pickle/pickle.h"
 

@@ -235,6 +235,7 @@ static int takes_key(const Part *part, Str key, Err *err)
 const Format format_paddle_pickle = {
     .name = "pdparams",
     .suffixes = ".pdparams .pdopt .pdema",
+    .notes = "name structured_name",
     .ties = true,
     .nests = true,
     .structured = true,

@@ -102,8 +102,8 @@ static void pair_copies(const Loader *l, const TorchScope *constants, const Torc
         for (size_t k = 0; k < constants->storages.n && !placed; k++) {
             Storage *original = constants->storages.at[(next + k) % constants->storages.n]->storage;
             const ZipEntry *its = original ? original->own : NULL;
-            if (its && !original->twin && its->size == entry->size && its->crc == entry->crc) {
-                original->twin = copy;
+            if (its && !original->next_copy && its->size == entry->size && its->crc == entry->crc) {
+                original->next_copy = copy;
                 next += k + 1;
                 placed = true;
             }
@@ -225,7 +225,7 @@ static int probe(Probe *probe, Err *err)
     return str_starts(probe->head, "PK\3\4") && !str_ends_nocase(str(probe->path), ".npz");
 }
 
-static int seal(const Part *part, Arena *arena, Patches *patches, Err *err)
+static int update_checksums(const Part *part, Arena *arena, Patches *patches, Err *err)
 {
     return zip_seal(arena, &((Archive *)part->own)->zip, patches, err);
 }
@@ -253,13 +253,14 @@ static int verify(const Part *part, Arena *arena, StrVec *faults, Err *err)
 
 const Format format_torch_zip = {
     .name = "torch",
+    .notes = TORCH_NOTES,
     .suffixes = ".pt .pth .bin .ckpt",
     .ties = true,
     .nests = true,
     .probe = probe,
     .load = load,
     .holds = torch_holds,
-    .seal = seal,
+    .update_checksums = update_checksums,
     .rewrite = archive_rewrite,
     .verify = verify,
     .create = archive_create,
@@ -268,6 +269,7 @@ const Format format_torch_zip = {
 /* Only a way of making one: what it makes loads as the format above. */
 const Format format_torch_mobile = {
     .name = "mobile",
+    .notes = TORCH_NOTES,
     .suffixes = ".ptl",
     .ties = true,
     .holds = torch_holds,

@@ -105,6 +105,7 @@ static int holds(const Tensor *old, DType dtype, Shape shape, Err *err)
 
 const Format format_torch_legacy = {
     .name = "torch-legacy",
+    .notes = TORCH_NOTES,
     .ties = true,
     .probe = probe,
     .load = load,

@@ -371,6 +371,7 @@ static int probe(Probe *probe, Err *err)
 
 const Format format_torch_flatbuffer = {
     .name = "flatbuffer",
+    .notes = TORCH_NOTES,
     .ties = true,
     .probe = probe,
     .load = load,

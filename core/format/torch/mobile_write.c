@@ -1,6 +1,6 @@
 #include "core/format/torch/mobile.h"
 #include "core/format/torch/types.h"
-#include "core/model/view.h"
+#include "core/model/strides.h"
 
 enum { DATA_ALIGNMENT = 64 };
 
@@ -51,7 +51,7 @@ static int put_tensor(Builder *b, size_t slot, const Tensor *tensor, Err *err)
     flat_set(out, field(table, TENSOR_OFFSET), tensor->offset / dtype_width(tensor->dtype));
     flat_set(out, field(table, TENSOR_GRAD),
              base && base->own && dtypes[tensor->dtype].class >= CLASS_FLOAT);
-    view_strides(tensor, strides);
+    tensor_strides(tensor, strides);
     TRY(put_ints(out, field(table, TENSOR_SIZES), tensor->shape.dim, tensor->shape.rank, err));
     return put_ints(out, field(table, TENSOR_STRIDES), strides, tensor->shape.rank, err);
 }

@@ -108,11 +108,11 @@ static int add_tensor(Walk *walk, Item *folder, Str key, const Pk *persid, const
 {
     const TorchScope *scope = walk->context;
     const TorchStorage *storage = torch_storage_of(scope, persid);
-    const Pk *id = storage_id(persid), *view = pk_at(id, ID_VIEW),
+    const Pk *id = storage_id(persid), *slice = pk_at(id, ID_VIEW),
              *metadata = pk_at(args, pk_count(args) - 1), *dtype = pk_at(args, ARG_DTYPE);
     Layout layout = {storage_dtype(id),
                      1,
-                     {(int64_t)(pk_count(view) ? count_at(view, 2) : count_at(id, ID_COUNT))}};
+                     {(int64_t)(pk_count(slice) ? count_at(slice, 2) : count_at(id, ID_COUNT))}};
     int64_t strides[MOST_DIMENSIONS] = {1};
     size_t rank = 1;
     if (args && (!pk_to_ints(pk_at(args, ARG_SHAPE), layout.dim, MOST_DIMENSIONS, &layout.rank) ||
@@ -142,8 +142,8 @@ static int add_tensor(Walk *walk, Item *folder, Str key, const Pk *persid, const
                    .strides = strides,
                    .storage = storage->storage},
            *tensor;
-    spec.offset =
-        count_at(view, 1) * storage->width + count_at(args, ARG_OFFSET) * dtype_width(layout.dtype);
+    spec.offset = count_at(slice, 1) * storage->width +
+                  count_at(args, ARG_OFFSET) * dtype_width(layout.dtype);
     spec.flags = (scope->big_endian ? TENSOR_SWAPPED : 0) |
                  (is_true(pk_get(metadata, "conj")) ? TENSOR_CONJUGATED : 0) |
                  (is_true(pk_get(metadata, "neg")) ? TENSOR_NEGATED : 0);

@@ -1,6 +1,6 @@
 #include "core/format/torch/pickled.h"
 #include "core/format/torch/types.h"
-#include "core/model/view.h"
+#include "core/model/strides.h"
 
 enum { ID_KEY = 2, ID_LOCATION = 3, ARG_REQUIRES_GRAD = 4, PARAMETER_REQUIRES_GRAD = 1 };
 
@@ -39,7 +39,7 @@ static void set_call(Writer *w, const Tensor *tensor, const Pk *old_args, Pk **c
     bool typed = type->typed || w->output->flavor == FLAVOR_CPP;
     size_t width = typed ? dtype_width(tensor->dtype) : 1;
     int64_t strides[MOST_DIMENSIONS];
-    view_strides(&(Tensor){.shape = tensor->shape}, strides);
+    tensor_strides(&(Tensor){.shape = tensor->shape}, strides);
 
     Pk *class = typed ? pk_global(p, "torch", arena_printf(p->arena, "%sStorage", type->storage))
                       : pk_global(p, "torch.storage", "UntypedStorage");

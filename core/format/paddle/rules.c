@@ -1,0 +1,125 @@
+#include "core/format/paddle/rules.h"
+
+#include "core/format/paddle/proto.h"
+
+bool paddle_names_other_variable(const Model *model, Str key)
+{
+    for (size_t p = 0; p < model->programs.n; p++) {
+        for (size_t b = 0; b < model->programs.at[p]->blocks.n; b++) {
+            const Var *var = map_get(&model->programs.at[p]->blocks.at[b]->var_named, key);
+            if (var && !var->stored)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Only what changes must agree: a record that already contradicts its program wins. */
+static int check_layout(const Proposal *proposal, const Item *item, Err *err)
+{
+    ProposedLayout proposed = proposed_layout(proposal, item);
+    const Layout *layout = &proposed.layout;
+    for (const Var *var = item->var; var; var = var->next_declaration) {
+        const Value *shape = proposed_value(proposal, &var->shape),
+                    *dtype = proposed_value(proposal, &var->dtype);
+        if (shape->type != VALUE_SHAPE)
+            continue;
+        bool reshaped =
+            shape != &var->shape.value || !shape_eq(item->tensor->shape, layout_shape(layout));
+        bool retyped =
+            dtype != &var->dtype.value || (item->tensor->dtype != layout->dtype && !proposed.cast);
+        if ((reshaped && !shape_fits(layout_shape(layout), shape->shape)) ||
+            (retyped && dtype->integer != layout->dtype))
+            return REFUSE(err,
+                          "the tensor '%.*s' is %s, and its declaration in block %zu is %s; change "
+                          "the other one too",
+                          STR_ARG(item->key), layout_text(layout->dtype, layout_shape(layout)).at,
+                          var->block->index, layout_text((DType)dtype->integer, shape->shape).at);
+    }
+    return 0;
+}
+
+static const Item *item_named(const Model *model, Str key)
+{
+    EACH_CHILD (item, model->root)
+        if (str_eq(item->key, key))
+            return item;
+    return NULL;
+}
+
+static int check_input(const Proposal *proposal, const Field *field, const Value *names, Err *err)
+{
+    if (field_program(field)->single_inputs && names->list.n > 1)
+        return REFUSE(err, "an input of this program is one variable");
+    for (size_t i = 0; i < names->list.n; i++) {
+        Str name = names->list.at[i].text;
+        if (!block_find_var(field->op->block, name, field->op) && !proposal_adds(proposal, name))
+            return REFUSE(err, "'%.*s' is neither a variable that this op can see nor a new tensor",
+                          STR_ARG(name));
+    }
+    return 0;
+}
+
+static int check_field(const Proposal *proposal, const Field *field, Err *err)
+{
+    const Value *value = proposed_value(proposal, field);
+    if (field->role == ROLE_ATTR || value_eq(&field->value, value))
+        return 0;
+    if (field->role == ROLE_INPUT)
+        return check_input(proposal, field, value, err);
+    TRY(field->role == ROLE_SHAPE
+            ? paddle_holds((DType)field->var->dtype.value.integer, value->shape, err)
+            : paddle_holds((DType)value->integer, (Shape){0}, err));
+    const Item *item = field->var->stored ? item_named(proposal->model, field->var->name) : NULL;
+    return item && item->kind == ITEM_TENSOR ? check_layout(proposal, item, err) : 0;
+}
+
+static bool slots_name(const Proposal *proposal, const Fields *slots, Str name)
+{
+    for (size_t i = 0; i < slots->n; i++) {
+        const Value *names = proposed_value(proposal, &slots->at[i]);
+        for (size_t k = 0; k < names->list.n; k++)
+            if (str_eq(names->list.at[k].text, name))
+                return true;
+    }
+    return false;
+}
+
+static const Op *first_user(const Proposal *proposal, Str name)
+{
+    const Model *model = proposal->model;
+    for (size_t p = 0; p < model->programs.n; p++) {
+        for (size_t b = 0; b < model->programs.at[p]->blocks.n; b++) {
+            const Block *block = model->programs.at[p]->blocks.at[b];
+            for (size_t i = 0; i < block->ops.n; i++) {
+                const Op *op = block->ops.at[i];
+                if (!op->declares && (slots_name(proposal, &op->inputs, name) ||
+                                      slots_name(proposal, &op->outputs, name)))
+                    return op;
+            }
+        }
+    }
+    return NULL;
+}
+
+/* A variable comes with its first use. */
+static int check_addition(const Proposal *proposal, Str key, Err *err)
+{
+    if (item_named(proposal->model, key))
+        return REFUSE(err,
+                      "the program has a variable of this name until its renaming is committed");
+    if (!first_user(proposal, key))
+        return REFUSE(err, "the program does not declare it; name it in an op's inputs to add it");
+    return 0;
+}
+
+/* A variable goes after its last use. */
+static int check_removal(const Proposal *proposal, const Item *item, Err *err)
+{
+    const Op *user = first_user(proposal, item->key);
+    return user ? REFUSE(err, "it is removed, but op %zu of block %zu still uses it", user->index,
+                         user->block->index)
+                : 0;
+}
+
+const ProgramRules paddle_rules = {check_layout, check_field, check_addition, check_removal};

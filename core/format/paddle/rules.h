@@ -1,0 +1,12 @@
+/* What Paddle wants of a program and the tensors that it declares. */
+#ifndef CKPTFS_PADDLE_RULES_H
+#define CKPTFS_PADDLE_RULES_H
+
+#include "core/format/format.h"
+
+extern const ProgramRules paddle_rules;
+
+/* Whether a program has a variable of this name that is not one of the model's tensors. */
+bool paddle_names_other_variable(const Model *model, Str key);
+
+#endif

@@ -1,0 +1,32 @@
+/* The options of the commands, and those of a mount. */
+#ifndef CKPTFS_FS_CMD_OPTIONS_H
+#define CKPTFS_FS_CMD_OPTIONS_H
+
+#include "fs/cmd/cmd.h"
+
+typedef struct {
+    const char *name;
+    const char *value; /* what it stands for; NULL if it takes none */
+    const char *help;
+    char letter;
+} OptionInfo;
+
+/* Those that -o takes and that do not go to libfuse. */
+typedef enum {
+    MOUNT_RO,
+    MOUNT_BATCH,
+    MOUNT_ATOMIC,
+    MOUNT_OUTPUT,
+    MOUNT_PROGRAM,
+    MOUNT_DIRECT_IO,
+    MOUNT_COUNT
+} MountOption;
+
+extern const OptionInfo options[OPT_COUNT], mount_options[MOUNT_COUNT];
+
+/* The name in "--name=value". */
+Str option_name(const char *word);
+/* The mount option that "name" or "name=value" was probably meant as, or MOUNT_COUNT. */
+MountOption nearest_mount_option(const char *word);
+
+#endif

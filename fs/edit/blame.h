@@ -1,0 +1,11 @@
+/* Finding the changes that a format refuses only when it comes to plan them. */
+#ifndef CKPTFS_FS_EDIT_BLAME_H
+#define CKPTFS_FS_EDIT_BLAME_H
+
+#include "fs/tree/tree.h"
+
+/* Plans ever smaller groups of the ready changes, and gives a refusal to each change that cannot
+ * join those before it. Returns how many it refused. */
+int blame_changes(Tree *tree, bool quiet, Err *err);
+
+#endif

@@ -1,0 +1,66 @@
+/* What one look at the list of changes makes of each. A judgement lives in an arena, leaves no mark
+ * on the tree, and is made without the lock, below an arena guard, by the caller that edits. */
+#ifndef CKPTFS_FS_EDIT_JUDGEMENT_H
+#define CKPTFS_FS_EDIT_JUDGEMENT_H
+
+#include "fs/tree/change.h"
+
+typedef enum {
+    IGNORED, /* it is scratch, or another change speaks for it */
+    READY,
+    WAITING, /* it is incomplete, in a way that is no fault of whoever wrote it */
+    INVALID,
+} Verdict;
+
+typedef struct {
+    Change *change;
+    Link *link; /* one of these two is NULL */
+    Node *file;
+    Verdict verdict;
+    const char *why; /* for WAITING and INVALID */
+    Value value;     /* what a small file's text means */
+    /* What a draft has made of it: an item for a new name, or a tensor for a new layout. */
+    Item *item;
+    Tensor *tensor;
+} Ruling;
+
+typedef struct {
+    Tree *tree;
+    Arena *arena;
+    VEC(Ruling) rulings; /* in the order of the list */
+    Map ruling_of;
+} Judgement;
+
+#define EACH_RULING(ruling, judgement)                \
+    for (Ruling * (ruling) = (judgement)->rulings.at; \
+         (ruling) < (judgement)->rulings.at + (judgement)->rulings.n; (ruling)++)
+
+/* These two give NULL if there is no such change. */
+static inline Ruling *name_ruling(const Judgement *j, const Link *link)
+{
+    return link->state == NAME_STORED ? NULL : map_get_by_address(&j->ruling_of, &link->change);
+}
+static inline Ruling *content_ruling(const Judgement *j, const Node *file)
+{
+    return file->content ? map_get_by_address(&j->ruling_of, &file->content->change) : NULL;
+}
+
+static inline bool is_ready(const Ruling *ruling)
+{
+    return ruling && ruling->verdict == READY;
+}
+/* Whether the checkpoint is to have the name, or to lack it, just as the tree does. */
+static inline bool name_is_ready(const Judgement *j, const Link *link)
+{
+    return link->state == NAME_STORED || is_ready(name_ruling(j, link));
+}
+
+/* Always returns true. */
+static inline bool hold_back(Judgement *j, Ruling *ruling, Verdict verdict, const char *why)
+{
+    ruling->verdict = verdict;
+    ruling->why = verdict > READY ? arena_str(j->arena, str(why)).at : NULL;
+    return true;
+}
+
+#endif

@@ -1,0 +1,43 @@
+/* Reading the manifest of a folder of unsaved edits. It is input like any other, so each entry
+ * passes the checks that the same edit would pass through the mount. All of this runs below an
+ * arena guard. */
+#ifndef CKPTFS_FS_EDIT_MANIFEST_H
+#define CKPTFS_FS_EDIT_MANIFEST_H
+
+#include "core/base/json.h"
+#include "fs/edit/editor.h"
+
+typedef struct {
+    Editor *ed;
+    Tree *tree;
+    Arena arena;
+    const char *folder;
+    Json *names, *files;
+    Buf *report;
+    int refused;
+} Restorer;
+
+/* Finds the newest folder, and sets `folder`, `names` and `files`. */
+int manifest_read(Restorer *r, Err *err);
+
+static inline bool entry_flag(Json *entry, const char *key)
+{
+    return json_object_get_boolean(json_get(entry, key));
+}
+static inline const char *entry_text(Json *entry, const char *key)
+{
+    return json_str(json_get(entry, key)).at;
+}
+
+/* Counts and reports the entry if `rc` is a failure, and returns whether it is. */
+bool entry_refused(Restorer *r, Json *entry, int rc, const Err *why);
+/* A dict that lost its last tensor stayed in params/ until its mount ended, and likewise for meta/.
+ * If the name is that of such a dict, this shows it again. */
+int show_emptied(Tree *tree, const Node *folder, const char *name, Err *err);
+/* The folder that a path is in. With `gone`, the path may lead through folders that are removed. */
+int find_folder(Restorer *r, const char *path, bool gone, Node **folder, Err *err);
+/* Whether the tensor or value that a node shows is as it was when the entry was saved. The node is
+ * NULL if there is none. */
+int check_unchanged(Restorer *r, Json *entry, const Node *node, Err *err);
+
+#endif

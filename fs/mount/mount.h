@@ -1,0 +1,12 @@
+/* A mount's life: opening, detaching and ending. */
+#ifndef CKPTFS_FS_MOUNT_MOUNT_H
+#define CKPTFS_FS_MOUNT_MOUNT_H
+
+#include "fs/mount/options.h"
+
+/* Returns once the mount has ended, and unless in the foreground, in the parent too once it
+ * answers. A positive result is the exit code of a daemon that has already said why it failed. */
+int mount_run(const char *checkpoint, const char *mountpoint, const MountOptions *options,
+              Err *err);
+
+#endif

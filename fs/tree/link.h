@@ -1,0 +1,54 @@
+/* Names, and the folders that hold them. */
+#ifndef CKPTFS_FS_TREE_LINK_H
+#define CKPTFS_FS_TREE_LINK_H
+
+#include "fs/tree/node.h"
+
+/* Returns NULL if `node` is NULL or memory runs out, which frees a node that nothing else holds. */
+Link *link_add(Tree *tree, Node *folder, const char *name, Node *node, NameState state);
+/* Drops it, and all that is below it. A file that this leaves with no name and no handle loses its
+ * content. */
+void link_drop(Tree *tree, Link *link);
+/* These two leave its state to the caller. */
+int link_move(Tree *tree, Link *link, Node *folder, const char *name, Err *err);
+void link_point(Tree *tree, Link *link, Node *node);
+/* Changes its state. A live name that is then just as the checkpoint has it becomes NAME_STORED. */
+void link_apply(Tree *tree, Link *link, NameEvent event);
+/* Gives a folder's link a new node, with the links of the old one. The kernel never again looks
+ * into a folder that it has seen removed, so a name that may come back cannot keep that node. */
+int link_renew_folder(Tree *tree, Link *link, Err *err);
+
+/* These two give the folder and the name that the checkpoint has for a link with a place. */
+Node *link_home(const Tree *tree, const Link *link);
+const char *link_stored_name(const Link *link);
+bool link_is_moved(const Tree *tree, const Link *link);
+/* Whether it names something other than the tensor that the checkpoint has in its place. */
+bool link_is_retargeted(const Link *link);
+/* A dict with both tensors and values is a folder in params/ and another in meta/, which mirrors
+ * the first. This gives the link that decides the dict's name: the one in params/ if there is one.
+ */
+Link *link_principal(const Tree *tree, Link *link);
+
+/* The live link of that name, or NULL. */
+Link *folder_find(const Node *folder, const char *name);
+/* The last link of that name that is not live, and is or is not a folder; or NULL. */
+Link *folder_find_gone(const Node *folder, const char *name, bool is_folder);
+/* Another live link that has this one's name, or NULL. Only a rebinding makes such a pair. */
+Link *link_namesake(const Link *link);
+/* The first link, in any state, whose order is past `order`; or NULL. */
+Link *folder_after(const Node *folder, uint64_t order);
+/* The loop's body may drop the link. */
+#define EACH_LINK(link, folder)                            \
+    for (uint64_t order_ = 0, once_ = 1; once_; once_ = 0) \
+        for (Link * (link); ((link) = folder_after(folder, order_)) && (order_ = (link)->order);)
+/* The model's item for a folder of params/ or meta/, or NULL for any other. */
+static inline const Item *folder_item(const Node *folder)
+{
+    return folder->names ? folder->names->origin : NULL;
+}
+/* The folder that shows the same dict in the other of params/ and meta/, or NULL. */
+Node *folder_across(const Tree *tree, const Node *folder);
+/* The live link of that name there, unless it is a mirror; or NULL. */
+Link *folder_find_across(const Tree *tree, const Node *folder, const char *name);
+
+#endif

@@ -1,0 +1,285 @@
+#include "fs/tree/program.h"
+
+#include "fs/tree/folder.h"
+#include "fs/tree/items.h"
+#include "fs/tree/link.h"
+#include "fs/tree/reports.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    const char *name;
+    const NodeKind *kind;
+    const void *part; /* a value's is its Field */
+    Link *link;       /* the one that shows it already, or NULL */
+} Child;
+
+typedef struct {
+    Tree *tree;
+    Node *folder;
+    const Map *was;
+    Arena arena;
+    Map taken;
+    VEC(Child) children;
+} Filling;
+
+typedef struct {
+    NodeKind kind; /* first, so that a node's kind leads here */
+    void (*add_children)(Filling *f, const void *part);
+    /* NULL for a folder that is known by its name. */
+    uint64_t (*identity)(const void *part);
+} PartKind;
+
+static const PartKind program_folder, functions_folder, blocks_folder, block_folder, vars_folder,
+    ops_folder, var_folder, op_folder, fields_folder, code_folder;
+
+static void add(Filling *f, Str key, const NodeKind *kind, const void *part)
+{
+    PUSH(&f->arena, &f->children,
+         (Child){name_unique(&f->arena, &f->taken, key), kind, part, NULL});
+}
+
+static void add_field(Filling *f, const Field *field)
+{
+    add(f, field->name, &value_file, field);
+}
+
+static void add_fields(Filling *f, const void *part)
+{
+    const Fields *fields = part;
+    for (size_t i = 0; i < fields->n; i++)
+        add_field(f, &fields->at[i]);
+}
+
+static void add_program(Filling *f, const void *part)
+{
+    const Model *model = f->tree->store.model;
+    const Program *program = part;
+    add_fields(f, &program->facts);
+    add(f, str("listing.txt"), &listing_file, program);
+    add(f, str("blocks"), &blocks_folder.kind, program);
+    if (program == model->programs.at[0] && model->programs.n > 1)
+        add(f, str("functions"), &functions_folder.kind, model);
+    if (program->code.n)
+        add(f, str("code"), &code_folder.kind, program->code.at);
+}
+
+static void add_functions(Filling *f, const void *part)
+{
+    const Model *model = part;
+    for (size_t i = 1; i < model->programs.n; i++)
+        add(f, model->programs.at[i]->name, &program_folder.kind, model->programs.at[i]);
+}
+
+static void add_blocks(Filling *f, const void *part)
+{
+    const Program *program = part;
+    for (size_t i = 0; i < program->blocks.n; i++)
+        add(f, str(arena_printf(&f->arena, "%zu", i)), &block_folder.kind, program->blocks.at[i]);
+}
+
+static void add_block(Filling *f, const void *part)
+{
+    const Block *block = part;
+    add_field(f, &block->parent);
+    add_fields(f, &block->extras);
+    add(f, str("vars"), &vars_folder.kind, block);
+    add(f, str("ops"), &ops_folder.kind, block);
+}
+
+static void add_vars(Filling *f, const void *part)
+{
+    const Block *block = part;
+    for (size_t i = 0; i < block->vars.n; i++)
+        add(f, block->vars.at[i]->name, &var_folder.kind, block->vars.at[i]);
+}
+
+static void add_ops(Filling *f, const void *part)
+{
+    const Block *block = part;
+    for (size_t i = 0; i < block->ops.n; i++) {
+        const Op *op = block->ops.at[i];
+        add(f, str(arena_printf(&f->arena, "%04zu.%.*s", i, STR_ARG(op->type.value.text))),
+            &op_folder.kind, op);
+    }
+}
+
+static void add_var(Filling *f, const void *part)
+{
+    const Var *var = part;
+    add_field(f, &var->type);
+    add_field(f, &var->persistable);
+    if (var->shape.value.type == VALUE_SHAPE) {
+        add_field(f, &var->dtype);
+        add_field(f, &var->shape);
+    }
+}
+
+static void add_op(Filling *f, const void *part)
+{
+    const Op *op = part;
+    add_field(f, &op->type);
+    add(f, str("inputs"), &fields_folder.kind, &op->inputs);
+    add(f, str("outputs"), &fields_folder.kind, &op->outputs);
+    add(f, str("attrs"), &fields_folder.kind, &op->attrs);
+}
+
+/* A folder of code shows any one file below it, and so that file's path as far as the folder. */
+static size_t code_prefix_length(const Node *folder, Str path)
+{
+    size_t length = 0;
+    while ((folder = folder->names->folder)->kind == &code_folder.kind)
+        length += strcspn(path.at + length, "/") + 1;
+    return length;
+}
+
+static void add_code(Filling *f, const void *part)
+{
+    enum { LONGEST_PREFIX = 1024 };
+    const Fields *code = &f->tree->store.model->programs.at[0]->code;
+    Str sample = arena_str(&f->arena, ((const Field *)part)->name);
+    size_t prefix = code_prefix_length(f->folder, sample);
+    Map folders = {0};
+    for (const Field *file = code->at; file < code->at + code->n; file++) {
+        if (file->name.n < prefix || memcmp(file->name.at, sample.at, prefix) != 0)
+            continue;
+        Str rest = str_from(file->name, prefix);
+        bool splits = prefix < LONGEST_PREFIX && !memchr(rest.at, '\0', rest.n);
+        const char *slash = splits ? memchr(rest.at, '/', rest.n) : NULL;
+        Str name = {rest.at, slash ? (size_t)(slash - rest.at) : rest.n};
+        if (slash && map_get(&folders, name))
+            continue;
+        if (slash)
+            *map_slot(&f->arena, &folders, name) = f;
+        add(f, name, slash ? &code_folder.kind : &value_file, file);
+    }
+}
+
+static uint64_t var_identity(const void *part)
+{
+    return ((const Var *)part)->identity;
+}
+
+static uint64_t op_identity(const void *part)
+{
+    return ((const Op *)part)->identity;
+}
+
+/* What an old link and a child have in common if they are the same thing. No name has a slash. */
+static Str match_key(Filling *f, const NodeKind *kind, const char *name, const void *part)
+{
+    const PartKind *folder = S_ISDIR(kind->mode) ? (const PartKind *)kind : NULL;
+    return str(folder && folder->identity
+                   ? arena_printf(&f->arena, "/%" PRIu64, folder->identity(part))
+                   : name);
+}
+
+/* Gives each child the link that showed it, and drops the links that show nothing any more. Returns
+ * whether any name has changed. */
+static bool match_links(Filling *f)
+{
+    Map child_of = {0};
+    bool renamed = false;
+    for (Child *child = f->children.at; child < f->children.at + f->children.n; child++)
+        *map_slot(&f->arena, &child_of, match_key(f, child->kind, child->name, child->part)) =
+            child;
+    EACH_LINK (link, f->folder) {
+        if (!name_has_place(link->state))
+            continue;
+        const Node *node = link->node;
+        Child *child = map_get(
+            &child_of, match_key(f, node->kind, link->name, map_get_by_address(f->was, node)));
+        if (child && !child->link && child->kind == node->kind) {
+            child->link = link;
+            renamed |= strcmp(link->name, child->name) != 0;
+        } else {
+            link_drop(f->tree, link);
+        }
+    }
+    return renamed;
+}
+
+static int fill(Tree *tree, Node *folder, const Map *was, Err *err);
+
+static int bind_children(void *context, Err *err)
+{
+    Filling *f = context;
+    ((const PartKind *)f->folder->kind)->add_children(f, f->folder->part);
+    bool renamed = f->was && match_links(f);
+    for (Child *child = f->children.at; child < f->children.at + f->children.n; child++) {
+        /* Moving them all keeps the listing in order. */
+        if (child->link && renamed)
+            TRY(link_move(f->tree, child->link, f->folder, child->name, err));
+        if (!child->link && !(child->link = link_add(f->tree, f->folder, child->name,
+                                                     node_new(f->tree, child->kind, &area_program,
+                                                              f->folder->ino, child->name),
+                                                     NAME_STORED)))
+            return FAIL_MEMORY(err);
+        Node *node = child->link->node;
+        if (child->kind == &value_file)
+            node->field = child->part;
+        else
+            node->part = child->part;
+        node->version++;
+        if (node->folder && node->folder->present)
+            TRY(fill(f->tree, node, f->was, err));
+    }
+    return 0;
+}
+
+static int fill(Tree *tree, Node *folder, const Map *was, Err *err)
+{
+    Filling filling = {.tree = tree, .folder = folder, .was = was};
+    int rc = arena_guard(bind_children, &filling, err);
+    arena_free(&filling.arena);
+    return rc;
+}
+
+/* A folder is filled whole or not at all, and before anything else can be put in it. */
+static int fill_once(Tree *tree, Node *folder, Err *err)
+{
+    int rc = folder->folder->present || !folder->part ? 0 : fill(tree, folder, NULL, err);
+    if (rc < 0)
+        EACH_LINK (link, folder)
+            link_drop(tree, link);
+    return rc;
+}
+
+static int lookup(Tree *tree, Node *folder, const char *name, Node **out, Err *err)
+{
+    TRY(fill_once(tree, folder, err));
+    return folder_lookup(tree, folder, name, out, err);
+}
+
+static int list(Tree *tree, Node *folder, uint64_t position, TreeVisitor visit, void *context,
+                Err *err)
+{
+    TRY(fill_once(tree, folder, err));
+    return folder_list(tree, folder, position, visit, context, err);
+}
+
+int program_rebind(Tree *tree, const Map *was, Err *err)
+{
+    Node *top = tree->top[AREA_PROGRAM];
+    if (!top)
+        return 0;
+    top->part = tree->store.model->programs.at[0];
+    return top->folder->present ? fill(tree, top, was, err) : 0;
+}
+
+#define FOLDER(lasts)                                                               \
+    {                                                                               \
+        .lookup = lookup, .list = list, .mode = S_IFDIR | 0755, .name_lasts = lasts \
+    }
+static const PartKind program_folder = {FOLDER(true), add_program, NULL};
+static const PartKind functions_folder = {FOLDER(true), add_functions, NULL};
+static const PartKind blocks_folder = {FOLDER(true), add_blocks, NULL};
+static const PartKind block_folder = {FOLDER(true), add_block, NULL};
+static const PartKind vars_folder = {FOLDER(true), add_vars, NULL};
+static const PartKind ops_folder = {FOLDER(true), add_ops, NULL};
+static const PartKind var_folder = {FOLDER(false), add_var, var_identity};
+static const PartKind op_folder = {FOLDER(false), add_op, op_identity};
+static const PartKind fields_folder = {FOLDER(true), add_fields, NULL};
+static const PartKind code_folder = {FOLDER(true), add_code, NULL};
+
+const Area area_program = {"program", AREA_PROGRAM, &program_folder.kind, &value_file, NULL};

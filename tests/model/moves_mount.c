@@ -1,0 +1,176 @@
+/* Committing, reverting and remounting, a disk that fills, and edits of a program. */
+#include "core/base/path.h"
+#include "fs/edit/commit.h"
+#include "fs/edit/files.h"
+#include "fs/edit/restore.h"
+#include "fs/edit/revert.h"
+#include "fs/edit/save.h"
+#include "fs/tree/change.h"
+#include "fs/tree/check.h"
+#include "fs/tree/folder.h"
+#include "fs/tree/link.h"
+#include "tests/model/expect.h"
+#include "tests/model/moves.h"
+
+/* Whether every pending change is one that a checkpoint with free names must take. */
+static bool is_all_valid(Step *s)
+{
+    EACH_NAME (name, s->plain)
+        if (name->standing == OPEN || name->standing == PARKED ||
+            (is_live(name) && !name->scratch && name->path[0] == 'p' && !is_folder(name->file) &&
+             (!plain_is_whole(name->file) || strcmp(name->file->dtype, "float32") != 0) &&
+             name->file->node->content))
+            return false;
+    EACH_CHANGE (change, s->tree) {
+        const Content *content = change_content(change);
+        const Node *node = content ? content->node : change_link(change)->node;
+        if (role_of(node) != AREA_PARAMS || (content && content->state == CONTENT_TORN) ||
+            (!content && change_link(change)->state == NAME_PARKED))
+            return false;
+    }
+    return s->bench->fixture->free && !disk_is_full;
+}
+
+static void commit(Step *s)
+{
+    bool valid = is_all_valid(s);
+    Node *listing = bench_resolve(s->tree, "program/listing.txt");
+    bool foreseen = listing && !s->ed->writers;
+    /* The command takes holes as zeros, and tries again what was refused. */
+    EACH_CHANGE (change, s->tree) {
+        const Stage *stage = change_content(change) ? change_content(change)->stage : NULL;
+        foreseen &= !change->refusal && !(stage && stage_holes(stage));
+    }
+    Str preview = foreseen ? bench_read(s->arena, s->tree, listing) : str("");
+    narrate(s, "commit");
+    bool done = succeeded(s, edit_commit(s->ed, true, &s->err), 0, disk_is_full) &&
+                bench_pending(s->bench) == 0;
+    EXPECT(done || !valid, "changes that are valid were not committed");
+    EXPECT(!done || !foreseen || str_eq(preview, bench_read(s->arena, s->tree, listing)),
+           "listing.txt did not show what was then committed");
+    s->effect = COMMITS;
+}
+
+static void gather(Step *s)
+{
+    narrate(s, "a quiet second");
+    succeeded(s, edit_gather(s->ed, &s->err), 0, disk_is_full);
+    s->effect = MAY_COMMIT;
+}
+
+static void revert(Step *s)
+{
+    const char *path = roll(s, 2) ? "" : pick_path(s, NULL);
+    narrate(s, "revert '%s'", path);
+    int rc = edit_revert(s->ed, path, &s->err);
+    EXPECT(rc == 0 || rc == -ENOENT || (rc == -EBUSY && s->ed->writers), "%s", s->err.msg);
+    tree_check(s->tree);
+    EXPECT(rc < 0 || *path || bench_pending(s->bench) == 0, "something is still pending");
+    Plain shown = bench_look(s->arena, s->tree, NULL);
+    expect_stored(s->bench, &shown);
+    s->effect = RESETS;
+}
+
+static void remount(Step *s)
+{
+    Buf report = {.arena = s->arena};
+    if (disk_is_full || !bench_can_reload(s->bench))
+        return;
+    narrate(s, "unmount, mount and restore");
+    edit_drop_writers(s->ed);
+    succeeded(s, edit_save(s->ed, &report, &s->err), 0, false);
+    bool saved = strstr(buf_text(&report), "kept what");
+    bench_unmount(s->bench);
+    bench_mount(s->bench);
+    int refused = saved ? edit_restore(s->ed, &report, &s->err) : 0;
+    tree_check(s->tree);
+    EXPECT(refused == 0, "restore has failed: %s", refused < 0 ? s->err.msg : buf_text(&report));
+    Plain after = bench_look(s->arena, s->tree, NULL);
+    expect_restored(s->plain, &after);
+    s->effect = RESETS;
+}
+
+static void fill_or_free_disk(Step *s)
+{
+    disk_is_full = !disk_is_full && roll(s, 4) == 0;
+    narrate(s, "the disk is %s", disk_is_full ? "full" : "free");
+}
+
+static Node *pick_child(Step *s, Node *folder, const char *below)
+{
+    Node *none;
+    if (*below && tree_lookup(s->tree, folder, below, &folder, &s->err) < 0)
+        return NULL;
+    /* A folder of program/ is filled when it is first looked into. */
+    tree_lookup(s->tree, folder, "?", &none, &s->err);
+    size_t n = roll(s, folder->folder->present);
+    EACH_LINK (link, folder)
+        if (n-- == 0)
+            return link->node;
+    return NULL;
+}
+
+static size_t rank_of(const Op *op)
+{
+    size_t rank = 0;
+    for (size_t i = 0; i < op->index; i++)
+        rank += !op->block->ops.at[i]->declares;
+    return rank;
+}
+
+static void write_field(Step *s, Node *file, const char *text)
+{
+    Handle *handle;
+    Buf path = {.arena = s->arena};
+    if (!file || !file->field->writable)
+        return;
+    node_path(&path, node_hold(file));
+    narrate(s, "echo '%s' > %s", text, path.at);
+    text = arena_printf(s->arena, "%s\n", text);
+    if (succeeded(s, edit_open(s->ed, file, true, &handle, &s->err), 0, false)) {
+        succeeded(s, edit_write(s->ed, handle, text, strlen(text), 0, false, &s->err), 0, true);
+        succeeded(s, edit_flush(s->ed, handle, &s->err), 0, true);
+        edit_release(s->ed, handle);
+    }
+    node_release(s->tree, file, 1);
+    s->effect = MAY_COMMIT;
+}
+
+/* An op's folder that is held stays that op's, whatever has been committed since. */
+static void edit_op(Step *s)
+{
+    Bench *bench = s->bench;
+    Node *ops = bench_resolve(s->tree, "program/blocks/0/ops");
+    const Name *tensor = pick_tensor(s);
+    if (bench->op) {
+        EXPECT(bench->op->part && rank_of(bench->op->part) == bench->op_rank,
+               "the folder that is held is another op's now");
+        if (tensor && roll(s, 3))
+            write_field(s, pick_child(s, bench->op, "inputs"), path_name(tensor->path));
+        else
+            write_field(s, pick_child(s, bench->op, "attrs"), roll(s, 2) ? "1" : "true");
+    }
+    Node *op = ops && (!bench->op || roll(s, 2)) ? pick_child(s, ops, "") : NULL;
+    if (!op || ((const Op *)op->part)->declares)
+        return;
+    node_hold(op);
+    if (bench->op)
+        node_release(s->tree, bench->op, 1);
+    bench->op = op;
+    bench->op_rank = rank_of(op->part);
+}
+
+static void declare_shape(Step *s)
+{
+    const Name *tensor = pick_tensor(s);
+    if (tensor)
+        write_field(s,
+                    bench_resolve(s->tree, arena_printf(s->arena, "program/blocks/0/vars/%s/shape",
+                                                        path_name(tensor->path))),
+                    tensor->file->shape);
+}
+
+const Move moves_mount[] = {
+    {commit, 7},  {gather, 4},        {revert, 5}, {remount, 1}, {fill_or_free_disk, 4},
+    {edit_op, 7}, {declare_shape, 2}, {NULL, 0},
+};
