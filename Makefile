@@ -1,4 +1,5 @@
 # `make` builds build/ckptfs; the other targets for users are install, uninstall, dist and deb.
+# `make check` runs the quick tests, and `make compile_commands.json` serves an editor.
 # `make SANITIZE=address,undefined BUILD=build/asan` builds a checked one.
 VERSION = 0.1.0
 BUILD ?= build
@@ -29,6 +30,9 @@ $(BUILD)/ckptfs: $(PROGRAM) $(TREE) $(BUILD)/libckptfs.a
 
 TEST_PROGRAMS = $(addprefix $(BUILD)/tests/c/,call crowd cuts faults)
 test-programs: $(TEST_PROGRAMS) $(BUILD)/tests/model/model $(BUILD)/examples/list
+
+check: all test-programs
+	scripts/check $(BUILD)
 
 $(BUILD)/examples/list: %: %.o $(BUILD)/libckptfs.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(CORE_LIBS)
@@ -84,9 +88,19 @@ deb: $(BUILD)/ckptfs
 compile-flags: $(PROTO).h
 	@printf '%s\n' -std=c11 $(ALL_CPPFLAGS) $(WARNINGS)
 
-clean:
-	rm -rf $(BUILD)
+SOURCES = $(sort $(shell find core examples fs tests -name '*.c'))
+# A quote is escaped once for the command, and once more for JSON.
+JSON_FLAGS = -std=c11 $(subst ",\\\",$(subst ',,$(ALL_CPPFLAGS))) $(WARNINGS)
 
-.PHONY: all install uninstall dist deb test-programs compile-flags clean
+compile_commands.json: $(PROTO).h
+	@for file in $(SOURCES); do \
+		printf '{"directory": "%s", "file": "%s", "command": "%s"}\n' \
+			"$$PWD" $$file '$(CC) $(JSON_FLAGS) -c '$$file; \
+	done | sed '1s/^/[/; $$!s/$$/,/; $$s/$$/]/' >$@
+
+clean:
+	rm -rf $(BUILD) compile_commands.json
+
+.PHONY: all check compile_commands.json install uninstall dist deb test-programs compile-flags clean
 .SECONDARY:
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -91,8 +91,13 @@ static int restore_new_file(Restorer *r, Json *entry, Node *folder, const char *
         return FAIL_MEMORY(err);
     int rc = restore_content(r, entry, node_hold(file), err);
     if (rc == 0)
-        rc = entry_flag(entry, "backup") ? name_add(r->tree, folder, name, file, err)
-                                         : adopt_file(r->tree, folder, name, file, err);
+        rc = folder_find_gone(folder, name, false) ? adopt_file(r->tree, folder, name, file, err)
+                                                   : name_add(r->tree, folder, name, file, err);
+    /* It had no more of a layout than was saved, whatever tensor had its name before. */
+    if (rc == 0 && !json_get(entry, "dtype"))
+        file->content->layout.dtype = DT_NONE;
+    if (rc == 0)
+        file->content->has_shape = json_get(entry, "shape");
     node_release(r->tree, file, 1);
     return rc;
 }

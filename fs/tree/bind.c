@@ -241,7 +241,8 @@ static void revive_mirror(Tree *tree, Link *folder)
 }
 
 /* The new model may have put something in a folder whose removal is held back. That goes with the
- * folder, unless the folder is only a mirror, whose removal was meant for the values that it had. */
+ * folder, unless the folder is only a mirror, whose removal was meant for the values that it had.
+ */
 static void meet_removed_folders(Tree *tree)
 {
     for (size_t role = 0; role < ITEM_AREAS; role++) {

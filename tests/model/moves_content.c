@@ -279,7 +279,8 @@ static void read_summary(Step *s)
     if (!name)
         return;
     Layout layout = layout_in(name->file);
-    Node *file = bench_resolve(s->tree, arena_printf(s->arena, ".stats%s", strchr(name->path, '/')));
+    Node *file =
+        bench_resolve(s->tree, arena_printf(s->arena, ".stats%s", strchr(name->path, '/')));
     narrate(s, "read the statistics of %s", name->path);
     EXPECT(file, "it has none");
     file->area->view->print(blob_memory(s->arena, name->file->bytes), &layout, &wanted, &s->err);
@@ -288,5 +289,5 @@ static void read_summary(Step *s)
 
 const Move moves_content[] = {
     {write_whole, 14}, {use_handle, 14}, {truncate_path, 1}, {reshape, 3},
-    {cast, 3},         {write_view, 5}, {read_summary, 4},  {NULL, 0},
+    {cast, 3},         {write_view, 5},  {read_summary, 4},  {NULL, 0},
 };

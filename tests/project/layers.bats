@@ -38,6 +38,14 @@ includes() {
     [[ $(cd "$ROOT" && grep -rlE '\bformat_(paddle|torch|safetensors|shards)' core fs | grep -vc ^core/format/) == 0 ]]
 }
 
+@test "compile_commands.json has a command for each C file, with which clang reads it" {
+    cp -r "$ROOT"/{Makefile,core,examples,fs} .
+    mkdir tests
+    make -s compile_commands.json
+    [[ $(jq length compile_commands.json) == $(find core examples fs -name '*.c' | wc -l) ]]
+    clang-tidy --quiet --checks='-*,bugprone-assert-side-effect' -p . fs/cmd/main.c core/format/paddle/desc.c
+}
+
 @test "core/ never exits, and a program that links it alone lists a checkpoint" {
     nm -u "$BUILD/libckptfs.a" >needs
     grep -w pread needs
