@@ -8,6 +8,18 @@
 
 #include <stdlib.h>
 
+/* A file that has no name for a moment keeps its bytes only if it counts as open. */
+static void keep_open(Node *file)
+{
+    node_hold(file)->handles++;
+}
+
+static void let_close(Tree *tree, Node *file)
+{
+    file->handles--;
+    node_release(tree, file, 1);
+}
+
 static void give_node(Tree *tree, Link *link, Node *node)
 {
     link_point(tree, link, node);
@@ -20,14 +32,11 @@ static int exchange_content(Editor *ed, Link *link, Link *other, Err *err)
     Tree *tree = &ed->tree;
     Node *old = link->node, *file = other->node;
     TRY(check_as_content(tree, file, link, err));
-    /* A scratch name makes the old file keep its bytes. */
-    Link *keeper = link_add(tree, other->folder, "", old, NAME_SCRATCH);
-    if (!keeper)
-        return FAIL_MEMORY(err);
+    keep_open(old);
     int rc = take_place(tree, link, file, err);
     if (rc == 0)
         give_node(tree, other, old);
-    link_drop(tree, keeper);
+    let_close(tree, old);
     return rc < 0 ? rc : commit_file(ed, file, err);
 }
 
@@ -40,13 +49,10 @@ static int exchange_files(Editor *ed, Link *a, Link *b, Err *err)
         TRY(check_as_tensor(tree, of_b, a, err));
     if (b->origin)
         TRY(check_as_tensor(tree, of_a, b, err));
-    /* A file that had no name for a moment would lose its content. */
-    Link *keeper = link_add(tree, a->folder, "", of_a, NAME_SCRATCH);
-    if (!keeper)
-        return FAIL_MEMORY(err);
+    keep_open(of_a);
     give_node(tree, a, of_b);
     give_node(tree, b, of_a);
-    link_drop(tree, keeper);
+    let_close(tree, of_a);
     return a->origin || b->origin ? commit_name(ed, a->origin ? a : b, err) : 0;
 }
 

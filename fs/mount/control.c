@@ -115,13 +115,14 @@ int control_answer(Daemon *d, const Request *request, Handle *handle)
         [ASK_REOPEN] = {answer_reopen, 0},
     };
     Buf out = {0};
-    if (request->ask == ASK_PID || request->ask >= ASK_COUNT)
-        return request->ask == ASK_PID ? getpid() : -EINVAL;
+    uint32_t ask = request->ask;
+    if (ask >= ASK_COUNT || !asks[ask].answer)
+        return ask == ASK_PID ? getpid() : -EINVAL;
     daemon_begin_edit(d);
-    int64_t deadline = clock_steady() + asks[request->ask].patience;
+    int64_t deadline = clock_steady() + asks[ask].patience;
     while (d->editor.writers && daemon_wait(d, deadline))
         continue;
-    int code = asks[request->ask].answer(d, request, &out);
+    int code = asks[ask].answer(d, request, &out);
     buf_free(&handle->text);
     handle->text = out;
     daemon_end_edit(d);

@@ -41,8 +41,12 @@ void node_release(Tree *tree, Node *node, uint64_t refs)
 {
     if ((node->refs -= refs))
         return;
-    while (node->views)
-        view_detach(tree, node->views);
+    for (Node *view = node->views, *next; view; view = next) {
+        next = view->next_view;
+        view->subject = view->next_view = NULL;
+        view->version++;
+        node_release(tree, view, 1);
+    }
     if (node->folder) {
         assert(!node->folder->present);
         free(node->folder->entries);

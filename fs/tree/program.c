@@ -267,9 +267,9 @@ int program_rebind(Tree *tree, const Map *was, Err *err)
     return top->folder->present ? fill(tree, top, was, err) : 0;
 }
 
-#define FOLDER(lasts)                                                               \
-    {                                                                               \
-        .lookup = lookup, .list = list, .mode = S_IFDIR | 0755, .name_lasts = lasts \
+#define FOLDER(lasts)                                                                 \
+    {                                                                                 \
+        .lookup = lookup, .list = list, .mode = S_IFDIR | 0755, .name_lasts = (lasts) \
     }
 static const PartKind program_folder = {FOLDER(true), add_program, NULL};
 static const PartKind functions_folder = {FOLDER(true), add_functions, NULL};

@@ -37,7 +37,9 @@ def test_tar_with_xattrs_over_the_mount(nested, tmp_path):
     assert_loads_as(m, wanted)
 
 
-@pytest.mark.parametrize("order", ["params/optimizer meta/optimizer", "meta/optimizer params/optimizer"])
+@pytest.mark.parametrize(
+    "order", ["params/optimizer meta/optimizer", "meta/optimizer params/optimizer"]
+)
 def test_removing_both_halves_of_a_dict(nested, order):
     m, wanted = nested
     m.sh(f"rm -r {order}")
@@ -131,7 +133,9 @@ def test_thousands_of_pending_tensors_under_a_low_limit(mount, tmp_path):
 def test_copyfile_copies_statistics(mount, tmp_path):
     m = mount("torch/nested.pt")
     shutil.copyfile(m.dir / ".stats/model/w", tmp_path / "copy")
-    assert f"max={torch.load(m.path)['model']['w'].max().item()}\n" in (tmp_path / "copy").read_text()
+    assert (
+        f"max={torch.load(m.path)['model']['w'].max().item()}\n" in (tmp_path / "copy").read_text()
+    )
 
 
 def test_output_in_a_new_folder(mount, tmp_path):

@@ -65,10 +65,11 @@ static const Move *pick_move(Step *s)
         for (const Move *move = lists[i]; move->weight; move++)
             total += move->weight;
     size_t left = roll(s, total);
-    for (size_t i = 0;; i++)
+    for (size_t i = 0; i < COUNT(lists); i++)
         for (const Move *move = lists[i]; move->weight; left -= move++->weight)
             if (left < move->weight)
                 return move;
+    return lists[0];
 }
 
 static void take_step(Bench *bench, Plain *plain, Arena *next, uint64_t seed)

@@ -135,7 +135,7 @@ static void rename_name(Step *s)
     /* A rename whose commit fails stays pending. */
     bool done = succeeded(s, rc, posix, !ordinary) || bench_resolve(s->tree, path) != node;
     s->effect = MAY_COMMIT;
-    if (done && flags == RENAME_EXCHANGE && over->file != from->file)
+    if (done && flags == RENAME_EXCHANGE && over && over->file != from->file)
         plain_exchange(s->plain, from, over);
     else if (done && flags != RENAME_EXCHANGE)
         plain_rename(s->plain, from, to);

@@ -32,7 +32,7 @@ alike() {
     local options folder
     for options in "" batch; do
         mkdir "with-$options"
-        cd "with-$options"
+        cd "with-$options" || return
         prepare "$options"
         for folder in plain m/params; do
             (cd "$folder" && bash -c "$1"; echo "exit $?") >"${folder##*/}.said" 2>&1
@@ -43,7 +43,7 @@ alike() {
         mount_on m ckpt ro
         diff <(picture plain) <(picture m/params)
         [[ $(<plain.said) == "${2:-exit 0}" ]]
-        cd ..
+        cd "$BATS_TEST_TMPDIR" || return
     done
 }
 
