@@ -42,6 +42,8 @@ static int convert(const Import *im, Layout *layout, Stage *out, Err *err)
 static int import_into(const Import *im, Node *target, Err *err)
 {
     Layout layout = {0};
+    if (im->file->content)
+        change_renew(im->tree, &im->file->content->change);
     if (im->old)
         TRY(check_idle(im->tree, im->old, NULL, true, err));
     Stage *values = stage_new(NULL);

@@ -116,12 +116,12 @@ int take_place(Tree *tree, Link *link, Node *file, Err *err)
         TRY(check_idle(tree, old, NULL, true, err));
     if (!lives_on && (old->handles || node_name_in(old, NAME_SCRATCH)))
         TRY(make_backup(tree, old, err));
-    content_advance(tree, file, ON_ADJUST);
     inherit_layout(file->content, old, cast);
     if (lives_on)
         link_point(tree, link, file);
     else
         hand_over(tree, old, file);
+    content_advance(tree, file, ON_ADJUST);
     if (name_is_gone(link->state))
         link_apply(tree, link, ON_REFILL);
     return 0;

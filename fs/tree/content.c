@@ -18,6 +18,14 @@ void trash_empty(Tree *tree)
     tree->trash = NULL;
 }
 
+/* What was refused in a view must not be tried again once its tensor has had a later edit. */
+static void outdate_views(Tree *tree, const Node *node)
+{
+    for (Node *view = node->views; view; view = view->next_view)
+        if (view->content && view->content->change.refusal)
+            content_advance(tree, view, ON_FAILED_WRITE);
+}
+
 void content_advance(Tree *tree, Node *node, ContentEvent event)
 {
     Content *content = node->content;
@@ -31,6 +39,7 @@ void content_advance(Tree *tree, Node *node, ContentEvent event)
         tree->revision++;
     } else {
         change_renew(tree, &content->change);
+        outdate_views(tree, node);
     }
 }
 

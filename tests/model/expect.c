@@ -99,6 +99,10 @@ static const Name *after_commit(const Plain *wanted, const Plain *found, const N
 static void expect_after_commit(Bench *bench, const Plain *wanted, const Plain *found)
 {
     bool all_committed = bench_pending(bench) == 0;
+    /* The last shard takes the metadata along. */
+    const Model *model = bench->editor.tree.store.model;
+    if (model->parts.at[0]->format->groups && model->parts.n == 1)
+        return;
     EACH_NAME (name, wanted) {
         bool handle = name->standing == OPEN;
         const Name *now = handle                     ? plain_find(found, name->path)

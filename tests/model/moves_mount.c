@@ -90,6 +90,24 @@ static void remount(Step *s)
     s->effect = RESETS;
 }
 
+/* Few changes are refused by these small checkpoints, so this refuses any one, as a format might.
+ */
+static void refuse(Step *s)
+{
+    size_t n = 0;
+    EACH_CHANGE (change, s->tree)
+        n++;
+    n = roll(s, n);
+    EACH_CHANGE (change, s->tree) {
+        Buf path = {.arena = s->arena};
+        if (n-- > 0 || !change_link(change))
+            continue;
+        link_path(&path, change_link(change));
+        narrate(s, "the format refuses the name %s", path.at);
+        change_refuse(s->tree, change, "it is refused");
+    }
+}
+
 static void fill_or_free_disk(Step *s)
 {
     disk_is_full = !disk_is_full && roll(s, 4) == 0;
@@ -172,5 +190,5 @@ static void declare_shape(Step *s)
 
 const Move moves_mount[] = {
     {commit, 7},  {gather, 4},        {revert, 5}, {remount, 1}, {fill_or_free_disk, 4},
-    {edit_op, 7}, {declare_shape, 2}, {NULL, 0},
+    {edit_op, 7}, {declare_shape, 2}, {refuse, 8}, {NULL, 0},
 };

@@ -1,6 +1,7 @@
 #include "tests/model/step.h"
 
 #include "core/base/path.h"
+#include "fs/tree/change.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -81,6 +82,22 @@ Name *pick_tensor(Step *s)
     return pick(s, is_whole_tensor, "params");
 }
 
+/* A path that the checkpoint has and that a pending rename has left, or NULL. */
+static const char *pick_left(Step *s, const char *area)
+{
+    Buf path = {.arena = s->arena};
+    EACH_CHANGE (change, s->tree) {
+        const Link *link = change_link(change);
+        if (link && link->state == NAME_CHANGED && strcmp(link->node->area->name, area) == 0 &&
+            roll(s, 2)) {
+            buf_printf(&path, "%s/", area);
+            item_path(&path, link->origin);
+            break;
+        }
+    }
+    return path.at;
+}
+
 const char *pick_path(Step *s, const Name *near)
 {
     static const char *const names[] = {"a",     "b",  "c",  "0",         "1",    "epoch",
@@ -92,6 +109,9 @@ const char *pick_path(Step *s, const Name *near)
                                   : NULL;
     if (name && folder_of(s, name->path))
         return name->path;
+    const char *left = way == 2 ? pick_left(s, area) : NULL;
+    if (left && folder_of(s, left))
+        return left;
     const char *folder = near && roll(s, 2) ? path_folder(s->arena, near->path)
                                             : pick(s, is_live_folder, area)->path;
     return path_join(s->arena, folder, names[roll(s, COUNT(names))]);

@@ -75,6 +75,17 @@ mount_nested() {
     cmp ckpt "$FIXTURES/torch/nested.pt"
 }
 
+@test "what a view has refused never comes back over a later edit of its tensor" {
+    copy torch/views.pt
+    mount_on m ckpt
+    : >m/params/base
+    run ! bash -c 'echo 1 2 3 4 5 6 | cat > m/.text/row'
+    ckptfs revert m params/base
+    head -c 24 /dev/zero | tee new >m/params/row
+    run -1 ckptfs commit m
+    holds ckpt row new
+}
+
 @test "a rename that is refused only when it is planned holds up no other change" {
     copy paddle2/separate
     echo mine >ckpt/notes
