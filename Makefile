@@ -31,7 +31,8 @@ $(BUILD)/ckptfs: $(PROGRAM) $(TREE) $(BUILD)/libckptfs.a
 TEST_PROGRAMS = $(addprefix $(BUILD)/tests/c/,call crowd cuts faults)
 test-programs: $(TEST_PROGRAMS) $(BUILD)/tests/model/model $(BUILD)/examples/list
 
-check: all test-programs
+check:
+	$(MAKE) -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc)) all test-programs
 	scripts/check $(BUILD)
 
 $(BUILD)/examples/list: %: %.o $(BUILD)/libckptfs.a

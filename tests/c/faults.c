@@ -1,5 +1,5 @@
 /* Fails, and cuts the power at, every call of each kind of commit and of its recovery. Prints TAP.
- * Usage: faults FIXTURES */
+ * Usage: faults FIXTURES [quick], where quick leaves out the checks that take long */
 #include "core/base/file.h"
 #include "core/base/path.h"
 #include "fs/edit/commit.h"
@@ -254,20 +254,22 @@ static void try_all_cuts(Trial *t)
     try_cuts(t, 0, SEEDS);
 }
 
-static int run(void *fixtures, Err *err)
+static int run(void *arguments, Err *err)
 {
     static const struct {
         void (*run)(Trial *);
         const char *promise;
+        bool slow;
     } checks[] = {
-        {try_all_cuts, "survives a power cut at every call"},
-        {try_faults, "survives EIO and ENOSPC at every call"},
-        {try_cuts_in_recovery, "survives a second cut at every call of recovery"},
-        {try_without_each_sync, "needs every one of its syncs"},
-        {try_a_stranger, "is never replayed onto another checkpoint"},
+        {try_all_cuts, "survives a power cut at every call", false},
+        {try_faults, "survives EIO and ENOSPC at every call", false},
+        {try_cuts_in_recovery, "survives a second cut at every call of recovery", true},
+        {try_without_each_sync, "needs every one of its syncs", true},
+        {try_a_stranger, "is never replayed onto another checkpoint", false},
     };
     static Arena arena;
-    const char *folder = folder_temporary(&arena);
+    char **argv = arguments;
+    const char *fixtures = argv[1], *folder = folder_temporary(&arena);
     int failures = 0;
     for (const Scenario *s = scenarios; s < scenarios + COUNT(scenarios); s++) {
         Trial t = {.scenario = s,
@@ -288,6 +290,8 @@ static int run(void *fixtures, Err *err)
         t.syncs = simulator_syncs();
         t.new = as_others_read(&t);
         for (size_t i = 0; i < COUNT(checks); i++) {
+            if (checks[i].slow && argv[2])
+                continue;
             t.broken = done && t.new != t.old ? NULL : "the edit was not committed";
             checks[i].run(&t);
             printf("%s - %s %s%s%s\n", t.broken ? "not ok" : "ok", s->name, checks[i].promise,
@@ -304,8 +308,8 @@ static int run(void *fixtures, Err *err)
 int main(int argc, char **argv)
 {
     Err err;
-    int rc =
-        argc == 2 ? arena_guard(run, argv[1], &err) : FAIL(&err, EINVAL, "usage: faults FIXTURES");
+    int rc = argc == 2 || argc == 3 ? arena_guard(run, (void *)argv, &err)
+                                    : FAIL(&err, EINVAL, "usage: faults FIXTURES [quick]");
     if (rc < 0)
         printf("not ok - %s\n", err.msg);
     return rc != 0;

@@ -2,6 +2,7 @@
 #include "core/base/path.h"
 #include "fs/edit/commit.h"
 #include "fs/edit/files.h"
+#include "fs/edit/names.h"
 #include "fs/edit/restore.h"
 #include "fs/edit/revert.h"
 #include "fs/edit/save.h"
@@ -154,6 +155,19 @@ static void write_field(Step *s, Node *file, const char *text)
     s->effect = MAY_COMMIT;
 }
 
+/* The name of a tensor, or of a new copy of it, which an op adds to its program by naming it. */
+static const char *name_or_copy(Step *s, const Name *tensor)
+{
+    const char *path = arena_printf(s->arena, "params/copy%zu", roll(s, 1000));
+    Node *node = bench_resolve(s->tree, tensor->path), *copy;
+    if (roll(s, 2) || plain_find_gone(s->plain, path, false) ||
+        edit_link(s->ed, node, s->tree->top[AREA_PARAMS], path_name(path), &copy, &s->err) < 0)
+        return path_name(tensor->path);
+    narrate(s, "ln %s %s", tensor->path, path);
+    plain_link(s->plain, tensor->file, path, copy != node);
+    return path_name(path);
+}
+
 /* An op's folder that is held stays that op's, whatever has been committed since. */
 static void edit_op(Step *s)
 {
@@ -164,7 +178,7 @@ static void edit_op(Step *s)
         EXPECT(bench->op->part && rank_of(bench->op->part) == bench->op_rank,
                "the folder that is held is another op's now");
         if (tensor && roll(s, 3))
-            write_field(s, pick_child(s, bench->op, "inputs"), path_name(tensor->path));
+            write_field(s, pick_child(s, bench->op, "inputs"), name_or_copy(s, tensor));
         else
             write_field(s, pick_child(s, bench->op, "attrs"), roll(s, 2) ? "1" : "true");
     }
