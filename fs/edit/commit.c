@@ -4,6 +4,7 @@
 #include "fs/edit/blame.h"
 #include "fs/edit/carry_out.h"
 #include "fs/edit/import.h"
+#include "fs/edit/rules.h"
 #include "fs/edit/staging.h"
 #include "fs/tree/content.h"
 #include "fs/tree/link.h"
@@ -108,6 +109,17 @@ static int judge_alone(void *context, Err *err)
     return (int)judge_content(alone->tree, &alone->arena, alone->file, &value, err);
 }
 
+/* Called without the lock. Returns 1 if a valid tensor has just the bytes and layout that it had.
+ */
+static int is_unchanged(const Node *file, Err *err)
+{
+    Layout layout;
+    node_layout(file, &layout);
+    if (!content_stage(file) || layout_differs(file->tensor, &layout))
+        return 0;
+    return blob_equal(blob_whole(&content_stage(file)->blob), blob_whole(file->tensor->bytes), err);
+}
+
 int commit_file(Editor *ed, Node *file, Err *err)
 {
     Tree *tree = &ed->tree;
@@ -127,6 +139,10 @@ int commit_file(Editor *ed, Node *file, Err *err)
     arena_free(&alone.arena);
     if (verdict == WAITING)
         tree_log(tree, file, "pending: %s", err->msg);
+    /* Under batch, a tensor that was given its own bytes would keep those that overlap it busy. */
+    if (verdict == READY && ed->batch && file->tensor && file->tensor->storage->shared &&
+        UNLOCKED(tree, is_unchanged(file, err)) > 0)
+        content_advance(tree, file, ON_COMMIT);
     if (verdict != READY || ed->batch)
         return verdict == INVALID ? -EINVAL : MIN(verdict, 0);
     return commit(ed, (Occasion){.focus = &file->content->change}, err);

@@ -132,12 +132,54 @@ static bool keep_folders(Judgement *j, Link *folder)
     return held;
 }
 
+/* A list stays a folder for as long as it holds a tensor or a dict. */
+static bool stays_folder(const Tree *tree, const Node *list)
+{
+    EACH_LINK (child, list)
+        if (link_principal(tree, child)->state == NAME_STORED &&
+            child->origin->kind != ITEM_VALUE &&
+            (!(child->origin->flags & ITEM_LIST) || stays_folder(tree, child->node)))
+            return true;
+    return false;
+}
+
+static bool is_below(const Item *item, const Item *folder)
+{
+    while (item && item != folder)
+        item = item->parent;
+    return item;
+}
+
+/* A list that loses its last tensor becomes a value, which has no room for a file that is no item.
+ */
+static bool keep_list(Judgement *j, const Link *stray, Map *seen)
+{
+    const Item *list = folder_item(stray->folder);
+    bool held = false;
+    if (!list || !(list->flags & ITEM_LIST) || map_get_by_address(seen, list))
+        return false;
+    map_put_by_address(j->arena, seen, list, list);
+    const Node *across = folder_across(j->tree, stray->folder);
+    if (stays_folder(j->tree, stray->folder) || (across && stays_folder(j->tree, across)))
+        return false;
+    EACH_RULING (ruling, j) {
+        const Item *item = ruling->link ? ruling->link->origin : NULL;
+        if (ruling->verdict == READY && item && item != list && (item->flags & ITEM_REMOVABLE) &&
+            is_below(item, list))
+            held = hold_back(j, ruling, WAITING,
+                             "it is removed, but its list holds a file that a list cannot take");
+    }
+    return held;
+}
+
 bool hold_dependents(Judgement *j)
 {
     bool held = false;
-    Map kept = {0};
+    Map kept = {0}, lists = {0};
     EACH_RULING (ruling, j) {
         const Link *link = ruling->link;
+        if (link && !name_has_place(link->state))
+            held |= keep_list(j, link, &lists);
         if (!link || !link->origin || ruling->verdict == READY)
             continue;
         /* A mirror that is removed frees no name. */

@@ -84,7 +84,7 @@ static const Name *after_commit(const Plain *wanted, const Plain *found, const N
         is_in_shortened_list(wanted, arena_printf(wanted->arena, "params%s", strchr(path, '/')));
     if (renumbered || (in_meta && !all_committed && strcmp(path, name->path) != 0)) {
         const Name *moved = name_with_node(found, name->file->node);
-        EXPECT(moved || !name->file->node || name->file->sort != TENSOR, "'%s' is lost",
+        EXPECT(moved || !name->file->node || in_meta || is_folder(name->file), "'%s' is lost",
                name->path);
         return moved;
     }

@@ -42,6 +42,32 @@ mount_nested() {
     [[ -f m/params/pair/0/w ]]
 }
 
+@test "a list is not emptied under a file that was put in it" {
+    mount_nested
+    cp -a m/params/model/w new
+    exec 7>m/params/.busy
+    rm -r m/params/history/*
+    for name in extra.bak extra; do
+        cp -a new m/params/history/$name
+        run -1 ckptfs commit m
+        [[ $output == *"params/history/0: it is removed, but its list holds a file"* ]]
+        mv m/params/history/$name m/params/$name
+    done
+    exec 7>&-
+    ckptfs commit m
+    holds ckpt extra new
+    [[ $(ckptfs cat ckpt meta/history) == "[]" ]]
+}
+
+@test "tensors that overlap take their own bytes back under batch" {
+    copy torch/views.pt
+    mount_on m ckpt batch
+    tar --xattrs -C m -cf all.tar params
+    tar --xattrs -C m -xf all.tar
+    ckptfs umount m
+    cmp ckpt "$FIXTURES/torch/views.pt"
+}
+
 @test "a folder that is reverted or made again takes files, though a shell is in the one that was removed" {
     mount_nested batch
     exec 7<m/params/ema
