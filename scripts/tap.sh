@@ -3,7 +3,7 @@
 
 logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
-export ROOT=$PWD BATS_TEST_TIMEOUT=120
+export ROOT=$PWD CKPTFS_HISTORY=$logs/history BATS_TEST_TIMEOUT=120
 
 # A program that fails without saying where counts as one more failure.
 # run NAME COMMAND...

@@ -206,6 +206,34 @@ void source_let_go(Source *source)
     pthread_mutex_unlock(&source->lock);
 }
 
+/* A write lease is refused while the file is open elsewhere. It does not see other machines, nor on
+ * an overlay a mapping whose descriptor is closed, and network storage may refuse it for no cause.
+ */
+SourceUse source_use(Source *source)
+{
+    struct statfs fs;
+    pthread_mutex_lock(&source->lock);
+    bool leased = fcntl(source->fd, F_SETSIG, SIGURG) == 0 &&
+                  fcntl(source->fd, F_SETLEASE, F_WRLCK) == 0,
+         refused = !leased && errno == EAGAIN;
+    if (leased)
+        fcntl(source->fd, F_SETLEASE, source->holders ? F_RDLCK : F_UNLCK);
+    pthread_mutex_unlock(&source->lock);
+    switch (fstatfs(source->fd, &fs) == 0 ? (uint32_t)fs.f_type : NFS_SUPER_MAGIC) {
+    case NFS_SUPER_MAGIC:
+    case CIFS_SUPER_MAGIC:
+    case SMB2_SUPER_MAGIC:
+    case CEPH_SUPER_MAGIC:
+    case V9FS_MAGIC:
+        return USE_UNKNOWN;
+    case FUSE_SUPER_MAGIC:
+    case OVERLAYFS_SUPER_MAGIC:
+        return refused ? USED_BY_OTHERS : USE_UNKNOWN;
+    default:
+        return leased ? USED_BY_US : refused ? USED_BY_OTHERS : USE_UNKNOWN;
+    }
+}
+
 int source_check(Source *source, Err *err)
 {
     return source->stand_in ? 0 : check(source, true, err);

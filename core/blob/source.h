@@ -41,6 +41,10 @@ void source_read_ahead(Source *source, uint64_t off, uint64_t len);
 bool source_hold(Source *source);
 void source_let_go(Source *source);
 
+typedef enum { USED_BY_US, USED_BY_OTHERS, USE_UNKNOWN } SourceUse;
+/* Whether the file is open or mapped, other than through this source's descriptor and its dups. */
+SourceUse source_use(Source *source);
+
 /* Fails with ESTALE if the file has changed, or its name no longer leads to it. */
 int source_check(Source *source, Err *err);
 /* Changes between these two calls are our own. */

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <linux/limits.h>
 #include <sys/file.h>
+#include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -58,7 +59,7 @@ static int check_names_free(const Plan *plan, Err *err)
 int commit_prepare(Commit *commit, Plan *plan, Err *err)
 {
     size_t kept = 0;
-    commit->replaced = commit->atomic;
+    commit->replaced = commit->replacing == REPLACE_ALWAYS;
     for (size_t i = 0; i < plan->files.n; i++) {
         PlanFile file = plan->files.at[i];
         int in_place = find_patches(plan->arena, &file, err);
@@ -264,9 +265,52 @@ static int replace(Commit *commit, Plan *plan, Journal *journal, Err *err)
 
 static void close_new_file(void *file)
 {
-    int fd = ((PlanFile *)file)->fd;
-    if (fd >= 0)
-        close(fd);
+    int *fd = &((PlanFile *)file)->fd;
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+static bool has_room_for_copies(const Plan *plan)
+{
+    struct statvfs disk;
+    uint64_t needed = 0;
+    background_wait();
+    for (size_t i = 0; i < plan->files.n; i++)
+        needed += plan->files.at[i].content->size;
+    return fstatvfs(plan->files.at[0].old->fd, &disk) < 0 ||
+           needed <= disk.f_bavail * disk.f_frsize;
+}
+
+/* A program that has a file mapped would see a patch. Returns 1 if the files have been replaced for
+ * its sake, and 0 if they are to be patched. */
+static int spare_readers(Commit *commit, Plan *plan, Err *err)
+{
+    const char *used = NULL;
+    for (size_t i = 0; i < plan->files.n && !used; i++) {
+        const char *name = path_name(plan->files.at[i].path);
+        SourceUse use = source_use(plan->files.at[i].old);
+        used = use == USED_BY_OTHERS ? name : NULL;
+        if (use == USE_UNKNOWN)
+            commit->remark = arena_printf(
+                plan->arena,
+                "'%s' was patched in place, as nothing tells here whether another program uses it",
+                name);
+    }
+    if (!used)
+        return 0;
+    int rc = has_room_for_copies(plan)
+                 ? replace(commit, plan, journal_new(plan->arena, commit->journal), err)
+                 : FAIL(err, ENOSPC, "there is no room for a copy");
+    if (rc < 0 && (commit->unfinished || (rc != -ENOSPC && rc != -EDQUOT && rc != -EPERM)))
+        return rc;
+    for (size_t i = 0; rc < 0 && i < plan->files.n; i++)
+        close_new_file(&plan->files.at[i]);
+    commit->remark = arena_printf(plan->arena, "another program has '%s' open, %s%s", used,
+                                  rc == 0 ? "so it was replaced and not patched"
+                                          : "but it was patched in place: ",
+                                  rc == 0 ? "" : err->msg);
+    return commit->replaced = rc == 0;
 }
 
 int commit_run(Commit *commit, Plan *plan, Err *err)
@@ -278,7 +322,12 @@ int commit_run(Commit *commit, Plan *plan, Err *err)
         arena_defer(plan->arena, close_new_file, &plan->files.at[i]);
     Journal *journal = journal_new(plan->arena, commit->journal);
     TRY(check_patchable(commit, plan, err));
-    TRY(commit->replaced ? replace(commit, plan, journal, err) : patch(commit, plan, journal, err));
+    int done = commit->replaced || commit->replacing == REPLACE_NEVER
+                   ? 0
+                   : spare_readers(commit, plan, err);
+    TRY(done               ? done
+        : commit->replaced ? replace(commit, plan, journal, err)
+                           : patch(commit, plan, journal, err));
     commit->unfinished = false;
     return 0;
 }

@@ -1,7 +1,7 @@
 /* The commit engine: the only code that changes a checkpoint.
  *
- * It patches if no byte of any file moves and the storage allows, and otherwise replaces. Its
- * invariants:
+ * It patches if no byte of any file moves, the storage allows and no other program has the file
+ * open, and otherwise replaces. Its invariants:
  *
  * 1. Success is reported only when the new state is durable.
  * 2. No byte or name of the checkpoint changes until all that is needed to finish is durable: the
@@ -18,11 +18,15 @@
 #include "core/commit/io.h"
 #include "core/commit/plan.h"
 
+/* When a file that could be patched is replaced all the same. */
+typedef enum { REPLACE_IF_IN_USE, REPLACE_ALWAYS, REPLACE_NEVER } Replacing;
+
 typedef struct {
     const Io *io;
     const char *journal; /* its path */
-    bool atomic;         /* never patch */
+    Replacing replacing;
     /* Results. */
+    const char *remark; /* on what other programs' use of a file has meant, or NULL */
     bool replaced;
     bool unfinished; /* it failed after the checkpoint began to change */
 } Commit;

@@ -88,6 +88,7 @@ typedef struct Model {
     VEC(Program *) programs; /* the main one first */
     bool declared;           /* programs say which tensors there are */
     VEC(const char *) warnings;
+    bool past;                /* it is an earlier state of its files, read through their history */
     bool salvage;             /* load what a truncated file still has */
     VEC(const char *) damage; /* what salvaging went past */
     StrVec lost;              /* names that are known, though their tensors are not */

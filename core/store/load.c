@@ -2,6 +2,7 @@
 
 #include "core/base/path.h"
 #include "core/format/registry.h"
+#include "core/store/earlier.h"
 
 #include <stdlib.h>
 
@@ -11,6 +12,7 @@ typedef struct {
     Location location;
     const Outcome *outcomes;
     size_t n;
+    HistoryOptions history;
 } Load;
 
 bool model_owns_journal(Model *model, const FoundJournal *found)
@@ -51,6 +53,19 @@ static const char *keep(Model *model, const char *path)
     return path ? path_absolute(&model->arena, arena_str(&model->arena, str(path)).at) : NULL;
 }
 
+static int locate_in_time(Load *l, Err *err)
+{
+    Disk *disk = l->model->disk;
+    const char *path;
+    size_t steps;
+    int rc = locate(disk, l->path, &l->location, err);
+    if (rc != -ENOENT || !earlier_parse(disk->arena, l->path, &path, &steps))
+        return rc;
+    l->model->past = true;
+    TRY(earlier_lay(disk, path, l->location.program, &l->history, steps, err));
+    return locate(disk, path, &l->location, err);
+}
+
 static int load(void *context, Err *err)
 {
     Load *l = context;
@@ -63,7 +78,9 @@ static int load(void *context, Err *err)
         disk_lay(model->disk, l->outcomes[i]);
     const char *named_program = l->location.program = keep(model, l->location.program);
     if (l->path)
-        TRY(locate(model->disk, l->path, &l->location, err));
+        TRY(locate_in_time(l, err));
+    else if (!l->location.format)
+        TRY(locate(model->disk, l->location.main, &l->location, err));
     model->main = keep(model, l->location.main);
     model->program_path = l->location.program;
     model->root = model_add_item(model, NULL, NULL, ITEM_FOLDER, str(""));
@@ -98,6 +115,13 @@ static int run(Load *l, bool salvage, Model **out, Err *err)
 int model_open(const char *path, const char *program, bool salvage, Model **out, Err *err)
 {
     return run(&(Load){.path = path, .location.program = program}, salvage, out, err);
+}
+
+int model_open_with(const char *path, const char *program, const HistoryOptions *history,
+                    Model **out, Err *err)
+{
+    return run(&(Load){.path = path, .location.program = program, .history = *history}, false, out,
+               err);
 }
 
 int model_open_planned(const Location *location, const Outcome *outcomes, size_t n, Model **out,

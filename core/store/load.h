@@ -2,12 +2,18 @@
 #ifndef CKPTFS_LOAD_H
 #define CKPTFS_LOAD_H
 
+#include "core/history/folder.h"
 #include "core/store/locate.h"
 
 /* Loads the checkpoint that `path` names, as it is once any unfinished commit is finished.
- * `program` may be NULL. Writes nothing. */
+ * "CKPT@N", if nothing has that name, is CKPT as it was N steps ago. `program` may be NULL. Writes
+ * nothing. */
 int model_open(const char *path, const char *program, bool salvage, Model **out, Err *err);
-/* Loads a checkpoint whose place is known, with `outcomes` laid over the disk. */
+/* The same, with a history that is not the default one. */
+int model_open_with(const char *path, const char *program, const HistoryOptions *history,
+                    Model **out, Err *err);
+/* Loads a checkpoint whose place is known, with `outcomes` laid over the disk. If the location has
+ * no format, that is found out. */
 int model_open_planned(const Location *location, const Outcome *outcomes, size_t n, Model **out,
                        Err *err);
 

@@ -43,16 +43,19 @@ static const char *why_read_only(Arena *arena, const Model *model)
     return NULL;
 }
 
-/* NFS gives an exclusive lock only on a file that is open for writing. */
+/* The file is not opened a second time, which source_use() would take for another program. But NFS
+ * gives an exclusive lock only on a file that is open for writing. */
 static int take_lock(Store *store, Err *err)
 {
     static const int modes[] = {O_RDONLY, O_RDWR};
     const char *main = store->model->main;
+    const Source *source = store->model->parts.at[0]->source;
     int failure = EBADF;
     for (size_t i = 0; i < COUNT(modes) && failure == EBADF; i++) {
         if (store->lock >= 0)
             close(store->lock);
-        store->lock = open(main, modes[i] | O_CLOEXEC);
+        store->lock = i == 0 && source && source->fd >= 0 ? fcntl(source->fd, F_DUPFD_CLOEXEC, 0)
+                                                          : open(main, modes[i] | O_CLOEXEC);
         failure = store->lock < 0 || flock(store->lock, LOCK_EX | LOCK_NB) < 0 ? errno : 0;
     }
     if (failure == EWOULDBLOCK)
@@ -80,6 +83,8 @@ static int recover(Store *store, Err *err)
         if (!model_owns_journal(model, found))
             continue;
         TRY(replay_recover(&store->arena, store->io, &found->recovery, err));
+        if (found->recovery.state == JOURNAL_DUE)
+            history_recover(&store->history);
         PUSH(&store->arena, &store->notices, done[found->recovery.state]);
         return 1;
     }
@@ -104,6 +109,12 @@ static void remove_debris(Store *store)
     }
 }
 
+static void find_history(Store *store, const StoreOptions *options)
+{
+    const char *main = arena_str(&store->arena, str(store->model->main)).at;
+    store->history.place = history_folder_of(&store->arena, store->io, main, &options->history);
+}
+
 static int open_guarded(void *context, Err *err)
 {
     const Opening *o = context;
@@ -111,15 +122,19 @@ static int open_guarded(void *context, Err *err)
     /* Each recovery changes the files, so they are loaded again. */
     for (int recovered = 1; recovered;) {
         model_free(store->model);
-        TRY(model_open(o->path, o->options->program, false, &store->model, err));
-        if (o->options->read_only)
+        TRY(model_open_with(o->path, o->options->program, &o->options->history, &store->model,
+                            err));
+        find_history(store, o->options);
+        if (o->options->read_only || (store->model->past && !o->options->output))
             return 0;
         if (o->options->output) {
             store->writable = true;
             store->input = store->model;
             store->model = NULL;
-            return model_redirect(&store->arena, store->input, o->options->output, &store->model,
-                                  err);
+            TRY(model_redirect(&store->arena, store->input, o->options->output, &store->model,
+                               err));
+            find_history(store, o->options);
+            return 0;
         }
         const char *reason = why_read_only(&store->arena, store->model);
         if (reason) {
@@ -145,12 +160,13 @@ static int open_guarded(void *context, Err *err)
 int store_open(Store *store, const char *path, const StoreOptions *options, Err *err)
 {
     *store = (Store){
-        .io = options->io ? options->io : &io_system, .atomic = options->atomic, .lock = -1};
+        .io = options->io ? options->io : &io_system, .replacing = options->replacing, .lock = -1};
     return arena_guard(open_guarded, &(Opening){store, path, options}, err);
 }
 
 void store_close(Store *store)
 {
+    history_end_step(&store->history);
     model_free(store->model);
     model_free(store->input);
     if (store->lock >= 0)

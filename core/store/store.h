@@ -2,13 +2,15 @@
 #ifndef CKPTFS_STORE_H
 #define CKPTFS_STORE_H
 
-#include "core/commit/commit.h"
+#include "core/history/history.h"
 #include "core/store/load.h"
 
 typedef struct {
     const char *program; /* these two may be NULL */
     const char *output;
-    bool read_only, atomic;
+    bool read_only;
+    Replacing replacing;
+    HistoryOptions history;
     const Io *io; /* NULL for the system's */
 } StoreOptions;
 
@@ -16,7 +18,8 @@ typedef struct {
     Model *model;
     Model *input; /* with `output`, what the model reads from until its first commit */
     const Io *io;
-    bool atomic;
+    Replacing replacing;
+    History history;
     bool writable;
     bool unfinished; /* a commit failed midway, so no other may follow */
     int lock;
@@ -42,12 +45,16 @@ typedef struct {
     Draft *draft;
     Plan plan;
     Commit commit;
-    Model *next; /* the model that follows, or NULL if the present one stays right */
+    Intent intent; /* the caller that edits sets the facts of its step */
+    Model *next;   /* the model that follows, or NULL if the present one stays right */
 } Transaction;
 
 /* Plans a finished draft. If more than bytes change, it loads the planned files as `next`, checks
  * them against the draft, and sets `landed` in the draft's items. */
 int store_plan(Store *store, Draft *draft, Transaction *t, Err *err);
+/* Plans the undoing or redoing of one step, with a new draft. That draft is left with the items
+ * that are in `next` too, and they get their `landed`. */
+int store_plan_past(Store *store, Draft *draft, Stack stack, Transaction *t, Err *err);
 int store_write(Store *store, Transaction *t, Err *err);
 /* After a successful write. The model that was replaced lasts as long as the draft's arena. */
 void store_adopt(Store *store, Transaction *t);

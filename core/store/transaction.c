@@ -3,6 +3,7 @@
 
 #include "core/base/path.h"
 #include "core/model/identity.h"
+#include "core/model/landing.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -18,6 +19,15 @@ typedef struct {
     Map of_source;
     VEC(FilePatches *) files;
 } InPlace;
+
+/* Whether the model reads through an input that is itself pieced together from other files. */
+static bool has_indirect_input(const Store *store)
+{
+    for (size_t i = 0; store->input && i < store->input->sources.n; i++)
+        if (store->input->sources.at[i]->stand_in)
+            return true;
+    return false;
+}
 
 static bool lies_in_files(const StorageEdit *edit)
 {
@@ -100,56 +110,12 @@ static void plan_copies(const Model *model, Plan *plan)
             plan_put(plan, model->sources.at[i], &model->sources.at[i]->blob);
 }
 
-static int check_tensor(const Draft *draft, const Item *item, Err *err)
-{
-    const Tensor *wanted = item->tensor, *found = item->landed ? item->landed->tensor : NULL;
-    if (found && found->dtype == wanted->dtype && shape_eq(found->shape, wanted->shape)) {
-        Span a = blob_resolve(blob_whole(draft_bytes(draft, wanted))),
-             b = blob_resolve(blob_whole(found->bytes));
-        bool comparable = a.len && a.blob->ops->descriptor && b.blob->ops->descriptor;
-        if (!comparable || (a.blob == b.blob && a.off == b.off))
-            return 0;
-    }
-    return REFUSE(
-        err, "the format cannot hold this change: '%.*s' would not read back as it was written",
-        STR_ARG(item->key));
-}
-
-/* Pairs the children of a draft's folder with those of the next model's, by key and in order. */
-static int land(const Draft *draft, Item *folder, Err *err)
-{
-    typedef struct Candidate {
-        const Item *item;
-        struct Candidate *next;
-    } Candidate;
-    Map by_key = {0};
-    for (const Item *item = folder->landed ? folder->landed->last : NULL; item;
-         item = item->previous) {
-        void **slot = map_slot(draft->arena, &by_key, item->key);
-        *slot = arena_copy(draft->arena, &(Candidate){item, *slot}, sizeof(Candidate));
-    }
-    EACH_CHILD (item, folder) {
-        Candidate **first = (Candidate **)map_slot(draft->arena, &by_key, item->key);
-        item->landed = *first && (*first)->item->kind == item->kind ? (*first)->item : NULL;
-        *first = *first ? (*first)->next : NULL;
-        bool edited =
-            item->kind == ITEM_VALUE && (!item->origin || item->field != item->origin->field);
-        if (edited && !(item->landed && value_eq(&item->field->value, &item->landed->field->value)))
-            return REFUSE(err, "the format cannot hold the new value of '%.*s'",
-                          STR_ARG(item->key));
-        TRY(item->kind == ITEM_TENSOR ? check_tensor(draft, item, err)
-            : item->first             ? land(draft, item, err)
-                                      : 0);
-    }
-    return 0;
-}
-
 static void free_next(void *transaction)
 {
     model_free(((Transaction *)transaction)->next);
 }
 
-static int preview(const Model *model, Transaction *t, Err *err)
+static int load_next(const Model *model, Location location, Transaction *t, Err *err)
 {
     VEC(Outcome) outcomes = {0};
     Arena *arena = t->plan.arena;
@@ -160,15 +126,17 @@ static int preview(const Model *model, Transaction *t, Err *err)
     for (size_t i = 0; i < t->plan.files.n; i++)
         PUSH(arena, &outcomes,
              (Outcome){.path = t->plan.files.at[i].path, .content = t->plan.files.at[i].content});
-    Location location = model_location(model);
     arena_defer(arena, free_next, t);
-    int rc = model_open_planned(&location, outcomes.at, outcomes.n, &t->next, err);
+    return model_open_planned(&location, outcomes.at, outcomes.n, &t->next, err);
+}
+
+static int preview(const Model *model, Transaction *t, Err *err)
+{
+    int rc = load_next(model, model_location(model), t, err);
     if (rc < 0)
         return FAIL_WITHIN(err, rc == -EBADMSG || rc == -EFBIG ? -EINVAL : rc,
                            "the result would not load");
-    Item *root = draft_item(t->draft, model->root);
-    root->landed = t->next->root;
-    TRY(land(t->draft, root, err));
+    TRY(draft_land(t->draft, t->next, err));
     identities_inherit(t->next, t->draft);
     return 0;
 }
@@ -178,14 +146,16 @@ int store_plan(Store *store, Draft *draft, Transaction *t, Err *err)
     const Model *model = store->model;
     Arena *arena = draft->arena;
     *t = (Transaction){.draft = draft, .plan = {.arena = arena, .keystone = model->keystone}};
-    t->commit = (Commit){.io = store->io, .atomic = store->atomic};
+    t->commit = (Commit){.io = store->io, .replacing = store->replacing};
     t->plan.new_mode = model->sources.n ? source_stat(model->sources.at[0]).st_mode & 0666 : 0666;
     TRY(store_check_whole(store, err));
     TRY(store_check(store, err));
 
     bool *rewritten = arena_copy(arena, draft->touched, model->parts.n), reload = store->input;
+    bool indirect = has_indirect_input(store);
     for (size_t i = 0; i < draft->edits.n; i++)
-        rewritten[draft->edits.at[i]->storage->part->index] |= !lies_in_files(draft->edits.at[i]);
+        rewritten[draft->edits.at[i]->storage->part->index] |=
+            indirect || !lies_in_files(draft->edits.at[i]);
     /* The first part goes last, as it may describe the others. */
     for (size_t i = model->parts.n; i--;) {
         if (!rewritten[i])
@@ -203,9 +173,31 @@ int store_plan(Store *store, Draft *draft, Transaction *t, Err *err)
     return reload ? preview(model, t, err) : 0;
 }
 
+int store_plan_past(Store *store, Draft *draft, Stack stack, Transaction *t, Err *err)
+{
+    const Model *model = store->model;
+    Location location = model_location(model);
+    *t = (Transaction){.draft = draft, .plan.arena = draft->arena};
+    t->commit = (Commit){.io = store->io, .replacing = store->replacing};
+    TRY(store_check_whole(store, err));
+    TRY(store_check(store, err));
+    TRY(history_plan(&store->history, stack, model, &t->commit, &t->plan, &t->intent, err));
+    if (t->intent.step.facts.kind == STEP_CONVERTS)
+        location.format = NULL;
+    int rc = load_next(model, location, t, err);
+    if (rc == 0 &&
+        (strcmp(t->next->main, model->main) != 0 || t->next->programs.n != model->programs.n))
+        rc = REFUSE(err, "it is another kind of checkpoint");
+    if (rc < 0)
+        return FAIL_WITHIN(err, -EINVAL, "a mount cannot show the result, so unmount first");
+    draft_land_loosely(draft, t->next);
+    identities_inherit(t->next, draft);
+    return 0;
+}
+
 int store_write(Store *store, Transaction *t, Err *err)
 {
-    int rc = commit_run(&t->commit, &t->plan, err);
+    int rc = history_commit(&store->history, store->model, &t->commit, &t->plan, &t->intent, err);
     store->unfinished = t->commit.unfinished;
     return rc;
 }

@@ -23,7 +23,9 @@ typedef enum {
     OPT_DTYPE,
     OPT_FORMAT,
     OPT_PROGRAM,
+    OPT_STEPS,
     OPT_FORCE,
+    OPT_CLEAR,
     OPT_COUNT
 } Option;
 
@@ -32,10 +34,12 @@ typedef struct {
     const char *option[OPT_COUNT]; /* NULL if not given, and "" for one that takes no value */
     char **operands;
     size_t n;
+    char **command; /* for edit: what follows "--", ending in NULL; or NULL */
 } Args;
 
 typedef int Command(const Args *args, Err *err);
 Command cmd_mount, cmd_umount, cmd_status, cmd_commit, cmd_revert, cmd_restore;
+Command cmd_history, cmd_undo, cmd_redo, cmd_edit;
 Command cmd_ls, cmd_cat, cmd_extract, cmd_diff, cmd_check, cmd_convert, cmd_graph;
 
 /* open.c and survey.c */

@@ -30,11 +30,20 @@ static int install(Arena *arena, const char *path, Source *old, Blob *content, E
 {
     Plan plan = {.arena = arena, .new_mode = 0666};
     Commit commit = {.io = &io_system, .journal = journal_path(arena, path), .replaced = true};
-    if (old)
-        plan_put(&plan, old, content);
-    else
+    if (!old) {
         plan_create(&plan, path_absolute(arena, path), content);
-    return commit_run(&commit, &plan, err);
+        return commit_run(&commit, &plan, err);
+    }
+    History history = {.place = history_folder_of(arena, &io_system, path, &(HistoryOptions){0})};
+    Intent intent = {.step.facts.kind = STEP_CONVERTS};
+    summary_add(&intent.step.facts.summary, WAS_CHANGED, str("the whole file, by 'ckptfs convert'"),
+                1);
+    plan_put(&plan, old, content);
+    int rc = history_commit(&history, NULL, &commit, &plan, &intent, err);
+    history_end_step(&history);
+    if (rc == 0 && intent.lost)
+        say("'%s' is replaced, and that cannot be undone: %s", path, intent.lost);
+    return rc;
 }
 
 int cmd_convert(const Args *args, Err *err)

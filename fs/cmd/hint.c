@@ -6,9 +6,10 @@
 const char *nearest_command(const char *word)
 {
     static const char *const synonyms[][2] = {
-        {"list", "ls"},        {"info", "ls"},      {"stats", "ls --stats"},
-        {"unmount", "umount"}, {"compare", "diff"}, {"save", "commit"},
-        {"sync", "commit"},    {"verify", "check"}, {"version", "--version"},
+        {"list", "ls"},        {"info", "ls"},       {"stats", "ls --stats"},
+        {"unmount", "umount"}, {"compare", "diff"},  {"save", "commit"},
+        {"sync", "commit"},    {"verify", "check"},  {"version", "--version"},
+        {"log", "history"},    {"rollback", "undo"},
     };
     for (size_t i = 0; i < COUNT(synonyms); i++)
         if (strcasecmp(word, synonyms[i][0]) == 0)
@@ -30,8 +31,9 @@ int reject_option(const CommandInfo *command, const char *word, Err *err)
                         word, options[i].name);
     MountOption meant = nearest_mount_option(word);
     if ((command->takes & TAKES(OPT_OPTIONS)) && meant < MOUNT_COUNT)
-        return FAIL(err, ENOEXEC, "%s has no option '%s'; did you mean '-o %s%s'?", command->name,
-                    word, mount_options[meant].name, mount_options[meant].value ? "=PATH" : "");
+        return FAIL(err, ENOEXEC, "%s has no option '%s'; did you mean '-o %s%s%s'?", command->name,
+                    word, mount_options[meant].name, mount_options[meant].value ? "=" : "",
+                    mount_options[meant].value ? mount_options[meant].value : "");
     return FAIL(err, ENOEXEC, "%s has no option '%s'; 'ckptfs %s --help' lists those that it has",
                 command->name, word, command->name);
 }

@@ -1,6 +1,7 @@
 /* The command line: which command, which options, and the exit code. */
 #include "fs/cmd/usage.h"
 
+#include <dirent.h>
 #include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
@@ -11,14 +12,25 @@ static int parse_options(const CommandInfo *command, int argc, char **argv, Args
 {
     enum { FIRST_CODE = 256 };
     struct option known[OPT_COUNT + 1] = {0};
+    Buf letters = {.arena = args->arena};
     size_t n = 0;
-    for (Option i = 0; i < OPT_COUNT; i++)
-        if (i == OPT_HELP || (command->takes & TAKES(i)))
-            known[n++] =
-                (struct option){options[i].name, options[i].value ? required_argument : no_argument,
-                                NULL, FIRST_CODE + (int)i};
-    for (int code; (code = getopt_long(argc, argv, command->run == cmd_mount ? ":hfo:" : ":h",
-                                       known, NULL)) != -1;) {
+    buf_byte(&letters, ':');
+    for (Option i = 0; i < OPT_COUNT; i++) {
+        if (i != OPT_HELP && !(command->takes & TAKES(i)))
+            continue;
+        known[n++] =
+            (struct option){options[i].name, options[i].value ? required_argument : no_argument,
+                            NULL, FIRST_CODE + (int)i};
+        if (options[i].letter)
+            buf_printf(&letters, "%c%s", options[i].letter, options[i].value ? ":" : "");
+    }
+    for (int i = 1; command->run == cmd_edit && i < argc; i++) {
+        if (strcmp(argv[i], "--") == 0) {
+            args->command = argv + i + 1;
+            argc = i;
+        }
+    }
+    for (int code; (code = getopt_long(argc, argv, letters.at, known, NULL)) != -1;) {
         if (code == ':')
             return FAIL(err, ENOEXEC, "'%s' needs a value", argv[optind - 1]);
         if (code == '?')
@@ -27,10 +39,9 @@ static int parse_options(const CommandInfo *command, int argc, char **argv, Args
                                      ? arena_printf(args->arena, "-%c", optopt)
                                      : argv[optind - 1],
                                  err);
-        Option i = code == 'h'   ? OPT_HELP
-                   : code == 'f' ? OPT_FOREGROUND
-                   : code == 'o' ? OPT_OPTIONS
-                                 : (Option)(code - FIRST_CODE);
+        Option i = code < FIRST_CODE ? 0 : (Option)(code - FIRST_CODE);
+        while (code < FIRST_CODE && options[i].letter != code)
+            i++;
         args->option[i] = !optarg ? ""
                           : i == OPT_OPTIONS && args->option[i]
                               ? arena_printf(args->arena, "%s,%s", args->option[i], optarg)
@@ -48,6 +59,32 @@ typedef struct {
     const CommandInfo *command;
 } Invocation;
 
+static bool is_empty_folder(const char *path)
+{
+    DIR *folder = opendir(path);
+    size_t entries = 0;
+    while (folder && entries <= 2 && readdir(folder))
+        entries++;
+    return folder && closedir(folder) == 0 && entries <= 2;
+}
+
+/* "ckptfs history DIR" mounted a checkpoint of that name before the word was a command, and still
+ * does. None of these commands has any use for an empty folder. */
+static bool is_mount_of(const CommandInfo *named, char **argv)
+{
+    Model *model = NULL;
+    Err ignored;
+    bool has_folder = false;
+    if (named->run != cmd_edit && named->run != cmd_history && named->run != cmd_undo &&
+        named->run != cmd_redo)
+        return false;
+    for (char **word = argv + 2; *word && strcmp(*word, "--") != 0; word++)
+        has_folder |= is_empty_folder(*word);
+    bool loads = has_folder && model_open(named->name, NULL, false, &model, &ignored) == 0;
+    model_free(model);
+    return loads;
+}
+
 static int dispatch(void *context, Err *err)
 {
     Invocation *in = context;
@@ -61,8 +98,9 @@ static int dispatch(void *context, Err *err)
         return write_out(str("ckptfs " CKPTFS_VERSION "\n"), err);
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0)
         return print_help(args.arena, command_named(in->argv[2]), err);
-    const CommandInfo *named = command_named(word),
-                      *command = in->command = named ? named : commands;
+    const CommandInfo *named = command_named(word);
+    named = named && is_mount_of(named, in->argv) ? NULL : named;
+    const CommandInfo *command = in->command = named ? named : commands;
     const char *meant =
         named || word[0] == '-' || access(word, F_OK) == 0 ? NULL : nearest_command(word);
     int rc = parse_options(command, in->argc - !!named, in->argv + !!named, &args, err);

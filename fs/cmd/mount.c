@@ -2,6 +2,7 @@
 #include "core/base/path.h"
 #include "fs/cmd/options.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 /* A backslash makes the next character, such as a comma in a path, part of the option. */
@@ -35,13 +36,45 @@ static int note_option(const char *option, const char *given[MOUNT_COUNT], Err *
     const OptionInfo *meant = &mount_options[i];
     const char *rest = str_starts(str(option), meant->name) ? option + strlen(meant->name) : NULL;
     if (!rest || (meant->value ? rest[0] != '=' || !rest[1] : rest[0] != '\0'))
-        return FAIL(err, ENOEXEC, "there is no mount option '%s'; did you mean '%s%s'?", option,
-                    meant->name, meant->value ? "=PATH" : "");
+        return FAIL(err, ENOEXEC, "there is no mount option '%s'; did you mean '%s%s%s'?", option,
+                    meant->name, meant->value ? "=" : "", meant->value ? meant->value : "");
     given[i] = meant->value ? rest + 1 : "";
     return 1;
 }
 
-int cmd_mount(const Args *args, Err *err)
+/* A number of bytes, with K, M, G or T for powers of 1024, and perhaps B or iB after that. */
+static int parse_size(Arena *arena, const char *text, const uint64_t **out, Err *err)
+{
+    static const char units[] = "KMGT";
+    char *end;
+    double size = strtod(text, &end);
+    end += strspn(end, " ");
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) {
+        size *= (double)(1ULL << 10 * (unit - units + 1));
+        end += end[1] == 'i' || end[1] == 'I' ? 2 : 1;
+    }
+    if (!isdigit((unsigned char)*text) || (*end && strcasecmp(end, "B") != 0) || size >= 0x1p63)
+        return FAIL(err, ENOEXEC, "'%s' is not a size, such as 500M or 20G", text);
+    *out = arena_copy(arena, &(uint64_t){(uint64_t)size}, sizeof(uint64_t));
+    return 0;
+}
+
+static int check_conflicts(const char *const given[MOUNT_COUNT], Err *err)
+{
+    static const MountOption pairs[][2] = {{MOUNT_ATOMIC, MOUNT_INPLACE},
+                                           {MOUNT_NOHISTORY, MOUNT_HISTORY},
+                                           {MOUNT_NOHISTORY, MOUNT_HISTORY_SIZE}};
+    if (given[MOUNT_RO] && given[MOUNT_OUTPUT])
+        return FAIL(err, ENOEXEC, "a mount cannot be both read-only and have an output");
+    for (size_t i = 0; i < COUNT(pairs); i++)
+        if (given[pairs[i][0]] && given[pairs[i][1]])
+            return FAIL(err, ENOEXEC, "the mount options '%s' and '%s' contradict each other",
+                        mount_options[pairs[i][0]].name, mount_options[pairs[i][1]].name);
+    return 0;
+}
+
+int parse_mount_options(const Args *args, MountOptions *out, Err *err)
 {
     const char *given[MOUNT_COUNT] = {0};
     unsigned max_read = 0;
@@ -58,13 +91,15 @@ int cmd_mount(const Args *args, Err *err)
             buf_str(&others, as_typed);
         }
     }
-    if (given[MOUNT_RO] && given[MOUNT_OUTPUT])
-        return FAIL(err, ENOEXEC, "a mount cannot be both read-only and have an output");
-    MountOptions chosen = {
+    TRY(check_conflicts(given, err));
+    *out = (MountOptions){
         .store = {.program = given[MOUNT_PROGRAM],
                   .output = given[MOUNT_OUTPUT],
                   .read_only = given[MOUNT_RO],
-                  .atomic = given[MOUNT_ATOMIC]},
+                  .replacing = given[MOUNT_ATOMIC]    ? REPLACE_ALWAYS
+                               : given[MOUNT_INPLACE] ? REPLACE_NEVER
+                                                      : REPLACE_IF_IN_USE,
+                  .history = {.root = given[MOUNT_HISTORY], .off = given[MOUNT_NOHISTORY]}},
         .batch = given[MOUNT_BATCH],
         .foreground = args->option[OPT_FOREGROUND],
         .direct_io = given[MOUNT_DIRECT_IO],
@@ -72,5 +107,14 @@ int cmd_mount(const Args *args, Err *err)
         .fuse_options = others.at,
         .max_read = max_read,
     };
+    return given[MOUNT_HISTORY_SIZE]
+               ? parse_size(args->arena, given[MOUNT_HISTORY_SIZE], &out->store.history.budget, err)
+               : 0;
+}
+
+int cmd_mount(const Args *args, Err *err)
+{
+    MountOptions chosen;
+    TRY(parse_mount_options(args, &chosen, err));
     return mount_run(args->operands[0], args->operands[1], &chosen, err);
 }

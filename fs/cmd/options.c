@@ -15,7 +15,9 @@ const OptionInfo options[OPT_COUNT] = {
     [OPT_DTYPE] = {"dtype", "T", "cast floating tensors to this type", 0},
     [OPT_FORMAT] = {"format", "F", "the output's format, where its name does not tell", 0},
     [OPT_PROGRAM] = {"program", "P", "name and order the tensors for this Paddle program", 0},
-    [OPT_FORCE] = {"force", NULL, "replace OUT if it exists", 0},
+    [OPT_STEPS] = {"steps", "N", "so many steps, and not one", 'n'},
+    [OPT_FORCE] = {"force", NULL, "replace OUT if it exists; undo what cannot then be redone", 0},
+    [OPT_CLEAR] = {"clear", NULL, "remove the checkpoint's history", 0},
 };
 
 const OptionInfo mount_options[MOUNT_COUNT] = {
@@ -23,6 +25,11 @@ const OptionInfo mount_options[MOUNT_COUNT] = {
     [MOUNT_BATCH] = {"batch", NULL,
                      "commit only on 'ckptfs commit' or 'ckptfs umount', all or nothing", 0},
     [MOUNT_ATOMIC] = {"atomic", NULL, "commit by replacing the file, never by patching it", 0},
+    [MOUNT_INPLACE] = {"inplace", NULL, "patch the file even if another program has it open", 0},
+    [MOUNT_HISTORY] = {"history", "DIR", "keep the history for undo in this folder", 0},
+    [MOUNT_HISTORY_SIZE] = {"history_size", "SIZE",
+                            "what all histories may take, such as 500M or 20G", 0},
+    [MOUNT_NOHISTORY] = {"nohistory", NULL, "keep no history, so that nothing can be undone", 0},
     [MOUNT_OUTPUT] = {"output", "PATH", "leave CKPT alone, and commit to a new checkpoint at PATH",
                       0},
     [MOUNT_PROGRAM] = {"program", "PATH", "the Paddle program that names the parameters", 0},
@@ -42,9 +49,9 @@ MountOption nearest_mount_option(const char *word)
     Str name = option_name(word);
     if (text_distance(name, "readonly") <= 1)
         return MOUNT_RO;
-    MountOption i = 0;
-    while (i < MOUNT_COUNT &&
-           text_distance(name, mount_options[i].name) > MIN(name.n / 3, (size_t)2))
-        i++;
-    return i;
+    for (size_t most = 0; most <= MIN(name.n / 3, (size_t)2); most++)
+        for (MountOption i = 0; i < MOUNT_COUNT; i++)
+            if (text_distance(name, mount_options[i].name) <= most)
+                return i;
+    return MOUNT_COUNT;
 }

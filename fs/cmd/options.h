@@ -3,6 +3,7 @@
 #define CKPTFS_FS_CMD_OPTIONS_H
 
 #include "fs/cmd/cmd.h"
+#include "fs/mount/options.h"
 
 typedef struct {
     const char *name;
@@ -16,6 +17,10 @@ typedef enum {
     MOUNT_RO,
     MOUNT_BATCH,
     MOUNT_ATOMIC,
+    MOUNT_INPLACE,
+    MOUNT_HISTORY,
+    MOUNT_HISTORY_SIZE,
+    MOUNT_NOHISTORY,
     MOUNT_OUTPUT,
     MOUNT_PROGRAM,
     MOUNT_DIRECT_IO,
@@ -28,5 +33,7 @@ extern const OptionInfo options[OPT_COUNT], mount_options[MOUNT_COUNT];
 Str option_name(const char *word);
 /* The mount option that "name" or "name=value" was probably meant as, or MOUNT_COUNT. */
 MountOption nearest_mount_option(const char *word);
+/* Reads the lists that -o was given, for a mount of the first operand. It is in mount.c. */
+int parse_mount_options(const Args *args, MountOptions *out, Err *err);
 
 #endif

@@ -11,6 +11,14 @@ const CommandInfo commands[] = {
     {"revert", "DIR [PATH...]", "drop pending changes", cmd_revert, 1, SIZE_MAX, 0},
     {"restore", "DIR", "bring back the edits that an earlier mount left unsaved", cmd_restore, 1, 1,
      0},
+    {"edit", "CKPT [-- COMMAND...]", "run a command in a private mount, and commit all or nothing",
+     cmd_edit, 1, 1, TAKES(OPT_OPTIONS)},
+    {"history", "CKPT|DIR", "list the steps that can be undone", cmd_history, 1, 1,
+     TAKES(OPT_OPTIONS) | TAKES(OPT_JSON) | TAKES(OPT_CLEAR)},
+    {"undo", "CKPT|DIR", "take back the last step", cmd_undo, 1, 1,
+     TAKES(OPT_OPTIONS) | TAKES(OPT_STEPS) | TAKES(OPT_FORCE)},
+    {"redo", "CKPT|DIR", "make a step that was undone again", cmd_redo, 1, 1,
+     TAKES(OPT_OPTIONS) | TAKES(OPT_STEPS)},
     {"ls", "CKPT", "list the tensors", cmd_ls, 1, 1, TAKES(OPT_STATS) | TAKES(OPT_JSON)},
     {"cat", "CKPT PATH", "print any file of the tree", cmd_cat, 2, 2, 0},
     {"extract", "CKPT DIR", "write one file for each tensor", cmd_extract, 2, 2, TAKES(OPT_NPY)},
@@ -86,7 +94,8 @@ int print_help(Arena *arena, const CommandInfo *only, Err *err)
         convert_list_formats(&out);
         buf_byte(&out, '\n');
     }
-    buf_puts(&out, "\nCKPT is any file of a model, its prefix, or its folder.\nExit codes: 0 for "
+    buf_puts(&out, "\nCKPT is any file of a model, its prefix, or its folder. CKPT@N is CKPT as it "
+                   "was N steps ago.\nExit codes: 0 for "
                    "success, 1 for a finding or a refusal, 2 for trouble.\n");
     return write_out(buf_view(&out), err);
 }

@@ -7,7 +7,7 @@
 
 typedef struct {
     Attempt *attempt;
-    bool quiet;
+    Moment moment;
     const bool *left_out;
 } Judging;
 
@@ -15,13 +15,13 @@ static int judge(void *context, Err *err)
 {
     const Judging *judging = context;
     Attempt *a = judging->attempt;
-    a->judgement = judge_all(a->tree, &a->arena, judging->quiet, judging->left_out);
+    a->judgement = judge_all(a->tree, &a->arena, judging->moment, judging->left_out);
     return 0;
 }
 
-int attempt_judge(Attempt *attempt, bool quiet, const bool *left_out, Err *err)
+int attempt_judge(Attempt *attempt, Moment moment, const bool *left_out, Err *err)
 {
-    return arena_guard(judge, &(Judging){attempt, quiet, left_out}, err);
+    return arena_guard(judge, &(Judging){attempt, moment, left_out}, err);
 }
 
 typedef struct {

@@ -23,7 +23,7 @@ typedef struct {
 } Attempt;
 
 /* The arguments are those of judge_all(). */
-int attempt_judge(Attempt *attempt, bool quiet, const bool *left_out, Err *err);
+int attempt_judge(Attempt *attempt, Moment moment, const bool *left_out, Err *err);
 int attempt_plan(Attempt *attempt, PlanScope scope, Err *err);
 void attempt_free(Attempt *attempt);
 

@@ -4,7 +4,7 @@
 
 typedef struct {
     Tree *tree;
-    bool quiet;
+    Moment moment;
     Attempt whole;
     bool *left_out;        /* by place in the list of changes */
     VEC(size_t) suspects;  /* the places of those that are ready */
@@ -14,7 +14,7 @@ typedef struct {
 static int try_plan(const Search *s, Err *err)
 {
     Attempt attempt = {.tree = s->tree};
-    int rc = attempt_judge(&attempt, s->quiet, s->left_out, err);
+    int rc = attempt_judge(&attempt, s->moment, s->left_out, err);
     if (rc == 0)
         rc = attempt_plan(&attempt, PLAN_ALWAYS, err);
     attempt_free(&attempt);
@@ -49,7 +49,7 @@ static int search(void *context, Err *err)
 {
     Search *s = context;
     Arena *arena = &s->whole.arena;
-    TRY(attempt_judge(&s->whole, s->quiet, NULL, err));
+    TRY(attempt_judge(&s->whole, s->moment, NULL, err));
     const Judgement *j = &s->whole.judgement;
     s->left_out = NEW_ARRAY(arena, bool, j->rulings.n);
     s->refusals = NEW_ARRAY(arena, const char *, j->rulings.n);
@@ -62,9 +62,9 @@ static int search(void *context, Err *err)
     return s->suspects.n ? admit(s, 0, s->suspects.n, err) : 0;
 }
 
-int blame_changes(Tree *tree, bool quiet, Err *err)
+int blame_changes(Tree *tree, Moment moment, Err *err)
 {
-    Search s = {.tree = tree, .quiet = quiet, .whole.tree = tree};
+    Search s = {.tree = tree, .moment = moment, .whole.tree = tree};
     int rc = UNLOCKED(tree, arena_guard(search, &s, err));
     for (size_t i = 0; rc >= 0 && i < s.whole.judgement.rulings.n; i++) {
         if (s.refusals[i]) {

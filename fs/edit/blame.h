@@ -2,10 +2,10 @@
 #ifndef CKPTFS_FS_EDIT_BLAME_H
 #define CKPTFS_FS_EDIT_BLAME_H
 
-#include "fs/tree/tree.h"
+#include "fs/edit/judgement.h"
 
 /* Plans ever smaller groups of the ready changes, and gives a refusal to each change that cannot
  * join those before it. Returns how many it refused. */
-int blame_changes(Tree *tree, bool quiet, Err *err);
+int blame_changes(Tree *tree, Moment moment, Err *err);
 
 #endif

@@ -2,10 +2,10 @@
 
 #include "fs/edit/alone.h"
 #include "fs/edit/blame.h"
-#include "fs/edit/carry_out.h"
 #include "fs/edit/import.h"
 #include "fs/edit/rules.h"
 #include "fs/edit/staging.h"
+#include "fs/edit/step.h"
 #include "fs/tree/content.h"
 #include "fs/tree/link.h"
 #include "fs/tree/log.h"
@@ -14,7 +14,7 @@
 
 typedef struct {
     const Change *focus; /* the change that a caller waits for, or NULL */
-    bool quiet;
+    Moment moment;
     PlanScope scope;
 } Occasion;
 
@@ -49,13 +49,13 @@ static void note_failure(Editor *ed, int rc, const Err *err)
 }
 
 /* Holds back what the format has refused. Returns 1 if the rest is worth another attempt. */
-static int find_culprits(const Attempt *attempt, bool quiet, int refusal, Err *err)
+static int find_culprits(const Attempt *attempt, Moment moment, int refusal, Err *err)
 {
     Err failure;
     if (attempt->culprit)
         change_refuse(attempt->tree, attempt->culprit, err->msg);
     bool found = attempt->culprit ? attempt->culprit->refusal != NULL
-                                  : blame_changes(attempt->tree, quiet, &failure) > 0;
+                                  : blame_changes(attempt->tree, moment, &failure) > 0;
     return found ? 1 : refusal;
 }
 
@@ -63,7 +63,7 @@ static int find_culprits(const Attempt *attempt, bool quiet, int refusal, Err *e
 static int make_attempt(Editor *ed, Attempt *attempt, const Occasion *occasion, Err *err)
 {
     Tree *tree = &ed->tree;
-    TRY(UNLOCKED(tree, attempt_judge(attempt, occasion->quiet, NULL, err)));
+    TRY(UNLOCKED(tree, attempt_judge(attempt, occasion->moment, NULL, err)));
     int rc = weigh(ed, &attempt->judgement, occasion->focus, err);
     if (rc == 0 && !occasion->focus)
         note_failure(ed, 0, err);
@@ -73,9 +73,9 @@ static int make_attempt(Editor *ed, Attempt *attempt, const Occasion *occasion, 
         TRY(store_check_whole(&tree->store, err));
     rc = UNLOCKED(tree, attempt_plan(attempt, occasion->scope, err));
     if (is_refusal(rc))
-        rc = find_culprits(attempt, occasion->quiet, rc, err);
+        rc = find_culprits(attempt, occasion->moment, rc, err);
     else if (rc == 0)
-        rc = carry_out(attempt, err);
+        rc = step_commit(ed, attempt, err);
     note_failure(ed, rc, err);
     return rc;
 }
@@ -163,10 +163,15 @@ static void unhide_all(Tree *tree)
     }
 }
 
-int edit_gather(Editor *ed, Err *err)
+static Moment moment_of(Consent consent)
+{
+    return consent >= CONSENT_TO_EMPTY ? AT_WORD : AT_QUIET;
+}
+
+int edit_gather(Editor *ed, Consent consent, Err *err)
 {
     unhide_all(&ed->tree);
-    int rc = ed->batch ? 0 : commit(ed, (Occasion){.quiet = true}, err);
+    int rc = ed->batch ? 0 : commit(ed, (Occasion){.moment = moment_of(consent)}, err);
     ed->gathered = ed->tree.revision;
     return rc;
 }
@@ -213,16 +218,17 @@ static int import_all(Tree *tree, Err *err)
     return 0;
 }
 
-int edit_commit(Editor *ed, bool zeros, Err *err)
+int edit_commit(Editor *ed, Consent consent, Err *err)
 {
     Tree *tree = &ed->tree;
     unhide_all(tree);
     EACH_CHANGE (change, tree)
         change_renew(tree, change);
-    if (zeros)
+    if (consent == CONSENT_TO_ZEROS)
         TRY(fill_all_holes(tree, err));
     TRY(import_all(tree, err));
-    int rc = commit(ed, (Occasion){.quiet = true, .scope = PLAN_ALWAYS}, err);
+    int rc = commit(ed, (Occasion){.moment = moment_of(consent), .scope = PLAN_ALWAYS}, err);
+    edit_end_step(ed);
     ed->gathered = tree->revision;
     return rc;
 }

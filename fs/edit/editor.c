@@ -15,4 +15,6 @@ void editor_close(Editor *ed)
     tree_free(&ed->tree);
     free(ed->failure);
     free(ed->restored);
+    for (Remark remark = 0; remark < REMARKS; remark++)
+        free(ed->remarks[remark]);
 }

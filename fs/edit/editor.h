@@ -9,13 +9,19 @@
 
 #include "fs/tree/tree.h"
 
+/* What the log has said, and `status` and `umount` say again. */
+typedef enum { REMARK_NO_UNDO, REMARK_COPIES, REMARK_REWRITES, REMARKS } Remark;
+
 typedef struct {
     Tree tree;
     bool batch;
-    size_t writers;    /* handles that are open for writing */
-    uint64_t gathered; /* the tree's revision when all that was valid was last committed */
-    char *failure;     /* why the last commit failed, or NULL */
-    char *restored;    /* the folder that edit_restore() read, or NULL */
+    size_t writers;         /* handles that are open for writing */
+    uint64_t gathered;      /* the tree's revision when all that was valid was last committed */
+    char *failure;          /* why the last commit failed, or NULL */
+    Summary committed;      /* what the last commit changed */
+    unsigned rewrites;      /* of large files, in a row */
+    char *remarks[REMARKS]; /* the last of each kind, or NULL */
+    char *restored;         /* the folder that edit_restore() read, or NULL */
 } Editor;
 
 /* The editor must be zeroed, but for `batch` and the tree's owner. Closing is needed even after a

@@ -3,19 +3,20 @@
 #include "fs/edit/agree.h"
 #include "fs/edit/alone.h"
 #include "fs/edit/depend.h"
+#include "fs/edit/guard.h"
 #include "fs/tree/node.h"
 
-static void judge_one(Judgement *j, Ruling *ruling, bool quiet)
+static void judge_one(Judgement *j, Ruling *ruling, Moment moment)
 {
     Err why;
     why.msg[0] = '\0';
     Verdict verdict = ruling->link
-                          ? judge_name(j->tree, ruling->link, quiet, &why)
+                          ? judge_name(j->tree, ruling->link, moment != AT_FLUSH, &why)
                           : judge_content(j->tree, j->arena, ruling->file, &ruling->value, &why);
     hold_back(j, ruling, verdict, why.msg);
 }
 
-Judgement judge_all(Tree *tree, Arena *arena, bool quiet, const bool *left_out)
+Judgement judge_all(Tree *tree, Arena *arena, Moment moment, const bool *left_out)
 {
     Judgement j = {.tree = tree, .arena = arena};
     EACH_CHANGE (change, tree)
@@ -26,7 +27,7 @@ Judgement judge_all(Tree *tree, Arena *arena, bool quiet, const bool *left_out)
         *ruling = (Ruling){.change = change, .link = change_link(change)};
         ruling->file = ruling->link ? NULL : change_content(change)->node;
         map_put_by_address(arena, &j.ruling_of, change, ruling);
-        judge_one(&j, ruling, quiet);
+        judge_one(&j, ruling, moment);
         if (left_out && left_out[j.rulings.n] && ruling->verdict == READY)
             hold_back(&j, ruling, WAITING, "it is left out");
         j.rulings.n++;
@@ -38,6 +39,7 @@ Judgement judge_all(Tree *tree, Arena *arena, bool quiet, const bool *left_out)
             !is_ready(content_ruling(&j, link->node)))
             hold_back(&j, ruling, IGNORED, NULL);
     }
+    guard_emptying(&j, moment);
     while (hold_dependents(&j) || hold_disagreeing(&j))
         continue;
     return j;

@@ -4,9 +4,9 @@
 
 #include "fs/edit/judgement.h"
 
-/* Judges each change by itself, and then all of them together. `quiet` says that the quiet second
- * has passed. `left_out` is NULL, or tells by their place in the list which changes to hold back.
+/* Judges each change by itself, and then all of them together. `left_out` is NULL, or tells by
+ * their place in the list which changes to hold back.
  */
-Judgement judge_all(Tree *tree, Arena *arena, bool quiet, const bool *left_out);
+Judgement judge_all(Tree *tree, Arena *arena, Moment moment, const bool *left_out);
 
 #endif

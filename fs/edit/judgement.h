@@ -12,6 +12,13 @@ typedef enum {
     INVALID,
 } Verdict;
 
+/* When a judgement is made, which decides the removals that are due. */
+typedef enum {
+    AT_FLUSH, /* only those that a rename has made */
+    AT_QUIET, /* all, unless they empty the checkpoint */
+    AT_WORD,  /* all, as the user has said so */
+} Moment;
+
 typedef struct {
     Change *change;
     Link *link; /* one of these two is NULL */
@@ -29,6 +36,7 @@ typedef struct {
     Arena *arena;
     VEC(Ruling) rulings; /* in the order of the list */
     Map ruling_of;
+    bool empties; /* its removals would leave no tensor that can be removed */
 } Judgement;
 
 #define EACH_RULING(ruling, judgement)                \

@@ -3,7 +3,6 @@
 #include "core/base/path.h"
 #include "core/base/text.h"
 #include "fs/edit/rules.h"
-#include "fs/edit/unsaved.h"
 #include "fs/tree/bind.h"
 #include "fs/tree/folder.h"
 #include "fs/tree/link.h"
@@ -16,7 +15,9 @@ static int read_newest(void *restorer, Err *err)
     Source *source;
     Str text;
     Json *root = NULL;
-    if (!(r->folder = unsaved_newest(&r->arena, &r->tree->store)))
+    const Store *store = &r->tree->store;
+    if (!(r->folder =
+              unsaved_newest(&r->arena, &store->history.place, store->model->main, UNSAVED_PLACES)))
         return FAIL(err, ENOENT, "the checkpoint has no unsaved edits beside it");
     TRY(source_open(&r->arena, path_join(&r->arena, r->folder, MANIFEST), &source, err));
     if (source->seen.st_uid != geteuid() && source->seen.st_uid != 0)
@@ -34,6 +35,22 @@ static int read_newest(void *restorer, Err *err)
         return FAIL_WITHIN(err, rc, "cannot read '%s'", source->path);
     r->names = json_get(root, "names");
     r->files = json_get(root, "files");
+    return 0;
+}
+
+#include <inttypes.h>
+
+int manifest_fingerprint(Arena *arena, const Tensor *tensor, const Field *field, const char **out,
+                         Err *err)
+{
+    Buf text = {.arena = arena};
+    uint64_t hash = 0;
+    if (field)
+        value_print(&text, &field->value);
+    TRY(blob_xxh3(blob_whole(tensor ? tensor->bytes : blob_memory(arena, buf_view(&text))), &hash,
+                  err));
+    *out = arena_printf(arena, "%016" PRIx64 "%s%s", hash, tensor ? " " : "",
+                        tensor ? layout_text(tensor->dtype, tensor->shape).at : "");
     return 0;
 }
 
@@ -93,7 +110,7 @@ typedef struct {
 static int take_fingerprint(void *context, Err *err)
 {
     Fingerprinting *f = context;
-    return unsaved_fingerprint(f->arena, f->node->tensor, f->node->field, &f->fingerprint, err);
+    return manifest_fingerprint(f->arena, f->node->tensor, f->node->field, &f->fingerprint, err);
 }
 
 int check_unchanged(Restorer *r, Json *entry, const Node *node, Err *err)

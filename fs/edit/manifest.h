@@ -5,7 +5,15 @@
 #define CKPTFS_FS_EDIT_MANIFEST_H
 
 #include "core/base/json.h"
+#include "core/history/unsaved.h"
 #include "fs/edit/editor.h"
+
+#define MANIFEST_FORMAT "ckptfs-unsaved"
+enum { MANIFEST_VERSION = 1 };
+
+/* Gives a text that tells a committed tensor or field from the same one changed. */
+int manifest_fingerprint(Arena *arena, const Tensor *tensor, const Field *field, const char **out,
+                         Err *err);
 
 typedef struct {
     Editor *ed;

@@ -6,7 +6,6 @@
 #include "fs/edit/restore_names.h"
 #include "fs/edit/rules.h"
 #include "fs/edit/status.h"
-#include "fs/edit/unsaved.h"
 #include "fs/tree/change.h"
 #include "fs/tree/content.h"
 #include "fs/tree/folder.h"
@@ -172,10 +171,13 @@ int edit_restore(Editor *ed, Buf *report, Err *err)
 static int mention(void *context, Err *err)
 {
     Restorer *r = context;
-    const char *folder = unsaved_newest(&r->arena, &r->tree->store);
-    if (folder)
+    const HistoryFolder *history = &r->tree->store.history.place;
+    const char *main = r->tree->store.model->main;
+    /* What a failed `ckptfs edit` left was mentioned then, and is seldom wanted. */
+    if (unsaved_newest(&r->arena, history, main, UNSAVED_IN_HISTORY))
         tree_log(r->tree, NULL,
-                 "'%s' holds edits that were not saved; 'ckptfs restore' brings them back", folder);
+                 "'%s' holds edits that were not saved; 'ckptfs restore' brings them back",
+                 unsaved_newest(&r->arena, history, main, UNSAVED_PLACES));
     return 0;
 }
 

@@ -3,7 +3,7 @@
 #include "core/base/json.h"
 #include "core/base/path.h"
 #include "core/base/text.h"
-#include "fs/edit/unsaved.h"
+#include "fs/edit/manifest.h"
 #include "fs/tree/change.h"
 #include "fs/tree/content.h"
 #include "fs/tree/link.h"
@@ -26,7 +26,8 @@ static int write_file(Saver *s, const char *name, Blob *content, Err *err)
     const Store *store = &s->tree->store;
     Output out;
     if (!s->folder)
-        TRY(unsaved_make(&s->arena, store, s->place, &s->folder, err));
+        TRY(unsaved_make(&s->arena, &store->history.place, store->model->main, s->place, &s->folder,
+                         err));
     const char *path = path_join(&s->arena, s->folder, name),
                *folder = path_folder(&s->arena, path);
     void **known = map_slot(&s->arena, &s->folders, str(folder));
@@ -90,7 +91,7 @@ static void set_fingerprint(Saver *s, Json *entry, const Tensor *tensor, const F
     Err ignored;
     if (!tensor && !field)
         return;
-    unsaved_fingerprint(&s->arena, tensor, field, &was, &ignored);
+    manifest_fingerprint(&s->arena, tensor, field, &was, &ignored);
     set_text(entry, "was", was);
 }
 
@@ -273,29 +274,29 @@ static int save_in(const Tree *tree, UnsavedPlace place, Buf *report, Err *err)
     if (rc == 0)
         buf_str(report, buf_view(&s.report));
     else if (s.folder)
-        unsaved_remove(s.folder);
+        folder_remove(s.folder);
     arena_free(&s.arena);
     return rc;
 }
 
-static int save_anywhere(Editor *ed, Buf *report, Err *err)
+static int save_anywhere(Editor *ed, UnsavedPlace place, Buf *report, Err *err)
 {
-    Err beside;
-    if (save_in(&ed->tree, UNSAVED_BESIDE, report, &beside) < 0) {
+    Err first;
+    if (save_in(&ed->tree, place, report, &first) < 0) {
         int rc = save_in(&ed->tree, UNSAVED_ELSEWHERE, report, err);
         if (rc < 0)
-            return FAIL_WITHIN(err, rc, "%s; and in the second place", beside.msg);
+            return FAIL_WITHIN(err, rc, "%s; and in the second place", first.msg);
     }
     /* All that an earlier folder brought back is now committed, reverted or kept anew. */
     if (ed->restored)
-        unsaved_remove(ed->restored);
+        folder_remove(ed->restored);
     free(ed->restored);
     ed->restored = NULL;
     return 0;
 }
 
-int edit_save(Editor *ed, Buf *report, Err *err)
+int edit_save(Editor *ed, UnsavedPlace place, Buf *report, Err *err)
 {
     TRY(tree_check_usable(&ed->tree, err));
-    return UNLOCKED(&ed->tree, save_anywhere(ed, report, err));
+    return UNLOCKED(&ed->tree, save_anywhere(ed, place, report, err));
 }

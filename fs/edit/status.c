@@ -54,7 +54,7 @@ static int report(void *context, Err *err)
     Report *r = context;
     Buf line = {.arena = &r->attempt.arena};
     int count = 0;
-    TRY(attempt_judge(&r->attempt, true, NULL, err));
+    TRY(attempt_judge(&r->attempt, AT_QUIET, NULL, err));
     for (int names = 0; names < 2; names++) {
         EACH_RULING (ruling, &r->attempt.judgement) {
             if ((ruling->link != NULL) != names || ruling->verdict == IGNORED ||
@@ -81,7 +81,7 @@ static int print_preview(Tree *tree, const Program *program, Buf *out, Err *err)
 {
     const Model *model = tree->store.model;
     Attempt attempt = {.tree = tree};
-    int rc = attempt_judge(&attempt, true, NULL, err);
+    int rc = attempt_judge(&attempt, AT_QUIET, NULL, err);
     if (rc == 0)
         rc = attempt_plan(&attempt, PLAN_PREVIEW, err);
     const Model *next = rc == 0 ? attempt.transaction.next : NULL;

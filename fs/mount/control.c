@@ -6,7 +6,10 @@
 #include "fs/edit/revert.h"
 #include "fs/edit/save.h"
 #include "fs/edit/status.h"
+#include "fs/edit/step.h"
+#include "fs/edit/undo.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { DONE, REFUSED, TROUBLE };
@@ -21,10 +24,10 @@ static int say_failure(Daemon *d, int rc, const Err *err, Buf *out)
     return rc == -EINVAL || rc == -EBUSY || rc == -EROFS ? REFUSED : TROUBLE;
 }
 
-static int commit(Daemon *d, bool zeros, Buf *out)
+static int commit(Daemon *d, Consent consent, Buf *out)
 {
     Err err;
-    int rc = edit_commit(&d->editor, zeros, &err),
+    int rc = edit_commit(&d->editor, consent, &err),
         code = rc < 0 ? say_failure(d, rc, &err, out) : DONE;
     if (code == DONE || d->editor.failure)
         buf_cut(out, 0);
@@ -36,23 +39,24 @@ static int commit(Daemon *d, bool zeros, Buf *out)
     return MAX(code, pending ? REFUSED : DONE);
 }
 
-static int close_mount(Daemon *d, bool discard, Buf *out)
+static int close_mount(Daemon *d, bool discard, Consent consent, Buf *out)
 {
     Err err;
     if (d->editor.writers) {
         buf_puts(out, "a file is still open for writing\n");
         return REFUSED;
     }
-    int code = discard && d->editor.batch ? DONE : commit(d, false, out);
+    int code = discard && d->editor.batch ? DONE : commit(d, consent, out);
     if (code != DONE && !discard)
         return code;
     buf_cut(out, 0);
     buf_puts(out, discard ? "discarded:\n" : "");
     if (discard && edit_status(&d->editor, out, &err) == 0)
         buf_cut(out, 0);
-    int rc = discard ? 0 : edit_save(&d->editor, out, &err);
+    int rc = discard ? 0 : edit_save(&d->editor, UNSAVED_BESIDE, out, &err);
     if (rc < 0)
         return say_failure(d, rc, &err, out);
+    edit_remarks(&d->editor, out);
     d->closing_until = clock_steady() + CLOSING_TIME;
     return DONE;
 }
@@ -70,15 +74,19 @@ static int answer_status(Daemon *d, const Request *request, Buf *out)
 
 static int answer_commit(Daemon *d, const Request *request, Buf *out)
 {
-    return commit(d, true, out);
+    return commit(d, CONSENT_TO_ZEROS, out);
 }
 
 static int answer_revert(Daemon *d, const Request *request, Buf *out)
 {
     Err err;
-    int rc = memchr(request->path, '\0', sizeof request->path)
-                 ? edit_revert(&d->editor, request->path, &err)
-                 : REFUSE(&err, "the path is too long");
+    uint64_t before = d->editor.tree.revision;
+    int rc = edit_revert(&d->editor, request->path, &err);
+    if (rc == 0 && d->editor.tree.revision == before) {
+        buf_puts(out, *request->path ? "nothing is pending in " : "nothing is pending");
+        text_escape(out, str(request->path));
+        buf_puts(out, "; 'ckptfs undo' takes back what is already committed\n");
+    }
     return exit_code(d, rc, &err, out);
 }
 
@@ -91,7 +99,9 @@ static int answer_restore(Daemon *d, const Request *request, Buf *out)
 
 static int answer_close(Daemon *d, const Request *request, Buf *out)
 {
-    return close_mount(d, request->ask == ASK_CLOSE_DISCARDING, out);
+    bool discard = request->ask == ASK_CLOSE_DISCARDING,
+         word = !discard && strcmp(request->path, FROM_TERMINAL) != 0;
+    return close_mount(d, discard, word ? CONSENT_TO_EMPTY : CONSENT_NONE, out);
 }
 
 static int answer_reopen(Daemon *d, const Request *request, Buf *out)
@@ -100,29 +110,77 @@ static int answer_reopen(Daemon *d, const Request *request, Buf *out)
     return DONE;
 }
 
+static int answer_remarks(Daemon *d, const Request *request, Buf *out)
+{
+    edit_remarks(&d->editor, out);
+    return DONE;
+}
+
+/* A history that cannot be used is a refusal, whatever the cause. */
+static int history_code(Daemon *d, int rc, const Err *err, Buf *out)
+{
+    return exit_code(d, history_is_unusable(rc) ? -EINVAL : rc, err, out);
+}
+
+static int answer_history(Daemon *d, const Request *request, Buf *out)
+{
+    Err err;
+    int rc = request->ask == ASK_CLEAR_HISTORY
+                 ? UNLOCKED(&d->editor.tree, history_clear(&d->editor.tree.store.history, &err))
+                 : edit_history(&d->editor, request->ask == ASK_HISTORY_AS_JSON, out, &err);
+    return history_code(d, rc, &err, out);
+}
+
+static int answer_undo(Daemon *d, const Request *request, Buf *out)
+{
+    Travel travel = {request->ask == ASK_REDO ? REDO : UNDO, strtoull(request->path, NULL, 10),
+                     request->ask == ASK_UNDO_BY_FORCE};
+    Err err;
+    int rc = daemon_check_open(d, &err);
+    return history_code(d, rc < 0 ? rc : edit_undo(&d->editor, travel, out, &err), &err, out);
+}
+
+static int refuse_inside_edit(Daemon *d, const Request *request, Buf *out)
+{
+    buf_puts(out,
+             "this mount belongs to 'ckptfs edit', which commits when its command has ended\n");
+    return REFUSED;
+}
+
 int control_answer(Daemon *d, const Request *request, Handle *handle)
 {
     static const struct {
         int (*answer)(Daemon *d, const Request *request, Buf *out);
         int patience; /* how long it waits for writers to close their files */
+        bool commits;
     } asks[ASK_COUNT] = {
-        [ASK_STATUS] = {answer_status, RELEASE_PATIENCE / 10},
-        [ASK_COMMIT] = {answer_commit, RELEASE_PATIENCE},
-        [ASK_REVERT] = {answer_revert, RELEASE_PATIENCE},
-        [ASK_RESTORE] = {answer_restore, RELEASE_PATIENCE},
-        [ASK_CLOSE] = {answer_close, RELEASE_PATIENCE},
-        [ASK_CLOSE_DISCARDING] = {answer_close, RELEASE_PATIENCE},
-        [ASK_REOPEN] = {answer_reopen, 0},
+        [ASK_STATUS] = {answer_status, RELEASE_PATIENCE / 10, false},
+        [ASK_COMMIT] = {answer_commit, RELEASE_PATIENCE, true},
+        [ASK_REVERT] = {answer_revert, RELEASE_PATIENCE, false},
+        [ASK_RESTORE] = {answer_restore, RELEASE_PATIENCE, false},
+        [ASK_CLOSE] = {answer_close, RELEASE_PATIENCE, true},
+        [ASK_CLOSE_DISCARDING] = {answer_close, RELEASE_PATIENCE, true},
+        [ASK_REOPEN] = {answer_reopen, 0, false},
+        [ASK_REMARKS] = {answer_remarks, 0, false},
+        [ASK_HISTORY] = {answer_history, 0, false},
+        [ASK_HISTORY_AS_JSON] = {answer_history, 0, false},
+        [ASK_CLEAR_HISTORY] = {answer_history, 0, false},
+        [ASK_UNDO] = {answer_undo, RELEASE_PATIENCE, true},
+        [ASK_UNDO_BY_FORCE] = {answer_undo, RELEASE_PATIENCE, true},
+        [ASK_REDO] = {answer_undo, RELEASE_PATIENCE, true},
     };
     Buf out = {0};
     uint32_t ask = request->ask;
     if (ask >= ASK_COUNT || !asks[ask].answer)
-        return ask == ASK_PID ? getpid() : -EINVAL;
+        return ask == ASK_PID ? getpid() : ask == ASK_KNOWN ? ASK_COUNT : -EINVAL;
+    if (!memchr(request->path, '\0', sizeof request->path))
+        return -ENAMETOOLONG;
     daemon_begin_edit(d);
     int64_t deadline = clock_steady() + asks[ask].patience;
     while (d->editor.writers && daemon_wait(d, deadline))
         continue;
-    int code = asks[ask].answer(d, request, &out);
+    bool refused = asks[ask].commits && d->options.overseer;
+    int code = (refused ? refuse_inside_edit : asks[ask].answer)(d, request, &out);
     buf_free(&handle->text);
     handle->text = out;
     daemon_end_edit(d);

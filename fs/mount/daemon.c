@@ -2,6 +2,7 @@
 
 #include "fs/edit/commit.h"
 #include "fs/edit/status.h"
+#include "fs/edit/step.h"
 #include "fs/tree/check.h"
 #include "fs/tree/content.h"
 #include "fs/tree/log.h"
@@ -48,11 +49,26 @@ static void unlock_after_edit(Daemon *d)
     give_back_memory(d);
 }
 
+static bool may_gather(const Daemon *d)
+{
+    return edit_has_news(&d->editor) && !d->editor.writers;
+}
+
+static bool awaits_quiet(const Daemon *d)
+{
+    return may_gather(d) || edit_is_in_step(&d->editor);
+}
+
 void daemon_end_edit(Daemon *d)
 {
+    const Editor *ed = &d->editor;
+    if (d->active.revision != ed->tree.revision || d->active.writers != ed->writers)
+        d->active.time = clock_steady();
+    d->active.revision = ed->tree.revision;
+    d->active.writers = ed->writers;
     unlock_after_edit(d);
     pthread_cond_broadcast(&d->changed);
-    if (d->gatherer == GATHERER_IDLE && edit_has_news(&d->editor))
+    if (d->gatherer == GATHERER_IDLE && awaits_quiet(d))
         pthread_cond_signal(&d->gather);
     pthread_mutex_unlock(&d->editing);
 }
@@ -96,25 +112,22 @@ int daemon_refuse(Daemon *d, const Node *node, const char *name, int rc, const E
 
 void *daemon_gather(void *daemon)
 {
-    enum { TICK = QUIET_SECOND / 8 };
     Daemon *d = daemon;
     Err err;
     pthread_mutex_lock(&d->editing);
     give_back_memory(d);
-    uint64_t seen = 0;
-    for (int64_t quiet_since = 0; d->gatherer != GATHERER_STOPPING;) {
-        d->gatherer = edit_has_news(&d->editor) ? GATHERER_COUNTING : GATHERER_IDLE;
+    while (d->gatherer != GATHERER_STOPPING) {
+        d->gatherer = awaits_quiet(d) ? GATHERER_COUNTING : GATHERER_IDLE;
         if (d->gatherer == GATHERER_IDLE) {
             pthread_cond_wait(&d->gather, &d->editing);
-        } else if (d->editor.tree.revision != seen || d->editor.writers) {
-            seen = d->editor.tree.revision;
-            quiet_since = clock_steady();
-            wait_until(d, &d->gather, quiet_since + TICK);
-        } else if (clock_steady() < quiet_since + QUIET_SECOND) {
-            wait_until(d, &d->gather, MIN(clock_steady() + TICK, quiet_since + QUIET_SECOND));
+        } else if (clock_steady() < d->active.time + QUIET_SECOND) {
+            wait_until(d, &d->gather, d->active.time + QUIET_SECOND);
         } else {
             daemon_lock_tree(d);
-            daemon_refuse(d, NULL, NULL, edit_gather(&d->editor, &err), &err);
+            if (may_gather(d))
+                daemon_refuse(d, NULL, NULL, edit_gather(&d->editor, CONSENT_NONE, &err), &err);
+            edit_end_step(&d->editor);
+            d->active.revision = d->editor.tree.revision;
             unlock_after_edit(d);
         }
     }

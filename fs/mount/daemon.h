@@ -22,6 +22,11 @@ typedef struct {
     pthread_cond_t changed; /* with `editing`: an edit has ended */
     pthread_cond_t gather;  /* with `editing`: wakes the thread that waits for a quiet second */
     enum { GATHERER_COUNTING, GATHERER_IDLE, GATHERER_STOPPING } gatherer;
+    struct {
+        int64_t time;
+        uint64_t revision;
+        size_t writers;
+    } active; /* when the tree last changed, or a writer came or went */
     /* Until then an unmount is under way: what was pending is dealt with, and edits are refused. */
     int64_t closing_until;
     const void *trimmed; /* the model after which free memory was last given back */
@@ -44,7 +49,8 @@ bool daemon_wait(Daemon *d, int64_t deadline);
 /* Between those two: fails with EROFS if an unmount is under way. */
 int daemon_check_open(const Daemon *d, Err *err);
 
-/* A thread that commits what has no flush, once a second has gone by with no edit and no writer. */
+/* A thread that waits for a second with no edit. It then commits what has no flush, unless a writer
+ * has a file open, and ends the step. */
 void *daemon_gather(void *daemon);
 void daemon_stop_gathering(Daemon *d);
 

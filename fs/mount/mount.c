@@ -3,10 +3,8 @@
 #include "core/base/path.h"
 #include "core/base/text.h"
 #include "core/base/workers.h"
-#include "fs/edit/commit.h"
-#include "fs/edit/files.h"
 #include "fs/edit/restore.h"
-#include "fs/edit/save.h"
+#include "fs/mount/conclude.h"
 #include "fs/mount/mountpoint.h"
 #include "fs/mount/operations.h"
 
@@ -35,27 +33,15 @@ static void tell(Str text)
     }
 }
 
-/* Whatever way the mount ended, what is valid is committed and the rest is kept. A writer that was
- * cut off with it has had no flush, and counts as one that was killed. */
 static int conclude(Daemon *d, Err *err)
 {
-    Editor *ed = &d->editor;
     Buf report = {0};
-    Err failure;
-    if (daemon_check_open(d, &failure) < 0)
-        return 0;
-    daemon_begin_edit(d);
-    edit_drop_writers(ed);
-    if (!ed->batch && ed->tree.changes && edit_commit(ed, false, &failure) < 0)
-        text_escape(&report, str(failure.msg));
-    buf_byte(&report, '\n');
-    int rc = edit_save(ed, &report, err);
-    daemon_end_edit(d);
+    int rc = daemon_conclude(d, &report, err);
     tell(buf_view(&report));
     buf_free(&report);
     if (rc < 0 && detached)
-        syslog(LOG_ERR, "pending edits are lost: %s", err->msg);
-    return rc < 0 ? FAIL_WITHIN(err, rc, "pending edits are lost") : 0;
+        syslog(LOG_ERR, "%s", err->msg);
+    return rc;
 }
 
 static void hear_fuse(enum fuse_log_level level, const char *format, va_list args)
@@ -173,6 +159,9 @@ static int open_and_serve(const char *checkpoint, const char *mountpoint,
                 path_below(mountpoint, models[m]->sources.at[i]->real))
                 rc = FAIL(err, ELOOP, "cannot mount on '%s': the checkpoint is inside it",
                           mountpoint);
+    if (rc == 0 && options->overseer && !store->writable)
+        rc = REFUSE(err, "'%s' cannot be written to; -o output=PATH commits edits to a copy",
+                    checkpoint);
     if (rc == 0) {
         copy_permissions(&d);
         edit_mention_unsaved(&d.editor);
@@ -190,7 +179,9 @@ int mount_run(const char *checkpoint, const char *mountpoint, const MountOptions
     TRY(mountpoint_resolve(mountpoint, resolved, err));
     TRY(mountpoint_check_free(resolved, err));
     if (options->foreground)
-        return open_and_serve(checkpoint, resolved, options, -1, err);
+        return open_and_serve(checkpoint, resolved, options,
+                              options->overseer ? fcntl(options->overseer, F_DUPFD_CLOEXEC, 0) : -1,
+                              err);
     pid_t child = pipe2(ready, O_CLOEXEC) < 0 ? -1 : fork();
     if (child < 0)
         return FAIL_ERRNO(err, "cannot start the daemon");

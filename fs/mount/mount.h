@@ -5,7 +5,7 @@
 #include "fs/mount/options.h"
 
 /* Returns once the mount has ended, and unless in the foreground, in the parent too once it
- * answers. A positive result is the exit code of a daemon that has already said why it failed. */
+ * answers. A positive result is the exit code of a daemon that has already said why. */
 int mount_run(const char *checkpoint, const char *mountpoint, const MountOptions *options,
               Err *err);
 

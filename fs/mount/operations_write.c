@@ -122,7 +122,7 @@ void op_fsync(fuse_req_t req, fuse_ino_t ino, int datasync, struct fuse_file_inf
 void op_fsyncdir(fuse_req_t req, fuse_ino_t ino, int datasync, struct fuse_file_info *fi)
 {
     Call c;
-    CALL(&c, req, edit_gather(c.ed, &c.err));
+    CALL(&c, req, edit_gather(c.ed, CONSENT_TO_EMPTY, &c.err));
     finish(&c, req, NULL, NULL);
 }
 

@@ -9,7 +9,10 @@ typedef struct {
     bool batch, foreground, direct_io;
     const char *device;       /* for the mount table, in which `mount -a` looks for it */
     const char *fuse_options; /* those that are libfuse's, joined by commas; may be NULL */
-    unsigned max_read;        /* the value of that option among them, or 0 */
+    /* For `ckptfs edit`: a socket that is told when the mount answers, and gives the verdict. It is
+     * 0 for any other mount. */
+    int overseer;
+    unsigned max_read; /* the value of that option among them, or 0 */
 } MountOptions;
 
 #endif

@@ -17,8 +17,23 @@ typedef enum {
     ASK_CLOSE, /* commit everything, and refuse edits until the unmount that follows */
     ASK_CLOSE_DISCARDING,
     ASK_REOPEN, /* that unmount has failed */
+    /* The result is ASK_COUNT. The first daemons give 0 for this and all that follow. */
+    ASK_KNOWN,
+    ASK_REMARKS,
+    ASK_HISTORY,
+    ASK_HISTORY_AS_JSON,
+    ASK_CLEAR_HISTORY,
+    ASK_UNDO, /* these three have the number of steps as their path */
+    ASK_UNDO_BY_FORCE,
+    ASK_REDO,
     ASK_COUNT
 } Ask;
+
+/* The path of an ASK_CLOSE that comes from a terminal, and so is no word to empty a checkpoint. */
+#define FROM_TERMINAL "terminal"
+
+/* What `ckptfs edit` sends its daemon once the mount is gone. No verdict is VERDICT_KEEP. */
+enum { VERDICT_COMMIT = 'c', VERDICT_KEEP = 'k' };
 
 typedef struct {
     uint32_t ask;

@@ -119,19 +119,21 @@ static bool commit(Trial *t, Fault fault)
     Editor ed = {.batch = true};
     Err err;
     reset(t, (Fault){0});
-    if (editor_open(&ed, t->checkpoint,
-                    &(StoreOptions){.atomic = t->scenario->atomic, .io = &simulator_io},
-                    &err) < 0 ||
+    if (editor_open(
+            &ed, t->checkpoint,
+            &(StoreOptions){.replacing = t->scenario->atomic ? REPLACE_ALWAYS : REPLACE_IF_IN_USE,
+                            .io = &simulator_io},
+            &err) < 0 ||
         stage_edits(t, &ed, &err) < 0) {
         printf("Bail out! %s\n", err.msg);
         exit(1);
     }
     simulator_arm(fault);
-    int rc = edit_commit(&ed, false, &err);
+    int rc = edit_commit(&ed, CONSENT_TO_EMPTY, &err);
     if (rc < 0 && !ed.tree.changes)
         t->broken = "a commit that failed dropped its edits";
     if (rc < 0 && !fault.lasting && fault.error == ENOSPC &&
-        (rc = edit_commit(&ed, false, &err)) < 0 && !ed.tree.store.unfinished)
+        (rc = edit_commit(&ed, CONSENT_TO_EMPTY, &err)) < 0 && !ed.tree.store.unfinished)
         t->broken = "the edits did not commit once the fault had passed";
     editor_close(&ed);
     return rc == 0;

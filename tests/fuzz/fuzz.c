@@ -90,7 +90,7 @@ static void edit_and_reload(Editor *ed)
     write_file(ed, node_hold(node), bytes, size);
     const Link *link = node_name(node);
     edit_rename(ed, link->folder, link->name, link->folder, "renamed", 0, &err);
-    if (edit_commit(ed, false, &err) == 0 && !node->content && node->tensor) {
+    if (edit_commit(ed, CONSENT_TO_EMPTY, &err) == 0 && !node->content && node->tensor) {
         Model *again;
         int rc = model_open(checkpoint, NULL, false, &again, &err);
         assert(rc == 0 && again->tensors.n == tree->store.model->tensors.n);
@@ -99,7 +99,7 @@ static void edit_and_reload(Editor *ed)
         model_free(again);
     }
     edit_setxattr(ed, node, "user.cast", str("float64"), 0, &err);
-    edit_commit(ed, false, &err);
+    edit_commit(ed, CONSENT_TO_EMPTY, &err);
     node_release(tree, node, 1);
 }
 
@@ -130,11 +130,11 @@ static int run(void *context, Err *err)
     } else if (in_tree) {
         if (tree_resolve(&ed.tree, name + 2, &node, err) == 0)
             write_file(&ed, node, input.at, input.n);
-        edit_commit(&ed, false, err);
+        edit_commit(&ed, CONSENT_TO_EMPTY, err);
     } else if (strcmp(target, "manifest") == 0) {
         edit_restore(&ed, &out, err);
         tree_check(&ed.tree);
-        edit_commit(&ed, false, err);
+        edit_commit(&ed, CONSENT_TO_EMPTY, err);
         tree_check(&ed.tree);
         edit_revert(&ed, "", err);
         tree_check(&ed.tree);

@@ -81,7 +81,8 @@ void bench_mount(Bench *bench)
     io.open = open_unless_full;
     io.fsync = sync_nothing;
     bench->editor = (Editor){.batch = bench->batch, .tree.owner = &owner};
-    StoreOptions options = {.atomic = bench->atomic, .io = &io};
+    StoreOptions options = {.replacing = bench->atomic ? REPLACE_ALWAYS : REPLACE_IF_IN_USE,
+                            .io = &io};
     EXPECT(editor_open(&bench->editor, bench->checkpoint, &options, &err) == 0, "%s", err.msg);
     held = LOCK_EXCLUSIVE;
 }

@@ -4,7 +4,6 @@
  * The steps of a fixture are divided into rounds, each on a fresh copy and in a process of its own.
  * A round that fails is made as short as it can be, and then replayed aloud. */
 #include "core/base/path.h"
-#include "fs/edit/unsaved.h"
 #include "fs/tree/check.h"
 #include "fs/tree/content.h"
 #include "tests/c/files.h"
@@ -105,7 +104,7 @@ static int play(void *context, Err *err)
                     .batch = round->seed % 3 == 0,
                     .atomic = round->seed % 5 == 0,
                     .verbose = round->verbose};
-    unsaved_remove(round->folder);
+    folder_remove(round->folder);
     mkdir(round->folder, 0700);
     mkdir(copy, 0700);
     if (!folder_copy(original, copy))
@@ -182,10 +181,11 @@ static int run(void *context, Err *err)
                    .seed = argv[3] ? strtoull(argv[3], NULL, 10) : 1};
     int failures = 0;
     setenv("TMPDIR", folder, 1);
+    setenv("CKPTFS_HISTORY", path_join(&arena, round.folder, "history"), 1);
     for (round.fixture = fixtures; round.fixture < fixtures + COUNT(fixtures); round.fixture++)
         if (!only || strcmp(only, round.fixture->name) == 0)
             failures += !survives(round, strtoull(argv[2], NULL, 10));
-    unsaved_remove(folder);
+    folder_remove(folder);
     arena_free(&arena);
     return failures;
 }

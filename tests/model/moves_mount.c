@@ -44,7 +44,7 @@ static void commit(Step *s)
     }
     Str preview = foreseen ? bench_read(s->arena, s->tree, listing) : str("");
     narrate(s, "commit");
-    bool done = succeeded(s, edit_commit(s->ed, true, &s->err), 0, disk_is_full) &&
+    bool done = succeeded(s, edit_commit(s->ed, CONSENT_TO_ZEROS, &s->err), 0, disk_is_full) &&
                 bench_pending(s->bench) == 0;
     EXPECT(done || !valid, "changes that are valid were not committed");
     EXPECT(!done || !foreseen || str_eq(preview, bench_read(s->arena, s->tree, listing)),
@@ -55,7 +55,7 @@ static void commit(Step *s)
 static void gather(Step *s)
 {
     narrate(s, "a quiet second");
-    succeeded(s, edit_gather(s->ed, &s->err), 0, disk_is_full);
+    succeeded(s, edit_gather(s->ed, CONSENT_NONE, &s->err), 0, disk_is_full);
     s->effect = MAY_COMMIT;
 }
 
@@ -79,7 +79,7 @@ static void remount(Step *s)
         return;
     narrate(s, "unmount, mount and restore");
     edit_drop_writers(s->ed);
-    succeeded(s, edit_save(s->ed, &report, &s->err), 0, false);
+    succeeded(s, edit_save(s->ed, UNSAVED_BESIDE, &report, &s->err), 0, false);
     bool saved = strstr(buf_text(&report), "kept what");
     bench_unmount(s->bench);
     bench_mount(s->bench);

@@ -1,0 +1,35 @@
+/* Reading a checkpoint's history. All of this runs below an arena guard, and writes nothing.
+ *
+ * Each function fails with ESTALE if another program has changed the checkpoint, with EBADMSG if
+ * the history is damaged, and with ENOTSUP if a later ckptfs wrote it. */
+#ifndef CKPTFS_HISTORY_PAST_H
+#define CKPTFS_HISTORY_PAST_H
+
+#include "core/history/present.h"
+#include "core/history/record.h"
+
+typedef struct {
+    StepRef ref, below;
+    StepFacts facts;
+    uint64_t size;
+    VEC(const char *) copies; /* the old files that it keeps outside the history */
+} KeptStep;
+typedef VEC(KeptStep) KeptSteps;
+
+static inline bool history_is_unusable(int rc)
+{
+    return rc == -ESTALE || rc == -EBADMSG || rc == -ENOTSUP;
+}
+
+/* Appends the steps of a stack from its top down, but no more than `most`. A checkpoint with no
+ * history has none. On damage, it has appended those above the damaged one. */
+int past_list(Arena *arena, const HistoryFolder *place, Stack stack, size_t most, KeptSteps *out,
+              Err *err);
+/* Plans the files as they are once the top `n` steps of a stack are applied, and sets `*last` to
+ * the last of them. Fails with EINVAL if there are fewer. `model` is as for delta_plan(). */
+int past_plan(const HistoryFolder *place, Stack stack, size_t n, const Model *model, Plan *plan,
+              KeptStep *last, Err *err);
+/* Fails with EINVAL unless a stack has so many steps. */
+int past_check_depth(Arena *arena, const HistoryFolder *place, Stack stack, size_t n, Err *err);
+
+#endif

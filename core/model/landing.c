@@ -1,0 +1,86 @@
+#include "core/model/landing.h"
+
+/* Pairs the children of a draft's folder with those of the next model's, by key and in order. */
+static void pair_children(const Draft *draft, Item *folder)
+{
+    typedef struct Candidate {
+        const Item *item;
+        struct Candidate *next;
+    } Candidate;
+    Map by_key = {0};
+    for (const Item *item = folder->landed ? folder->landed->last : NULL; item;
+         item = item->previous) {
+        void **slot = map_slot(draft->arena, &by_key, item->key);
+        *slot = arena_copy(draft->arena, &(Candidate){item, *slot}, sizeof(Candidate));
+    }
+    EACH_CHILD (item, folder) {
+        Candidate **first = (Candidate **)map_slot(draft->arena, &by_key, item->key);
+        item->landed = *first && (*first)->item->kind == item->kind ? (*first)->item : NULL;
+        *first = *first ? (*first)->next : NULL;
+        if (item->first)
+            pair_children(draft, item);
+    }
+}
+
+static Item *pair_all(Draft *draft, const Model *next)
+{
+    Item *root = draft_item(draft, draft->model->root);
+    root->landed = next->root;
+    pair_children(draft, root);
+    return root;
+}
+
+static bool keeps_layout(const Item *item)
+{
+    const Tensor *found = item->landed ? item->landed->tensor : NULL;
+    return found && found->dtype == item->tensor->dtype &&
+           shape_eq(found->shape, item->tensor->shape);
+}
+
+static int check_tensor(const Draft *draft, const Item *item, Err *err)
+{
+    if (keeps_layout(item)) {
+        Span a = blob_resolve(blob_whole(draft_bytes(draft, item->tensor))),
+             b = blob_resolve(blob_whole(item->landed->tensor->bytes));
+        bool comparable = a.len && a.blob->ops->descriptor && b.blob->ops->descriptor;
+        if (!comparable || (a.blob == b.blob && a.off == b.off))
+            return 0;
+    }
+    return REFUSE(
+        err, "the format cannot hold this change: '%.*s' would not read back as it was written",
+        STR_ARG(item->key));
+}
+
+int draft_land(Draft *draft, const Model *next, Err *err)
+{
+    Item *root = pair_all(draft, next);
+    EACH_ITEM (item, root) {
+        bool edited =
+            item->kind == ITEM_VALUE && (!item->origin || item->field != item->origin->field);
+        if (edited && !(item->landed && value_eq(&item->field->value, &item->landed->field->value)))
+            return REFUSE(err, "the format cannot hold the new value of '%.*s'",
+                          STR_ARG(item->key));
+        if (item->kind == ITEM_TENSOR)
+            TRY(check_tensor(draft, item, err));
+    }
+    return 0;
+}
+
+void draft_land_loosely(Draft *draft, const Model *next)
+{
+    const Tensor **taken_by = NEW_ARRAY(draft->arena, const Tensor *, next->tensors.n);
+    pair_all(draft, next);
+    for (size_t i = 1; i < draft->model->items.n; i++) {
+        Item *item = draft->copies[i];
+        if (item->kind == ITEM_TENSOR) {
+            const Tensor **taker =
+                keeps_layout(item) ? &taken_by[item->landed->tensor->index] : NULL;
+            if (taker && (!*taker || *taker == item->tensor))
+                *taker = item->tensor;
+            else
+                item->landed = NULL;
+        }
+        if (!item->landed)
+            item_detach(item);
+    }
+}

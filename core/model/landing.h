@@ -1,0 +1,14 @@
+/* Finding each item of a draft in the model that follows it. Both run below an arena guard. */
+#ifndef CKPTFS_LANDING_H
+#define CKPTFS_LANDING_H
+
+#include "core/model/draft.h"
+
+/* Sets `landed` in the draft's items. Fails with EINVAL if `next` is not what the draft asks for.
+ */
+int draft_land(Draft *draft, const Model *next, Err *err);
+/* For a draft with no edits, and a model that was not made from it. A tensor lands only on one of
+ * its own layout that no other has taken, and an item that does not land leaves the draft. */
+void draft_land_loosely(Draft *draft, const Model *next);
+
+#endif

@@ -1,0 +1,66 @@
+#include "core/task/undo.h"
+
+#include "core/base/path.h"
+#include "core/history/report.h"
+#include "core/store/earlier.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+static void close_store(void *store)
+{
+    store_close(store);
+}
+
+/* Opening the store takes the lock, and finishes a commit that was cut off. Files that load as no
+ * checkpoint have their history all the same, and get only the lock. */
+static int open_for_undo(Store *store, const char *path, const StoreOptions *options,
+                         const HistoryFolder *place, Err *err)
+{
+    int rc = store_open(store, path, options, err);
+    bool loaded = store->model;
+    store->history.place = *place;
+    store->history.place.io = store->io;
+    if (!loaded && (store->lock = open(place->main, O_RDONLY | O_CLOEXEC)) >= 0 &&
+        flock(store->lock, LOCK_EX | LOCK_NB) < 0)
+        rc = errno == EWOULDBLOCK ? -EBUSY : rc;
+    else if (!loaded)
+        return 0;
+    if (rc == -EBUSY)
+        return FAIL(err, EBUSY,
+                    "'%s' is mounted for writing; name the mount's folder, or unmount it",
+                    path_name(place->main));
+    TRY(rc);
+    return store->writable ? 0 : REFUSE(err, "'%s' cannot be written to", path_name(place->main));
+}
+
+static int take_step(Arena *arena, const char *path, const StoreOptions *options,
+                     const HistoryFolder *place, Travel left, Buf *report, Err *err)
+{
+    Store *store = NEW(arena, Store);
+    Plan plan = {.arena = arena};
+    Intent intent = {.force = left.force};
+    store->lock = -1;
+    arena_defer(arena, close_store, store);
+    TRY(open_for_undo(store, path, options, place, err));
+    Commit commit = {.io = store->io, .replacing = store->replacing};
+    if (left.steps)
+        TRY(past_check_depth(arena, place, left.stack, left.steps, err));
+    TRY(history_plan(&store->history, left.stack, store->model, &commit, &plan, &intent, err));
+    TRY(history_commit(&store->history, store->model, &commit, &plan, &intent, err));
+    report_travel(arena, &intent, report);
+    return 0;
+}
+
+int undo_unmounted(Arena *arena, const char *path, const StoreOptions *options, Travel travel,
+                   Buf *report, Err *err)
+{
+    HistoryFolder place;
+    TRY(earlier_find(arena, path, options->program, &options->history, &place, err));
+    for (size_t n = travel.steps; n; n--, travel.steps = 0) {
+        Arena *scratch = arena_child(arena);
+        TRY(take_step(scratch, path, options, &place, travel, report, err));
+        arena_free(scratch);
+    }
+    return 0;
+}

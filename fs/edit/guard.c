@@ -1,0 +1,48 @@
+#include "fs/edit/guard.h"
+
+#include "fs/edit/rules.h"
+#include "fs/tree/link.h"
+
+/* By itself, or with a folder that it is in. */
+static bool could_be_removed(const Link *link)
+{
+    Err ignored;
+    for (; link; link = link->folder->names)
+        if (link->origin ? link->origin->parent && check_removable(link, &ignored) == 0
+                         : link->state == NAME_NEW)
+            return true;
+    return false;
+}
+
+static bool shows_tensor(const Judgement *j, const Node *folder)
+{
+    EACH_LINK (link, folder) {
+        const Node *node = link->node;
+        if (!name_is_live(link->state) || link->state == NAME_SCRATCH)
+            continue;
+        if (node->folder
+                ? shows_tensor(j, node)
+                : (node->tensor || is_ready(content_ruling(j, node))) && could_be_removed(link))
+            return true;
+    }
+    return false;
+}
+
+static bool is_removal(const Ruling *ruling)
+{
+    return ruling->link && name_is_gone(ruling->link->state);
+}
+
+void guard_emptying(Judgement *j, Moment moment)
+{
+    bool removes_tensor = false;
+    EACH_RULING (ruling, j)
+        removes_tensor |=
+            is_removal(ruling) && ruling->link->origin && ruling->link->origin->kind == ITEM_TENSOR;
+    j->empties = removes_tensor && !shows_tensor(j, j->tree->top[AREA_PARAMS]);
+    EACH_RULING (ruling, j)
+        if (j->empties && moment != AT_WORD && is_removal(ruling) && ruling->verdict == READY)
+            hold_back(j, ruling, WAITING,
+                      "it is removed, and no tensor would be left; 'ckptfs commit' empties the "
+                      "checkpoint, and 'ckptfs revert' brings everything back");
+}

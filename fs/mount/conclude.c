@@ -1,0 +1,82 @@
+#include "fs/mount/conclude.h"
+
+#include "core/base/text.h"
+#include "fs/edit/commit.h"
+#include "fs/edit/files.h"
+#include "fs/edit/save.h"
+#include "fs/edit/status.h"
+#include "fs/edit/step.h"
+#include "fs/mount/protocol.h"
+
+#include <unistd.h>
+
+enum { COMMITTED, REFUSED, TROUBLE };
+
+static void add_line(Buf *report, const char *start, Str rest)
+{
+    buf_puts(report, start);
+    text_escape(report, rest);
+    buf_byte(report, '\n');
+}
+
+/* Whatever way the mount ended, what is valid is committed and the rest is kept. */
+static int conclude_mount(Editor *ed, Buf *report, Err *err)
+{
+    Err failure;
+    if (!ed->batch && ed->tree.changes && edit_commit(ed, CONSENT_NONE, &failure) < 0)
+        add_line(report, "", str(failure.msg));
+    return edit_save(ed, UNSAVED_BESIDE, report, err);
+}
+
+static int commit_all(Editor *ed, Buf *report)
+{
+    Buf text = {0};
+    Err failure;
+    int rc = edit_commit(ed, CONSENT_NONE, &failure),
+        pending = rc < 0 ? 0 : edit_status(ed, &text, &failure);
+    if (rc < 0 || pending < 0) {
+        add_line(report, "the commit failed: ", str(failure.msg));
+    } else if (pending) {
+        buf_puts(report, "nothing is committed, because of some of these:\n");
+        buf_str(report, buf_view(&text));
+    } else {
+        summary_print(&text, &ed->committed);
+        add_line(report, text.n ? "committed one step that " : "nothing has changed",
+                 buf_view(&text));
+    }
+    buf_free(&text);
+    return rc < 0 || pending < 0 ? TROUBLE : pending ? REFUSED : COMMITTED;
+}
+
+static int conclude_edit(Editor *ed, bool commit, Buf *report, Err *err)
+{
+    int code = commit ? commit_all(ed, report) : REFUSED;
+    Buf status = {0};
+    Err ignored;
+    bool pending = edit_status(ed, &status, &ignored) > 0;
+    buf_free(&status);
+    TRY(edit_save(ed, UNSAVED_IN_HISTORY, report, err));
+    if (pending)
+        add_line(
+            report, "to get those changes back, run 'ckptfs restore .' inside 'ckptfs edit', on ",
+            str(ed->tree.store.input ? ed->tree.store.input->main : ed->tree.store.model->main));
+    return code;
+}
+
+/* A writer that was cut off with the mount has had no flush, and counts as one that was killed. */
+int daemon_conclude(Daemon *d, Buf *report, Err *err)
+{
+    Editor *ed = &d->editor;
+    char verdict = VERDICT_KEEP;
+    if (daemon_check_open(d, &(Err){0}) < 0)
+        return 0;
+    while (d->options.overseer && read(d->options.overseer, &verdict, 1) < 0 && errno == EINTR)
+        continue;
+    daemon_begin_edit(d);
+    edit_drop_writers(ed);
+    int rc = d->options.overseer ? conclude_edit(ed, verdict == VERDICT_COMMIT, report, err)
+                                 : conclude_mount(ed, report, err);
+    edit_remarks(ed, report);
+    daemon_end_edit(d);
+    return rc < 0 ? FAIL_WITHIN(err, rc, "pending edits are lost") : rc;
+}
