@@ -9,13 +9,24 @@
 
 enum { LARGE_FILE = 64 << 20, SEVERAL_REWRITES = 3 };
 
-/* SUMMARY_KINDS for a change that another one speaks for. */
-static SummaryKind kind_of(const Tree *tree, const Ruling *ruling)
+static bool goes_with_folder(const Judgement *j, const Link *link)
 {
+    for (Link *above = link->folder->names; above; above = above->folder->names) {
+        const Link *principal = link_principal(j->tree, above);
+        if (name_is_gone(principal->state) && is_ready(name_ruling(j, principal)))
+            return true;
+    }
+    return false;
+}
+
+/* SUMMARY_KINDS for a change that another one speaks for. */
+static SummaryKind kind_of(const Judgement *j, const Ruling *ruling)
+{
+    const Tree *tree = j->tree;
     Link *link = ruling->link;
     if (!link)
         return node_is_plain(ruling->file) ? SUMMARY_KINDS : WAS_CHANGED;
-    if (link_principal(tree, link) != link || link->state == NAME_VACATED)
+    if (link_principal(tree, link) != link || link->state == NAME_VACATED || (name_is_gone(link->state) && goes_with_folder(j, link)))
         return SUMMARY_KINDS;
     return name_is_gone(link->state)   ? WAS_REMOVED
            : link->state == NAME_NEW   ? WAS_ADDED
@@ -30,7 +41,7 @@ static int summarize(void *context, Err *err)
     Buf path = {.arena = &attempt->arena};
     const Link *any = NULL;
     EACH_RULING (ruling, &attempt->judgement) {
-        SummaryKind kind = is_ready(ruling) ? kind_of(attempt->tree, ruling) : SUMMARY_KINDS;
+        SummaryKind kind = is_ready(ruling) ? kind_of(&attempt->judgement, ruling) : SUMMARY_KINDS;
         any = is_ready(ruling) && ruling->link ? ruling->link : any;
         if (kind == SUMMARY_KINDS)
             continue;

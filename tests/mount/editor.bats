@@ -252,5 +252,5 @@ mount_nested() {
 @test "a request that the daemon does not know fails" {
     mount_net
     call ask m 1
-    for number in 8 4294967295; do refuses 1 "Invalid argument" call ask m $number; done
+    for number in 1000 4294967295; do refuses 1 "Invalid argument" call ask m $number; done
 }

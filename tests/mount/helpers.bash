@@ -4,6 +4,7 @@ bats_require_minimum_version 1.5.0
 
 setup() {
     PATH=$PATH:$BUILD/tests/c
+    export CKPTFS_HISTORY=$BATS_TEST_TMPDIR.history
     cd "$BATS_TEST_TMPDIR" || return
 }
 
@@ -93,4 +94,20 @@ tamper() {
     rm -f trace
     strace -f -e "trace=$2" -e "inject=$2:$3" -p "$(daemon_of "$1")" 2>trace 3>&- &
     eventually grep -qs attached trace
+}
+
+# sums CKPT: the SHA-256, name and mode of each of its files
+sums() {
+    find "$1" -type f -exec sha256sum {} + -printf '%p %m\n' | sort
+}
+
+# steps CKPT: how many can be undone
+steps() {
+    ckptfs history "$1" | wc -l
+}
+
+# scramble FILE: gives a tensor random bytes
+scramble() {
+    head -c "$(stat -c %s "$1")" /dev/urandom >"$BATS_TEST_TMPDIR/random"
+    cp "$BATS_TEST_TMPDIR/random" "$1"
 }

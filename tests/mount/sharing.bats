@@ -128,7 +128,7 @@ admit_nobody() {
     install -m 600 "$FIXTURES/torch/wide.safetensors" ckpt
     head -c 200000 /dev/urandom >new
     for each in :journal atomic:new; do
-        mount_on m ckpt "${each%:*}"
+        mount_on m ckpt "nohistory,${each%:*}"
         # The daemon dies at its first sync, which leaves the file to be looked at.
         tamper m fsync signal=KILL
         run ! cp new m/params/t0

@@ -1,0 +1,182 @@
+#!/usr/bin/env bats
+# The folder of histories: where it is, what bounds it, and what is never applied from it.
+load helpers
+
+# change CKPT [OPTIONS]: one step, which loses all of t0
+change() {
+    # shellcheck disable=SC2016
+    ckptfs edit "$1" -o "${2:-}" -- sh -c 'head -c $(stat -c %s params/t0) /dev/urandom >params/t0'
+}
+
+# commits_without_undo CAUSE [OPTIONS]: an edit of ckpt is committed, and the user is told
+commits_without_undo() {
+    mount_on m ckpt "${2:-}"
+    scramble m/params/t0
+    holds ckpt t0 random
+    grep "cannot be undone: .*$1" m/.ckptfs/log
+    ckptfs status m | grep "cannot be undone: .*$1"
+    refuses 1 "no step that can be undone" ckptfs undo m
+    refuses 0 "cannot be undone" ckptfs umount m
+}
+
+@test "a history is its owner's alone, in the folder that the environment or an option names" {
+    mkdir alone
+    tensors_file alone/ckpt 2 100
+    CKPTFS_HISTORY='' XDG_STATE_HOME='' HOME=$PWD/home change alone/ckpt
+    CKPTFS_HISTORY='' XDG_STATE_HOME=$PWD/state HOME=$PWD/home change alone/ckpt
+    change alone/ckpt history=chosen
+    for root in home/.local/state/ckptfs state/ckptfs chosen; do
+        [[ $(find $root -name '*.step' | wc -l) == 1 && -z $(find $root -perm /077) ]]
+    done
+    [[ $(ls -A alone) == ckpt && ! -e $CKPTFS_HISTORY ]]
+    ckptfs undo -o history=chosen alone/ckpt
+}
+
+@test "with no HOME, an edit commits and says that there is no undo" {
+    tensors_file ckpt 2 100
+    unset HOME XDG_STATE_HOME CKPTFS_HISTORY
+    commits_without_undo HOME
+}
+
+@test "with a read-only history folder, an edit commits and says that there is no undo" {
+    tensors_file ckpt 2 100
+    mkdir -m 500 "$CKPTFS_HISTORY"
+    commits_without_undo "not writable"
+}
+
+@test "with a full history folder, an edit commits and says that there is no undo" {
+    tensors_file ckpt 2 200000
+    mkdir small
+    mount -t tmpfs -o size=64k tmpfs small || skip "this user cannot mount a tmpfs"
+    commits_without_undo "No space" history=small,history_size=1G
+    [[ -z $(find small -name '*.step') ]]
+}
+
+@test "a step past the budget commits, ends its checkpoint's older steps, and evicts no other's" {
+    tensors_file ckpt 2 100000
+    tensors_file other 2 100
+    change other
+    ckptfs edit ckpt -- mv params/t1 params/moved
+    commits_without_undo "the history may take 51200" history_size=50K
+    [[ $(steps ckpt) == 0 && $(steps other) == 1 ]]
+}
+
+@test "a step that outgrows the budget midway is not kept in part" {
+    tensors_file ckpt 3 30000
+    mount_on m ckpt history_size=70k
+    for f in m/params/*; do scramble "$f"; done
+    refuses 1 "no step that can be undone" ckptfs undo m
+    scramble m/params/t0
+    [[ $(steps m) == 1 ]]
+}
+
+@test "nohistory keeps nothing, says nothing, and ends the older steps" {
+    tensors_file ckpt 2 100
+    change ckpt
+    mount_on m ckpt nohistory
+    scramble m/params/t0
+    refuses 1 "keeps no history" ckptfs undo m
+    run -0 ckptfs umount m
+    [[ -z $output ]]
+    refuses 1 "no longer applies" ckptfs undo ckpt
+}
+
+@test "two mounts share the budget, and the oldest steps go first" {
+    for name in a b; do
+        tensors_file $name 2 10000
+        mount_on m$name $name history_size=100K
+        for i in {1..20}; do
+            cp $name $name$i
+            head -c 10000 /dev/urandom >m$name/params/t0
+            ckptfs commit m$name
+            # No test of time: it only keeps the two in step.
+            until [[ -e a$i && -e b$i ]]; do sleep 0.01; done
+        done 3>&- &
+        loops+=($!)
+    done
+    for loop in "${loops[@]}"; do wait "$loop"; done
+    (($(cat "$CKPTFS_HISTORY"/*/*.step | wc -c) <= 102400 && $(steps a) + $(steps b) >= 8))
+    for name in a b; do
+        n=$(steps $name)
+        ckptfs undo -n "$n" m$name
+        cmp $name $name$((21 - n))
+    done
+}
+
+@test "a step that is over thirty days old is gone" {
+    tensors_file ckpt 2 100
+    tensors_file other 2 100
+    change ckpt
+    touch -d '31 days ago' "$CKPTFS_HISTORY"/*/*
+    [[ $(steps ckpt) == 0 ]]
+    change other
+    [[ $(find "$CKPTFS_HISTORY" -name '*.history' | wc -l) == 1 ]]
+}
+
+@test "an undo that could not be redone needs --force" {
+    tensors_file ckpt 2 100000
+    cp ckpt before
+    ckptfs edit ckpt -- mv params/t1 params/moved
+    ckptfs edit ckpt -- cp .npy/t0.npy .npy/added.npy
+    cp ckpt after
+    refuses 1 "give --force" ckptfs undo -o history_size=1K ckpt
+    cmp ckpt after
+    ckptfs undo --force -o history_size=1K ckpt
+    refuses 1 "no step that can be redone" ckptfs redo ckpt
+    ckptfs undo ckpt
+    cmp ckpt before
+}
+
+@test "a history no longer applies once another program has changed the checkpoint" {
+    for tampering in 'printf x | dd of=ckpt bs=1 seek=5000 conv=notrunc; touch -r was ckpt' 'cp -p was new; mv new ckpt'; do
+        tensors_file ckpt 2 100000
+        change ckpt
+        cp -p ckpt was
+        eval "$tampering"
+        before=$(sums ckpt)
+        refuses 1 "changed by another program" ckptfs undo ckpt
+        refuses 1 "changed by another program" ckptfs ls ckpt@1
+        [[ $(sums ckpt) == "$before" ]]
+        change ckpt
+        [[ $(steps ckpt) == 1 ]]
+    done
+}
+
+@test "a history that is damaged, cut short, another's or a later version's is never applied" {
+    tensors_file other 2 100
+    change other history=theirs
+    # shellcheck disable=SC2016
+    for harm in 'truncate -s -1 $f' 'truncate -s 30 $f' 'truncate -s 0 $f' 'flip $f 21' 'flip $f -1' 'flip $f 90' \
+        'cp theirs/*/*${f: -4} $f' 'flip $f 17'; do
+        for file in '*.step' present; do
+            tensors_file ckpt 2 100
+            change ckpt
+            f=$(echo "$CKPTFS_HISTORY"/*/$file) before=$(sums ckpt)
+            flip() { perl -0777 -pi -e "substr(\$_, $2, 1) ^= qq(\\1)" "$1"; }
+            eval "$harm"
+            refuses 1 "$([[ $harm == *17 ]] && echo "a later ckptfs" || echo history)" ckptfs undo ckpt
+            refuses 1 history ckptfs cat ckpt@1 params/t0
+            [[ $(sums ckpt) == "$before" ]]
+            ckptfs history --clear ckpt
+        done
+    done
+}
+
+@test "a history of version 1 is listed, seen through, undone and redone" {
+    kept=$ROOT/tests/kept/history-1
+    mkdir ckpt
+    # A history's folder is named for its checkpoint's path, which a step here brings to light.
+    cp "$kept"/oldest/* ckpt
+    ckptfs edit ckpt -- rm params/a
+    rm ckpt/* "$CKPTFS_HISTORY"/*/*
+    cp "$kept"/history/* "$CKPTFS_HISTORY"/*/
+    cp "$kept"/now/* ckpt
+    # The files get the times that the history has. No ctime can be set, but a new link explains one.
+    while read -r name time; do touch -d "@$time" "ckpt/$name" && ln "ckpt/$name" "$name"; done <"$kept/times"
+    diff <(TZ=UTC ckptfs history ckpt) "$kept/listing"
+    ckptfs diff ckpt@2 "$kept/oldest"
+    ckptfs redo ckpt
+    diff -r ckpt "$kept/newest"
+    ckptfs undo -n 3 ckpt
+    diff -r ckpt "$kept/oldest"
+}
