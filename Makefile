@@ -38,7 +38,7 @@ check:
 $(BUILD)/examples/list: %: %.o $(BUILD)/libckptfs.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(CORE_LIBS)
 
-$(TEST_PROGRAMS): %: %.o $(addprefix $(BUILD)/tests/c/,files.o simulator.o) $(TREE) $(BUILD)/libckptfs.a
+$(TEST_PROGRAMS): %: %.o $(addprefix $(BUILD)/tests/c/,files.o simulator.o trial.o) $(TREE) $(BUILD)/libckptfs.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/tests/model/model: $(call objects,tests/model) $(BUILD)/tests/c/files.o $(TREE) $(BUILD)/libckptfs.a

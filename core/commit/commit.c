@@ -107,7 +107,8 @@ static int run_journal(Commit *commit, const Plan *plan, const Journal *journal,
         rc = check_unchanged(plan, err);
     if (rc < 0) {
         output_close(&out, rc, &ignored);
-        io_remove(commit->io, journal->path, &ignored);
+        /* The journal must not outlast the new files, which are removed next. */
+        replay_retire(commit->io, journal, &ignored);
         return rc;
     }
     begin_changes(commit, plan);

@@ -4,7 +4,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 const char *folder_temporary(Arena *arena)
 {
@@ -53,4 +55,26 @@ bool folder_copy(const char *from, const char *to)
 void folder_empty(const char *folder)
 {
     each_file(folder, NULL);
+}
+
+uint64_t folder_digest(const char *folder)
+{
+    char chunk[1 << 16];
+    uint64_t sum = 0;
+    struct stat st;
+    DIR *dir = opendir(folder);
+    if (!dir)
+        abort();
+    for (const struct dirent *entry; (entry = readdir(dir));) {
+        int fd = openat(dirfd(dir), entry->d_name, O_RDONLY);
+        if (fstat(fd, &st) == 0 && S_ISREG(st.st_mode)) {
+            uint64_t hash = XXH3_64bits_withSeed(entry->d_name, strlen(entry->d_name), st.st_mode);
+            for (ssize_t n; (n = read(fd, chunk, sizeof chunk)) > 0;)
+                hash = XXH3_64bits_withSeed(chunk, (size_t)n, hash);
+            sum += hash;
+        }
+        close(fd);
+    }
+    closedir(dir);
+    return sum;
 }

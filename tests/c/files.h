@@ -9,6 +9,8 @@ const char *folder_temporary(Arena *arena);
 /* These two pass over subfolders. The first is false if `from` is no folder. */
 bool folder_copy(const char *from, const char *to);
 void folder_empty(const char *folder);
+/* Of the name, mode and bytes of each file, but for those in subfolders. */
+uint64_t folder_digest(const char *folder);
 void file_copy(const char *from, const char *to);
 
 #endif

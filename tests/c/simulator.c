@@ -4,17 +4,17 @@
 #include "core/base/path.h"
 
 #include <assert.h>
-#include <dirent.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST = 128, MOST_WRITES = 512, NAME = 128, FOLDER_FD = -1 };
+enum { MOST = 128, MOST_WRITES = 512, NAME = 256, FOLDER_FD = -1 };
 
 typedef struct {
-    int inode; /* 0 once a sync has settled it */
+    int inode; /* 0 once a sync has kept or lost it */
     uint64_t off;
     Buf bytes;
 } Write;
@@ -35,6 +35,7 @@ typedef struct {
 
 static struct {
     const char *folder;
+    char open_folder[NAME]; /* the last that was opened, with a slash */
     Fault fault;
     int calls, syncs;
     struct {
@@ -71,8 +72,8 @@ static void change_name(const char *from, const char *to, int inode)
 {
     assert(sim.change_count < MOST);
     Change *change = &sim.changes[sim.change_count++];
-    snprintf(change->from, NAME, "%s", path_name(from));
-    snprintf(change->to, NAME, "%s", path_name(to));
+    snprintf(change->from, NAME, "%s", from);
+    snprintf(change->to, NAME, "%s", to);
     change->inode = inode;
     apply_change(&sim.current, change);
 }
@@ -102,7 +103,9 @@ static int sim_open(const char *path, int flags, mode_t mode)
     if (flags & O_CREAT)
         change_name("", path, ++sim.inode_count);
     assert(sim.inode_count < MOST && (size_t)fd < COUNT(sim.inode_of));
-    sim.inode_of[fd] = flags & O_DIRECTORY ? FOLDER_FD : *entry(&sim.current, path_name(path));
+    sim.inode_of[fd] = flags & O_DIRECTORY ? FOLDER_FD : *entry(&sim.current, path);
+    if (flags & O_DIRECTORY)
+        snprintf(sim.open_folder, NAME, "%s/", path);
     return fd;
 }
 
@@ -139,6 +142,19 @@ static ssize_t sim_copy(int from, off_t *from_off, int to, off_t *to_off, size_t
                : sim_pwrite(to, chunk, len, *to_off);
 }
 
+static void sync_names(void)
+{
+    int left = 0;
+    for (const Change *change = sim.changes; change < sim.changes + sim.change_count; change++) {
+        const char *path = change->to[0] ? change->to : change->from;
+        if (str_eq((Str){path, (size_t)(path_name(path) - path)}, str(sim.open_folder)))
+            apply_change(&sim.durable, change);
+        else
+            sim.changes[left++] = *change;
+    }
+    sim.change_count = left;
+}
+
 /* After a sync that fails, the data reads back from the cache and yet may never reach the disk. */
 static int sim_fsync(int fd)
 {
@@ -152,10 +168,8 @@ static int sim_fsync(int fd)
             apply_write(&sim.writes[i], 0, sim.writes[i].bytes.n);
         sim.writes[i].inode = 0;
     }
-    if (!failed && sim.inode_of[fd] == FOLDER_FD) {
-        sim.durable = sim.current;
-        sim.change_count = 0;
-    }
+    if (!failed && sim.inode_of[fd] == FOLDER_FD)
+        sync_names();
     return failed ? -1 : 0;
 }
 
@@ -163,7 +177,7 @@ static int sim_rename(const char *from, const char *to)
 {
     if (fails() || rename(from, to) < 0)
         return -1;
-    change_name(from, to, *entry(&sim.current, path_name(from)));
+    change_name(from, to, *entry(&sim.current, from));
     return 0;
 }
 
@@ -171,7 +185,7 @@ static int sim_unlink(const char *path)
 {
     if (fails() || unlink(path) < 0)
         return -1;
-    change_name(path, "", *entry(&sim.current, path_name(path)));
+    change_name(path, "", *entry(&sim.current, path));
     return 0;
 }
 
@@ -184,6 +198,29 @@ void simulator_arm(Fault fault)
     sim.calls = sim.syncs = 0;
 }
 
+static Buf read_file(const char *path)
+{
+    Buf bytes = {0};
+    struct stat st;
+    int fd = open(path, O_RDONLY);
+    if (fstat(fd, &st) < 0)
+        abort();
+    buf_fill(&bytes, 0, (size_t)st.st_size);
+    read_fully(fd, bytes.at, bytes.n, 0);
+    close(fd);
+    return bytes;
+}
+
+static int take_file(const char *path, const struct stat *st, int kind, struct FTW *walk)
+{
+    if (kind != FTW_F)
+        return 0;
+    int inode = *entry(&sim.current, path) = ++sim.inode_count;
+    sim.inodes[inode].mtime = st->st_mtim;
+    sim.inodes[inode].durable = read_file(path);
+    return 0;
+}
+
 void simulator_start(const char *folder, Fault fault)
 {
     for (int i = 0; i <= sim.inode_count; i++)
@@ -192,20 +229,7 @@ void simulator_start(const char *folder, Fault fault)
         buf_free(&sim.writes[--sim.write_count].bytes);
     sim.inode_count = sim.change_count = sim.current.n = 0;
     sim.folder = folder;
-    DIR *dir = opendir(folder);
-    assert(dir);
-    for (const struct dirent *found; (found = readdir(dir));) {
-        struct stat st;
-        int fd = openat(dirfd(dir), found->d_name, O_RDONLY);
-        if (fstat(fd, &st) == 0 && S_ISREG(st.st_mode)) {
-            int inode = *entry(&sim.current, found->d_name) = ++sim.inode_count;
-            sim.inodes[inode].mtime = st.st_mtim;
-            buf_fill(&sim.inodes[inode].durable, 0, (size_t)st.st_size);
-            read_fully(fd, sim.inodes[inode].durable.at, (size_t)st.st_size, 0);
-        }
-        close(fd);
-    }
-    closedir(dir);
+    nftw(folder, take_file, 8, FTW_PHYS);
     sim.durable = sim.current;
     simulator_arm(fault);
 }
@@ -218,6 +242,25 @@ int simulator_calls(void)
 int simulator_syncs(void)
 {
     return sim.syncs;
+}
+
+/* A file that the cut does not change is left alone, and so keeps its ctime. */
+static void rebuild(const char *path, int found, int inode)
+{
+    const Buf *durable = &sim.inodes[inode].durable;
+    Buf bytes = found && found == inode && access(path, F_OK) == 0 ? read_file(path)
+                                                                   : (Buf){.failed = true};
+    bool same = !bytes.failed && str_eq(buf_view(&bytes), buf_view(durable));
+    buf_free(&bytes);
+    if (same)
+        return;
+    unlink(path);
+    int fd = inode ? open(path, O_WRONLY | O_CREAT, 0644) : -1;
+    if (fd < 0)
+        return;
+    write_fully(fd, durable->at, durable->n, 0);
+    futimens(fd, (struct timespec[]){sim.inodes[inode].mtime, sim.inodes[inode].mtime});
+    close(fd);
 }
 
 void simulator_cut(unsigned seed)
@@ -233,18 +276,8 @@ void simulator_cut(unsigned seed)
     for (int i = 0; i < sim.change_count; i++)
         if (seed < 2 ? seed : rand_r(&state) % 2U)
             apply_change(&sim.durable, &sim.changes[i]);
-    int dir = open(sim.folder, O_RDONLY | O_DIRECTORY);
     for (int i = 0; i < sim.current.n; i++)
-        unlinkat(dir, sim.current.at[i].name, 0);
-    for (int i = 0; i < sim.durable.n; i++) {
-        int inode = sim.durable.at[i].inode;
-        int fd = inode ? openat(dir, sim.durable.at[i].name, O_WRONLY | O_CREAT, 0644) : -1;
-        if (fd < 0)
-            continue;
-        write_fully(fd, sim.inodes[inode].durable.at, sim.inodes[inode].durable.n, 0);
-        futimens(fd, (struct timespec[]){sim.inodes[inode].mtime, sim.inodes[inode].mtime});
-        close(fd);
-    }
-    close(dir);
+        rebuild(sim.current.at[i].name, sim.current.at[i].inode,
+                *entry(&sim.durable, sim.current.at[i].name));
     simulator_start(sim.folder, (Fault){0});
 }

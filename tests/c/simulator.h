@@ -1,8 +1,8 @@
 /* A disk that fails, behind the commit engine's seam.
  *
- * Calls go through to one real folder, and are recorded beside what is known to be durable there.
- * A power cut rebuilds the folder from that: each write and each change of a name since its last
- * sync is kept, dropped or torn. */
+ * Calls go through to a real folder and those below it, and are recorded beside what is known to be
+ * durable there. A power cut rebuilds the folder from that: each write and each change of a name
+ * since its last sync is kept, dropped or torn. */
 #ifndef CKPTFS_SIMULATOR_H
 #define CKPTFS_SIMULATOR_H
 

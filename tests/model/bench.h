@@ -19,10 +19,17 @@ typedef struct {
     const char *checkpoint;
     bool batch, atomic;
     Handle *handles[HANDLES];
-    Node *op;       /* a folder of program/ that is held as an open one is, or NULL */
-    size_t op_rank; /* that op's place among those of its block that declare nothing */
+    Node *op;            /* a folder of program/ that is held as an open one is, or NULL */
+    size_t op_rank;      /* that op's place among those of its block that declare nothing */
+    uint64_t refused[8]; /* change_digest() of the last writes to views that were refused */
+    size_t refusals;
     bool verbose;
 } Bench;
+
+static inline uint64_t change_digest(Str old, Str new)
+{
+    return (map_hash(old) + 1) * (map_hash(new) | 1) + map_hash(new);
+}
 
 /* While these are set, no commit can make a file, and no pending byte can be written. */
 extern bool disk_is_full, spill_is_full;

@@ -9,6 +9,7 @@
 #include "tests/c/files.h"
 #include "tests/model/expect.h"
 #include "tests/model/moves.h"
+#include "tests/model/states.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -75,20 +76,23 @@ static void take_step(Bench *bench, Plain *plain, Arena *next, uint64_t seed)
 {
     Tree *tree = &bench->editor.tree;
     Step s = {bench, &bench->editor, tree, plain->arena, plain, seed, LEAVES_CHECKPOINT, {""}};
-    uint64_t writes = source_generation();
+    uint64_t writes = source_generation(), files = states_digest();
     pick_move(&s)->make(&s);
     tree_check(tree);
     tree_lock(tree, LOCK_NONE);
     trash_empty(tree);
     tree_lock(tree, LOCK_EXCLUSIVE);
     Plain found = bench_look(next, tree, bench->handles);
-    bool may_commit = s.effect == COMMITS || (s.effect == MAY_COMMIT && !bench->batch),
+    bool may_commit = s.effect == COMMITS || s.effect == TRAVELS ||
+                      (s.effect == MAY_COMMIT && !bench->batch),
          written = writes != source_generation();
-    EXPECT(may_commit || !written, "the checkpoint was written to");
-    if (s.effect != RESETS)
+    EXPECT(may_commit || files == states_digest(), "the checkpoint was written to");
+    if (s.effect < RESETS)
         expect_shown(bench, plain, &found, may_commit);
-    if (written || s.effect == COMMITS)
+    if (written || s.effect == COMMITS) {
         expect_stored(bench, &found);
+        states_note(bench);
+    }
     *plain = found;
 }
 
@@ -109,6 +113,7 @@ static int play(void *context, Err *err)
     mkdir(copy, 0700);
     if (!folder_copy(original, copy))
         file_copy(original, bench.checkpoint = path_join(&arena, copy, path_name(original)));
+    states_start(copy);
     bench_mount(&bench);
     Plain plain = bench_look(&round->arenas[0], &bench.editor.tree, NULL);
     for (uint64_t i = 0; i < ROUND; i++) {

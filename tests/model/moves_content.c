@@ -267,6 +267,9 @@ static void write_view(Step *s)
     /* Values that cannot be committed may be pending in the view, or in the tensor. */
     if (succeeded(s, rc, 0, true) || str_eq(bench_read(s->arena, s->tree, tensor), values))
         name->file->bytes = values;
+    else
+        s->bench->refused[s->bench->refusals++ % COUNT(s->bench->refused)] =
+            change_digest(name->file->bytes, values);
     node_release(s->tree, tensor, 1);
     s->effect = MAY_COMMIT;
 }

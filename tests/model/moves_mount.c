@@ -1,4 +1,4 @@
-/* Committing, reverting and remounting, a disk that fills, and edits of a program. */
+/* Committing, reverting, undoing and remounting, a disk that fills, and edits of a program. */
 #include "core/base/path.h"
 #include "fs/edit/commit.h"
 #include "fs/edit/files.h"
@@ -6,12 +6,15 @@
 #include "fs/edit/restore.h"
 #include "fs/edit/revert.h"
 #include "fs/edit/save.h"
+#include "fs/edit/step.h"
+#include "fs/edit/undo.h"
 #include "fs/tree/change.h"
 #include "fs/tree/check.h"
 #include "fs/tree/folder.h"
 #include "fs/tree/link.h"
 #include "tests/model/expect.h"
 #include "tests/model/moves.h"
+#include "tests/model/states.h"
 
 /* Whether every pending change is one that a checkpoint with free names must take. */
 static bool is_all_valid(Step *s)
@@ -32,6 +35,19 @@ static bool is_all_valid(Step *s)
     return s->bench->fixture->free && !disk_is_full;
 }
 
+/* The command gives a view that was refused another try, unless its tensor has changed since. */
+static void take_refused_views(Step *s)
+{
+    EACH_NAME (name, s->plain) {
+        Node *node = is_live(name) ? bench_resolve(s->tree, name->path) : NULL;
+        Str *bytes = &name->file->bytes,
+            now = node && !node->folder ? bench_read(s->arena, s->tree, node) : *bytes;
+        for (size_t i = 0; i < COUNT(s->bench->refused); i++)
+            if (s->bench->refused[i] == change_digest(*bytes, now))
+                *bytes = now;
+    }
+}
+
 static void commit(Step *s)
 {
     bool valid = is_all_valid(s);
@@ -49,6 +65,7 @@ static void commit(Step *s)
     EXPECT(done || !valid, "changes that are valid were not committed");
     EXPECT(!done || !foreseen || str_eq(preview, bench_read(s->arena, s->tree, listing)),
            "listing.txt did not show what was then committed");
+    take_refused_views(s);
     s->effect = COMMITS;
 }
 
@@ -56,6 +73,9 @@ static void gather(Step *s)
 {
     narrate(s, "a quiet second");
     succeeded(s, edit_gather(s->ed, CONSENT_NONE, &s->err), 0, disk_is_full);
+    states_note(s->bench);
+    edit_end_step(s->ed);
+    states_note(s->bench);
     s->effect = MAY_COMMIT;
 }
 
@@ -81,8 +101,10 @@ static void remount(Step *s)
     edit_drop_writers(s->ed);
     succeeded(s, edit_save(s->ed, UNSAVED_BESIDE, &report, &s->err), 0, false);
     bool saved = strstr(buf_text(&report), "kept what");
+    states_note(s->bench);
     bench_unmount(s->bench);
     bench_mount(s->bench);
+    states_note(s->bench);
     int refused = saved ? edit_restore(s->ed, &report, &s->err) : 0;
     tree_check(s->tree);
     EXPECT(refused == 0, "restore has failed: %s", refused < 0 ? s->err.msg : buf_text(&report));
@@ -91,8 +113,25 @@ static void remount(Step *s)
     s->effect = RESETS;
 }
 
-/* Few changes are refused by these small checkpoints, so this refuses any one, as a format might.
- */
+static void travel(Step *s)
+{
+    Travel how = {.stack = states_depth(REDO) && roll(s, 2) ? REDO : UNDO,
+                  .steps = 1 + roll(s, 5) / 4};
+    Buf report = {.arena = s->arena};
+    gather(s);
+    if (!s->ed->writers && roll(s, 4))
+        succeeded(s, edit_revert(s->ed, "", &s->err), 0, false);
+    narrate(s, "maybe revert, and %s %zu", how.stack == UNDO ? "undo" : "redo", how.steps);
+    bool possible = !s->ed->writers && !bench_pending(s->bench) && !disk_is_full &&
+                    how.steps <= states_depth(how.stack);
+    int rc = edit_undo(s->ed, how, &report, &s->err);
+    EXPECT((rc == 0) == possible, "%s", possible ? s->err.msg : "it should have been refused");
+    states_expect(how.stack, possible ? how.steps : 0);
+    EXPECT(!possible || bench_pending(s->bench) == 0, "something has become pending");
+    s->effect = TRAVELS;
+}
+
+/* These small checkpoints refuse few changes, so this refuses any one, as a format might. */
 static void refuse(Step *s)
 {
     size_t n = 0;
@@ -204,5 +243,5 @@ static void declare_shape(Step *s)
 
 const Move moves_mount[] = {
     {commit, 7},  {gather, 4},        {revert, 5}, {remount, 1}, {fill_or_free_disk, 4},
-    {edit_op, 7}, {declare_shape, 2}, {refuse, 8}, {NULL, 0},
+    {edit_op, 7}, {declare_shape, 2}, {refuse, 8}, {travel, 4},  {NULL, 0},
 };

@@ -8,7 +8,8 @@ typedef enum {
     LEAVES_CHECKPOINT, /* it cannot commit */
     MAY_COMMIT,        /* it is a flush, which commits unless under batch */
     COMMITS,
-    RESETS, /* it has checked its own result, which the plain model does not predict */
+    RESETS,  /* it has checked its own result, which the plain model does not predict */
+    TRAVELS, /* the same, and it may put another state in the checkpoint */
 } Effect;
 
 typedef struct {
