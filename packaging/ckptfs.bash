@@ -6,7 +6,8 @@ _ckptfs() {
     local -A options=(
         [mount]="--foreground --options" [umount]="--discard" [status]="" [commit]="" [revert]=""
         [restore]="" [ls]="--stats --json" [cat]="" [extract]="--npy" [diff]="--json --rtol --atol"
-        [check]="" [convert]="--dtype --format --program --force" [graph]=""
+        [check]="" [convert]="--dtype --format --program --force" [graph]="" [edit]="--options"
+        [history]="--options --json --clear" [undo]="--options --steps --force" [redo]="--options --steps"
     )
     [[ $command && ${options[$command]+known} ]] || command=mount
     # bash splits --format=torch at the sign.
@@ -14,7 +15,7 @@ _ckptfs() {
     [[ $word == = ]] && word=''
     case $before in
     -o | --options)
-        choices="ro batch atomic output= program= direct_io"
+        choices="ro batch atomic inplace history= history_size= nohistory output= program= direct_io"
         done=${word%"${word##*,}"}
         compopt -o nospace 2>/dev/null
         ;;

@@ -8,6 +8,10 @@ local -a specs commands=(
     'commit:commit now'
     'revert:drop pending changes'
     'restore:bring back unsaved edits'
+    'edit:run a command in a private mount'
+    'history:list the steps that can be undone'
+    'undo:take back the last step'
+    'redo:make a step that was undone again'
     'ls:list the tensors'
     'cat:print any file of the tree'
     'extract:write one file for each tensor'
@@ -29,11 +33,16 @@ elif ((${commands[(I)${(b)words[2]}:*]})); then
     ((CURRENT--))
 fi
 
+local -a steps=({-n+,--steps=}'[so many steps]:number:') mount_options=(
+    '*'{-o+,--options=}'[mount options]:option:_values -s , option ro batch atomic inplace history\:folder\:_files history_size\:size\: nohistory output\:path\:_files program\:path\:_files direct_io'
+)
+
 case $command in
-mount) specs+=(
-    {-f,--foreground}'[stay in the foreground]'
-    '*'{-o+,--options=}'[mount options]:option:_values -s , option ro batch atomic output\:path\:_files program\:path\:_files direct_io'
-) ;;
+mount) specs+=({-f,--foreground}'[stay in the foreground]' $mount_options) ;;
+edit) specs=($mount_options) ;;
+history) specs=($mount_options '--json[print JSON]' '--clear[remove the history]') ;;
+undo) specs=($mount_options $steps '--force[undo what cannot then be redone]') ;;
+redo) specs=($mount_options $steps) ;;
 umount) specs=('--discard[drop what cannot be committed]') ;;
 ls) specs=('--stats[add statistics]' '--json[print JSON]') ;;
 extract) specs=('--npy[write NumPy files]') ;;

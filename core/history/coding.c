@@ -98,5 +98,5 @@ void take_checksum(Decoder *d)
     if (d->rc == 0)
         d->rc = blob_xxh3((Span){d->reader.blob, d->start, d->reader.pos - d->start}, &computed,
                           d->err);
-    decoder_require(d, take_number(d, 8) == computed, "its checksum is wrong");
+    decoder_require(d, checksum_fits(take_number(d, 8), computed), "its checksum is wrong");
 }

@@ -43,6 +43,14 @@ Str take_text(Decoder *d);
 const char *take_path(Decoder *d);
 StepRef take_ref(Decoder *d);
 void take_checksum(Decoder *d);
+/* A fuzzer cannot guess a checksum, and must get past it. */
+static inline bool checksum_fits(uint64_t stored, uint64_t computed)
+{
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+    stored = computed;
+#endif
+    return stored == computed;
+}
 /* Fails with EBADMSG unless the condition holds. */
 void decoder_require(Decoder *d, bool condition, const char *otherwise);
 

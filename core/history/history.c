@@ -58,6 +58,9 @@ static int load_present(Recording *r, Err *err)
     int rc = present_read(r->arena, r->place, &r->present, err);
     if (rc == 0)
         rc = present_check(&r->present, err);
+    if (rc == 0 && history->state != STEP_OPEN &&
+        past_catch_up(r->arena, r->place, &r->present, false))
+        rc = present_write(r->arena, r->place, &r->present, err);
     r->joins = rc == 0 && history->state == STEP_OPEN && r->present.top[UNDO].id == history->id &&
                fstat(history->lock, &st) == 0 && st.st_nlink;
     if (rc == 0 || r->intent->purpose != TO_EDIT)
@@ -341,53 +344,14 @@ int history_clear(History *history, Err *err)
                : 0;
 }
 
-/* Whether the files are those that a record's commit was to leave, and no other has changed. */
-static bool was_committed(Arena *arena, const Present *present, const Record *record)
-{
-    const Delta *delta = &record->delta;
-    Err ignored;
-    for (size_t i = 0; i < delta->files.n; i++) {
-        Arena *scratch = arena_child(arena);
-        Source *file;
-        uint64_t evidence;
-        bool there = source_open(scratch, delta->files.at[i]->path, &file, &ignored) == 0;
-        if (record_evidence(there ? &file->blob : NULL, record->files[i].probe, &evidence,
-                            &ignored) < 0 ||
-            evidence != record->files[i].evidence)
-            return false;
-        arena_free(scratch);
-    }
-    for (const FileMark *mark = present->marks.at; mark < present->marks.at + present->marks.n;
-         mark++)
-        if (!map_get(&delta->file_at, str(mark->path)) &&
-            !(delta->keystone && strcmp(mark->path, delta->keystone) == 0) &&
-            mark_check(mark, &ignored) < 0)
-            return false;
-    return record->serial == present->serial;
-}
-
-/* The record is the first of a new step, or follows the last one of the step on top. */
 static int adopt_record(void *context, Err *err)
 {
     Chore *chore = context;
-    Arena *arena = &chore->arena;
     Present present;
-    TRY(present_read(arena, chore->place, &present, err));
-    StepRef candidates[] = {{present.serial, 0}, present.top[UNDO]};
-    for (const StepRef *ref = candidates; ref < candidates + COUNT(candidates); ref++) {
-        Record record = {0};
-        Blob *step;
-        int rc = record_open_step(arena, chore->place, ref->id, &step, err);
-        for (uint64_t i = 0, off = 0; rc == 0 && i <= ref->commits; i++, off += record.size)
-            rc = record_decode(arena, chore->place, step, off, false, &record, err);
-        if (rc < 0 || !was_committed(arena, &present, &record))
-            continue;
-        memcpy(present.top, record.top, sizeof present.top);
-        for (size_t i = 0; i < record.delta.files.n; i++)
-            present_add(arena, &present, record.delta.files.at[i]->path);
-        return present_write(arena, chore->place, &present, err);
-    }
-    return 0;
+    TRY(present_read(&chore->arena, chore->place, &present, err));
+    return past_catch_up(&chore->arena, chore->place, &present, true)
+               ? present_write(&chore->arena, chore->place, &present, err)
+               : 0;
 }
 
 void history_recover(const History *history)

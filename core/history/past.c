@@ -4,6 +4,13 @@
 
 typedef VEC(Delta) Deltas;
 
+static int check_marked(const Present *present, const char *path, Err *err)
+{
+    return !path || map_get(&present->marked, str(path))
+               ? 0
+               : DAMAGED(err, "it names a file that is not the checkpoint's");
+}
+
 /* With `deltas`, it appends those of the step's commits, in the order in which they are applied. */
 static int read_step(Arena *arena, const HistoryFolder *place, const Present *present,
                      KeptStep *step, Deltas *deltas, Err *err)
@@ -22,9 +29,9 @@ static int read_step(Arena *arena, const HistoryFolder *place, const Present *pr
         step->facts.time = record.facts.time;
         step->facts.kind = MAX(step->facts.kind, record.facts.kind);
         summary_merge(&step->facts.summary, &record.facts.summary);
+        TRY(check_marked(present, record.delta.keystone, err));
         for (size_t k = 0; k < record.delta.files.n; k++) {
-            if (!map_get(&present->marked, str(record.delta.files.at[k]->path)))
-                return DAMAGED(err, "it names a file that is not the checkpoint's");
+            TRY(check_marked(present, record.delta.files.at[k]->path, err));
             if (record.files[k].copy)
                 PUSH(arena, &step->copies, arena_str(arena, str(record.files[k].copy)).at);
         }
@@ -41,6 +48,57 @@ static int read_step(Arena *arena, const HistoryFolder *place, const Present *pr
     return 0;
 }
 
+/* Whether the files are those that a record's commit was to leave, and no other has changed. */
+static bool was_committed(Arena *arena, const Present *present, const Record *record, bool finished)
+{
+    const Delta *delta = &record->delta;
+    Err ignored;
+    for (size_t i = 0; i < delta->files.n; i++) {
+        Arena *scratch = arena_child(arena);
+        Source *file;
+        uint64_t evidence;
+        bool there = source_open(scratch, delta->files.at[i]->path, &file, &ignored) == 0;
+        if (record_evidence(there ? &file->blob : NULL, record->files[i].probe, &evidence,
+                            &ignored) < 0 ||
+            evidence != record->files[i].evidence)
+            return false;
+        /* A probe starts with a change. Without one, the samples must not be the old file's too. */
+        finished |= record->files[i].probe.end ||
+                    evidence != (delta->files.at[i]->exists ? delta->files.at[i]->stamp | 1 : 0);
+        arena_free(scratch);
+    }
+    for (const FileMark *mark = present->marks.at; mark < present->marks.at + present->marks.n;
+         mark++)
+        if (!map_get(&delta->file_at, str(mark->path)) &&
+            !(delta->keystone && strcmp(mark->path, delta->keystone) == 0) &&
+            mark_check(mark, &ignored) < 0)
+            return false;
+    return finished && record->serial == present->serial;
+}
+
+/* The record is the first of a new step, or follows the last one of the step on top. */
+bool past_catch_up(Arena *arena, const HistoryFolder *place, Present *present, bool finished)
+{
+    StepRef candidates[] = {{present->serial, 0}, present->top[UNDO]};
+    Err ignored;
+    for (const StepRef *ref = candidates; ref < candidates + COUNT(candidates); ref++) {
+        Arena *scratch = arena_child(arena);
+        Record record = {0};
+        Blob *step;
+        int rc = record_open_step(scratch, place, ref->id, &step, &ignored);
+        for (uint64_t i = 0, off = 0; rc == 0 && i <= ref->commits; i++, off += record.size)
+            rc = record_decode(scratch, place, step, off, false, &record, &ignored);
+        if (rc == 0 && was_committed(scratch, present, &record, finished)) {
+            memcpy(present->top, record.top, sizeof present->top);
+            for (size_t i = 0; i < record.delta.files.n; i++)
+                present_add(arena, present, record.delta.files.at[i]->path);
+            return true;
+        }
+        arena_free(scratch);
+    }
+    return false;
+}
+
 /* A step that is missing has been evicted, and ends its stack. */
 static int walk(Arena *arena, const HistoryFolder *place, Stack stack, size_t most, KeptSteps *out,
                 Deltas *deltas, Err *err)
@@ -51,6 +109,7 @@ static int walk(Arena *arena, const HistoryFolder *place, Stack stack, size_t mo
     if (rc < 0)
         return rc == -ENOENT ? 0 : rc;
     TRY(present_check(&present, err));
+    past_catch_up(arena, place, &present, false);
     for (StepRef ref = present.top[stack]; ref.commits && most--;) {
         KeptStep step = {.ref = ref};
         void **visited = map_slot(arena, &seen, str(history_step_path(arena, place, ref.id)));

@@ -16,11 +16,16 @@ typedef struct {
 } KeptStep;
 typedef VEC(KeptStep) KeptSteps;
 
-static inline bool history_is_unusable(int rc)
+/* To a user, each of those three is a refusal like any other. */
+static inline int past_refusal(int rc)
 {
-    return rc == -ESTALE || rc == -EBADMSG || rc == -ENOTSUP;
+    return rc == -ESTALE || rc == -EBADMSG || rc == -ENOTSUP ? -EINVAL : rc;
 }
 
+/* A commit may have been cut off before `present` was written, and may even have left the marks as
+ * they were, within one tick of the clock. Returns true if it has added such a commit.
+ * `finished` says that some commit is known to have been carried out. */
+bool past_catch_up(Arena *arena, const HistoryFolder *place, Present *present, bool finished);
 /* Appends the steps of a stack from its top down, but no more than `most`. A checkpoint with no
  * history has none. On damage, it has appended those above the damaged one. */
 int past_list(Arena *arena, const HistoryFolder *place, Stack stack, size_t most, KeptSteps *out,

@@ -239,5 +239,6 @@ int record_decode(Arena *arena, const HistoryFolder *place, Blob *step, uint64_t
     if (!whole)
         return 0;
     TRY(blob_xxh3((Span){step, start, lost}, &computed, err));
-    return computed == checksum ? 0 : DAMAGED(err, "the checksum of its bytes is wrong");
+    return checksum_fits(checksum, computed) ? 0
+                                             : DAMAGED(err, "the checksum of its bytes is wrong");
 }

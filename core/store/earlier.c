@@ -41,6 +41,8 @@ int earlier_find(Arena *arena, const char *path, const char *program, const Hist
     arena_free(disk->arena);
     if (rc == 0 && !applies(arena, out) && applies(arena, &given))
         *out = given;
+    if (rc == -ENOENT && earlier_parse(arena, path, &path, &(size_t){0}))
+        return REFUSE(err, "an earlier state has no history of its own; name '%s'", path);
     return rc < 0 && !history_folder_exists(&given) ? rc : 0;
 }
 
@@ -51,8 +53,7 @@ int earlier_lay(Disk *disk, const char *path, const char *program, const History
     HistoryFolder place;
     KeptStep last;
     TRY(earlier_find(disk->arena, path, program, options, &place, err));
-    if (steps)
-        TRY(past_plan(&place, UNDO, steps, NULL, &plan, &last, err));
+    TRY(past_refusal(steps ? past_plan(&place, UNDO, steps, NULL, &plan, &last, err) : 0));
     for (const PlanFile *file = plan.files.at; file < plan.files.at + plan.files.n; file++) {
         struct stat removed = {
             .st_mode = S_IFREG | plan.new_mode, .st_uid = geteuid(), .st_gid = getegid()};

@@ -24,11 +24,6 @@ static int ask_mount(const Args *args, Ask what, const char *path, Buf *reply, E
     return code;
 }
 
-static int as_refusal(int rc)
-{
-    return history_is_unusable(rc) ? -EINVAL : rc;
-}
-
 int cmd_history(const Args *args, Err *err)
 {
     bool json = args->option[OPT_JSON], clear = args->option[OPT_CLEAR];
@@ -44,8 +39,8 @@ int cmd_history(const Args *args, Err *err)
     if (rc == -ENOTTY) {
         TRY(earlier_find(args->arena, args->operands[0], chosen.store.program,
                          &chosen.store.history, &history.place, err));
-        rc = as_refusal(clear ? history_clear(&history, err)
-                              : report_steps(args->arena, &history.place, json, &out, err));
+        rc = past_refusal(clear ? history_clear(&history, err)
+                                : report_steps(args->arena, &history.place, json, &out, err));
     }
     if (rc == 0)
         return write_out(buf_view(&out), err);
@@ -71,7 +66,7 @@ static int travel(const Args *args, Stack stack, Err *err)
                                      : ASK_UNDO,
                        steps, &report, err);
     if (rc == -ENOTTY)
-        rc = as_refusal(
+        rc = past_refusal(
             undo_unmounted(args->arena, args->operands[0], &chosen.store, how, &report, err));
     say_lines(&report, "ckptfs: ");
     return rc;

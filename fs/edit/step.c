@@ -26,7 +26,8 @@ static SummaryKind kind_of(const Judgement *j, const Ruling *ruling)
     Link *link = ruling->link;
     if (!link)
         return node_is_plain(ruling->file) ? SUMMARY_KINDS : WAS_CHANGED;
-    if (link_principal(tree, link) != link || link->state == NAME_VACATED || (name_is_gone(link->state) && goes_with_folder(j, link)))
+    if (link_principal(tree, link) != link || link->state == NAME_VACATED ||
+        (name_is_gone(link->state) && goes_with_folder(j, link)))
         return SUMMARY_KINDS;
     return name_is_gone(link->state)   ? WAS_REMOVED
            : link->state == NAME_NEW   ? WAS_ADDED

@@ -119,7 +119,7 @@ static int answer_remarks(Daemon *d, const Request *request, Buf *out)
 /* A history that cannot be used is a refusal, whatever the cause. */
 static int history_code(Daemon *d, int rc, const Err *err, Buf *out)
 {
-    return exit_code(d, history_is_unusable(rc) ? -EINVAL : rc, err, out);
+    return exit_code(d, past_refusal(rc), err, out);
 }
 
 static int answer_history(Daemon *d, const Request *request, Buf *out)

@@ -160,8 +160,8 @@ static int open_and_serve(const char *checkpoint, const char *mountpoint,
                 rc = FAIL(err, ELOOP, "cannot mount on '%s': the checkpoint is inside it",
                           mountpoint);
     if (rc == 0 && options->overseer && !store->writable)
-        rc = REFUSE(err, "'%s' cannot be written to; -o output=PATH commits edits to a copy",
-                    checkpoint);
+        rc = REFUSE(err, "'%s' %s; -o output=PATH commits edits to a copy", checkpoint,
+                    store->model->past ? "is an earlier state" : "cannot be written to");
     if (rc == 0) {
         copy_permissions(&d);
         edit_mention_unsaved(&d.editor);

@@ -70,7 +70,7 @@ def measure_edits() -> None:
     run("head -c 1M /dev/zero > plain; sync")
     edits = [on_mount(m, f"{scale.EDIT}m1/params/layers.100.weight") for m in MODELS]
     times = race([Trial(f"{scale.EDIT}plain"), *edits], 21)
-    ratios("A durable 4 KiB edit", "`dd conv=notrunc,fsync`", "8", times[1:], times[:1])
+    ratios("A durable 4 KiB edit", "`dd conv=notrunc,fsync`", "4", times[1:], times[:1])
     editors = ["torch safetensors", "torch torch", "paddle3 export", "paddle3 paddle"]
     theirs = [
         Trial(f"{peer(env, f'edit_{kind} out')} && sync out*", after="rm out*; sync")
@@ -180,6 +180,7 @@ def main() -> None:
         raise SystemExit(f"the parts are {', '.join(known)}")
     with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as folder:
         os.chdir(folder)
+        os.environ["CKPTFS_HISTORY"] = f"{folder}/history"
         run("mkdir m1 m2")
         try:
             measure(sys.argv[1:] or known)

@@ -41,6 +41,12 @@ def peak(trial: Trial) -> str:
     return Daemons.take_peak()
 
 
+def kept_by_rename(model: str) -> str:
+    """The new name is longer than any header has room for, so the file is rewritten."""
+    run(f"ckptfs edit {model} -- mv params/layers.0.weight params/{'z' * 99}")
+    return f"{json.loads(run(f'ckptfs history --json {model}'))[0]['bytes'] / 1024:.0f} KiB"
+
+
 def measure_bytes(suffix: str) -> None:
     small, large = models = f"small{suffix}", f"large{suffix}"
     make_zeros(small, 256, 4 << 20)
@@ -48,6 +54,12 @@ def measure_bytes(suffix: str) -> None:
     growth(f"`{suffix}`: mount", mount_only(small), mount_only(large), 21)
     edits = [on_mount(model, f"{EDIT}m1/params/layers.100.weight") for model in models]
     growth("A durable 4 KiB edit", edits[0], edits[1], 21)
+    undos = [
+        on_mount(model, "ckptfs undo m1", first=f"{EDIT}m1/params/layers.100.weight")
+        for model in models
+    ]
+    growth("Undoing it, within 50 ms", undos[0], undos[1], 21)
+    row("Kept by a rename, within 1 MiB", *map(kept_by_rename, models), "")
     reads = [peak(on_mount(model, "cat m1/params/*", "direct_io")) for model in models]
     row("Memory, reading it all", *reads, "")
     run(f"rm {small} {large}")

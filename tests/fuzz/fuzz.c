@@ -9,6 +9,7 @@
 #include "fs/edit/rename.h"
 #include "fs/edit/restore.h"
 #include "fs/edit/revert.h"
+#include "fs/edit/undo.h"
 #include "fs/tree/check.h"
 #include "fs/tree/file.h"
 #include "fs/tree/folder.h"
@@ -103,6 +104,35 @@ static void edit_and_reload(Editor *ed)
     node_release(tree, node, 1);
 }
 
+/* The input takes the place of a file in the history that one step has just made. The numbers that
+ * were drawn for that history are put into it, or it would be refused at once. */
+static void travel_through(Arena *arena, Editor *ed, Str input)
+{
+    const HistoryFolder *place = &ed->tree.store.history.place;
+    Buf out = {.arena = arena};
+    Present present;
+    Model *earlier;
+    Err err;
+    Node *params = ed->tree.top[AREA_PARAMS];
+    edit_rename(ed, params, "0.bias", params, "moved", 0, &err);
+    edit_commit(ed, CONSENT_NONE, &err);
+    if (present_read(arena, place, &present, &err) < 0)
+        abort();
+    bool is_step = str_starts(input, "ckptfs commit");
+    if (is_step && input.n >= SIGNATURE_SIZE + 12)
+        store_le((char *)input.at + SIGNATURE_SIZE + 4, present.top[UNDO].id, 8);
+    put_file(is_step ? history_step_path(arena, place, present.top[UNDO].id)
+                     : path_join(arena, place->folder, "present"),
+             input.at, input.n);
+    edit_history(ed, true, &out, &err);
+    model_open(arena_printf(arena, "%s@1", checkpoint), NULL, false, &earlier, &err);
+    model_free(earlier);
+    for (Stack stack = 0; stack < STACKS; stack++) {
+        edit_undo(ed, (Travel){stack, 1, false}, &out, &err);
+        tree_check(&ed->tree);
+    }
+}
+
 typedef struct {
     Arena arena;
     Str input;
@@ -115,14 +145,15 @@ static int run(void *context, Err *err)
     Buf out = {.arena = &r->arena};
     Node *node;
     Model *salvaged;
-    bool in_tree = name[0] == '.';
+    bool in_tree = name[0] == '.', in_history = strcmp(target, "history") == 0;
     const char *work = path_join(&r->arena, folder, "work");
     folder_empty(work);
+    folder_remove(getenv("CKPTFS_HISTORY"));
     folder_copy(path_join(&r->arena, folder, "base"), work);
     Str input = arena_str(&r->arena, r->input);
     if (strcmp(target, "journal") == 0 && input.n > 8)
         store_le((char *)input.at + input.n - 8, XXH3_64bits(input.at, input.n - 8), 8);
-    if (!in_tree)
+    if (!in_tree && !in_history)
         put_file(path_join(&r->arena, work, name), input.at, input.n);
     if (editor_open(&ed, checkpoint, &(StoreOptions){0}, err) < 0) {
         model_open(checkpoint, NULL, true, &salvaged, err);
@@ -131,6 +162,8 @@ static int run(void *context, Err *err)
         if (tree_resolve(&ed.tree, name + 2, &node, err) == 0)
             write_file(&ed, node, input.at, input.n);
         edit_commit(&ed, CONSENT_TO_EMPTY, err);
+    } else if (in_history) {
+        travel_through(&r->arena, &ed, input);
     } else if (strcmp(target, "manifest") == 0) {
         edit_restore(&ed, &out, err);
         tree_check(&ed.tree);
@@ -156,7 +189,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     folder = getenv("FUZZ_FOLDER");
     name = getenv("FUZZ_NAME");
     checkpoint = getenv("FUZZ_CHECKPOINT");
-    assert(target && folder && name && checkpoint);
+    assert(target && folder && name && checkpoint && getenv("CKPTFS_HISTORY"));
     arena_guard(run, &r, &err);
     arena_free(&r.arena);
     return 0;

@@ -146,21 +146,38 @@ def test_json(tmp_path):
     ]
     assert {(each["change"], each["line"][:5]) for each in program} >= {("added", "tanh(")}
 
-    named = set(re.findall(r"`(\w+)`", section("commands.md", "JSON"))) - {"ls", "diff"}
-    assert named | set(STATS) == keys_within([listing, changes, program]) - {"float32"}
+    run("ckptfs edit a.pt -- sh -c 'mv params/old params/new; echo 2 > meta/lr'", tmp_path)
+    steps = json.loads(run("ckptfs history --json a.pt", tmp_path))
+    counts = {"changed": 1, "added": 0, "removed": 0, "renamed": 1}
+    summary = "changed meta/lr; renamed params/new"
+    assert steps == [
+        {
+            "step": 1,
+            "time": steps[0]["time"],
+            "summary": summary,
+            **counts,
+            "bytes": steps[0]["bytes"],
+        }
+    ]
+    assert re.fullmatch(r"[-\d]{10}T[:\d]{8}Z", steps[0]["time"]) and steps[0]["bytes"] > 0
+
+    named = set(re.findall(r"`(\w+)`", section("commands.md", "JSON"))) - {"ls", "diff", "history"}
+    assert named | set(STATS) == keys_within([listing, changes, program, steps]) - {"float32"}
 
 
 # With a.pt mounted on m, and a.pt's copy on pending with a change that cannot be committed.
 EXIT_CODES = {
     0: ["--help", "--version", "ls a.pt", "cat a.pt index.tsv", "extract a.pt out", "check a.pt", "diff a.pt a.pt",
         "convert a.pt out.pt", "graph net", "status m", "commit m", "revert m", "umount m", "-o ro a.pt free",
-        "umount --discard pending"],
+        "umount --discard pending", "edit a.pt -- sh -c 'yes | head -c 48 > params/tensor'", "history a.pt",
+        "ls a.pt@1", "undo a.pt", "redo a.pt", "history --clear a.pt"],
     1: ["diff a.pt net", "check short", "ls short", "short free", "a.pt free", "status pending", "commit pending",
         "umount pending", "restore pending", "convert a.pt short --format torch", "extract a.pt taken", "graph a.pt",
-        "-o output=short a.pt free"],
+        "-o output=short a.pt free", "undo m", "redo m", "undo pending", "ls a.pt@1", "edit a.pt -- true",
+        "edit net -- false"],
     2: ["", "lss a.pt", "ls --nonsense a.pt", "ls", "ls missing", "ls notes", "missing free", "a.pt missing",
         "cat a.pt missing", "diff a.pt short", "diff a.pt missing", "status free", "umount free", "restore m",
-        "revert m missing", "convert a.pt out.xyz"],
+        "revert m missing", "convert a.pt out.xyz", "undo missing", "undo -n x m", "history missing", "edit missing"],
 }  # fmt: skip
 
 

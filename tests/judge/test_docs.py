@@ -35,6 +35,13 @@ CHECKS = {
         list(found["model"]) == ["head", "body", "steps"]
     ),
     "Drop the optimizer": lambda found, said: list(found) == ["model"],
+    "Take back the last edit": lambda found, said: (
+        found["optimizer"]["param_groups"] == [{"lr": 0.1}]
+    ),
+    "Make several changes, or none": lambda found, said: list(found) == ["net"],
+    "Get one tensor back from before the last step": lambda found, said: (
+        list(found) == ["model"] and head(found).equal(HEAD)
+    ),
     "Halve to float16": lambda found, said: (
         [str(t.dtype)[6:] for t in found["model"].values()] == ["float16", "float16", "int64"]
     ),

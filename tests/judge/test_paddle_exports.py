@@ -33,6 +33,15 @@ def test_predictor_sees_a_weight_replaced_with_cp(mount, tmp_path, options):
     assert not np.allclose(predict(m.path), before)
 
 
+def test_predictor_follows_undo_and_redo(mount):
+    m, w = mount(f"{OWN}/net"), weights()
+    m.sh("mv params/linear_0.w_0 params/z; head -c $(stat -c %s params/z) /dev/zero > params/z")
+    m.sh("ckptfs undo .")
+    assert_close(predict(m.path), forward(w))
+    m.sh("ckptfs redo .")
+    assert_close(predict(m.path), forward(w | {"hidden.weight": w["hidden.weight"] * 0}))
+
+
 @desc_only
 @pytest.mark.skipif(not (CORPUS / "pd-ocr-cls").exists(), reason="the corpus is not here")
 def test_real_classifier_agrees_with_the_same_edit_in_python(mount):

@@ -110,7 +110,7 @@ commits_without_undo() {
     touch -d '31 days ago' "$CKPTFS_HISTORY"/*/*
     [[ $(steps ckpt) == 0 ]]
     change other
-    [[ $(find "$CKPTFS_HISTORY" -name '*.history' | wc -l) == 1 ]]
+    [[ $(find "$CKPTFS_HISTORY" -mindepth 1 -type d | wc -l) == 1 ]]
 }
 
 @test "an undo that could not be redone needs --force" {
@@ -142,6 +142,22 @@ commits_without_undo() {
     done
 }
 
+@test "a commit that was cut off within the clock tick of the one before is undone first" {
+    tensors_file ckpt 2 100000
+    cp ckpt oldest
+    change ckpt
+    cp "$CKPTFS_HISTORY"/*/present .
+    cp -p ckpt older
+    ckptfs edit ckpt -- sh -c 'printf x | dd of=params/t1 bs=1 seek=50001 conv=notrunc'
+    cp present "$CKPTFS_HISTORY"/*/
+    # No ctime can be set, but a new link explains one.
+    touch -r older ckpt && ln ckpt link
+    ckptfs undo ckpt
+    cmp ckpt older
+    ckptfs undo ckpt
+    cmp ckpt oldest
+}
+
 @test "a history that is damaged, cut short, another's or a later version's is never applied" {
     tensors_file other 2 100
     change other history=theirs
@@ -154,8 +170,13 @@ commits_without_undo() {
             f=$(echo "$CKPTFS_HISTORY"/*/$file) before=$(sums ckpt)
             flip() { perl -0777 -pi -e "substr(\$_, $2, 1) ^= qq(\\1)" "$1"; }
             eval "$harm"
-            refuses 1 "$([[ $harm == *17 ]] && echo "a later ckptfs" || echo history)" ckptfs undo ckpt
-            refuses 1 history ckptfs cat ckpt@1 params/t0
+            case "$harm $file" in
+            *17*) cause="a later ckptfs" ;;
+            *theirs*present) cause="no step" ;;
+            *) cause="cannot use the history" ;;
+            esac
+            refuses 1 "$cause" ckptfs undo ckpt
+            refuses 1 "$cause" ckptfs cat ckpt@1 params/t0
             [[ $(sums ckpt) == "$before" ]]
             ckptfs history --clear ckpt
         done

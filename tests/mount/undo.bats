@@ -82,7 +82,7 @@ shows_checkpoint() {
     done
     for fixture in paddle2/protocol2.pdparams paddle3/protocol4.pdparams; do
         goes_back $fixture 'scramble params/hidden.weight' 'mv params/hidden.bias params/moved' 'rm params/moved' \
-            'cp .npy/hidden.weight.npy .npy/added.npy' 'setfattr -n user.cast -v float64 params/out.bias'
+            'cp .npy/hidden.weight.npy .npy/added.npy' 'setfattr -n user.cast -v float64 params/hidden.weight'
     done
 }
 
@@ -180,11 +180,11 @@ shows_checkpoint() {
     copy torch/state.pt
     for i in 3 2 1; do
         cp ckpt $i.pt
-        ckptfs edit ckpt -- sh -c "head -c 48 /dev/urandom >params/0.weight; mv params/1.bias* params/1.bias$i"
+        ckptfs edit ckpt -- sh -c "yes $i | head -c 48 >params/0.weight; mv params/1.bias* params/1.bias$i"
     done
     kept=$(sums "$CKPTFS_HISTORY")
     for i in 1 2 3; do
-        (ulimit -f 0 && ckptfs diff ckpt@$i $i.pt && ckptfs check ckpt@$i && ckptfs cat ckpt@$i params/0.weight) |
+        (ulimit -f 0 && ckptfs diff ckpt@$i $i.pt && ckptfs check ckpt@$i >/dev/null && ckptfs cat ckpt@$i params/0.weight) |
             cmp - <(ckptfs cat $i.pt params/0.weight)
     done
     run -1 ckptfs diff ckpt@1 ckpt
