@@ -187,27 +187,27 @@ int delta_compose(Arena *arena, const Delta *deltas, size_t n, Delta *out, Err *
 typedef struct {
     Arena *arena;
     Map source_at;
-} Present;
+} OpenFiles;
 
 /* Sets `*out` to NULL for a file that is missing. */
-static int open_present(Present *present, const char *path, Source **out, Err *err)
+static int open_present(OpenFiles *files, const char *path, Source **out, Err *err)
 {
-    if ((*out = map_get(&present->source_at, str(path))))
+    if ((*out = map_get(&files->source_at, str(path))))
         return 0;
-    int rc = source_open(present->arena, path, out, err);
+    int rc = source_open(files->arena, path, out, err);
     if (rc == 0)
-        *map_slot(present->arena, &present->source_at, str(path)) = *out;
+        *map_slot(files->arena, &files->source_at, str(path)) = *out;
     return rc == -ENOENT ? 0 : rc;
 }
 
-static int make_content(Present *present, const DeltaFile *file, Blob **out, Err *err)
+static int make_content(OpenFiles *files, const DeltaFile *file, Blob **out, Err *err)
 {
-    Rope *rope = rope_new(present->arena);
+    Rope *rope = rope_new(files->arena);
     uint64_t stamp;
     for (const Piece *piece = file->pieces.at; piece < file->pieces.at + file->pieces.n; piece++) {
         Source *source = NULL;
         if (piece->file)
-            TRY(open_present(present, piece->file, &source, err));
+            TRY(open_present(files, piece->file, &source, err));
         Blob *from = source ? &source->blob : piece->lost;
         if (!from || !within(piece->off, piece->len, from->size))
             return DAMAGED(err, "it does not fit '%s'", path_name(file->path));
@@ -222,25 +222,27 @@ static int make_content(Present *present, const DeltaFile *file, Blob **out, Err
 
 int delta_plan(const Delta *delta, const Model *model, Plan *plan, Err *err)
 {
-    Present present = {.arena = plan->arena};
+    OpenFiles files = {.arena = plan->arena};
     for (size_t i = 0; model && i < model->sources.n; i++)
-        *map_slot(plan->arena, &present.source_at, str(model->sources.at[i]->real)) =
+        *map_slot(plan->arena, &files.source_at, str(model->sources.at[i]->real)) =
             model->sources.at[i];
+    plan->new_mode = ACCESSPERMS;
     if (delta->keystone)
-        TRY(open_present(&present, delta->keystone, &plan->keystone, err));
+        TRY(open_present(&files, delta->keystone, &plan->keystone, err));
     for (size_t i = 0; i < delta->files.n; i++) {
         const DeltaFile *file = delta->files.at[i];
         Source *old;
         Blob *content = NULL;
-        TRY(open_present(&present, file->path, &old, err));
+        TRY(open_present(&files, file->path, &old, err));
         if (file->exists)
-            TRY(make_content(&present, file, &content, err));
+            TRY(make_content(&files, file, &content, err));
         if (old)
             plan_put(plan, old, content);
         else if (content)
             plan_create(plan, file->path, content);
+        /* Files that come back share one mode, which lets in nobody whom any of them kept out. */
         if (!old && content)
-            plan->new_mode = file->mode;
+            plan->new_mode &= file->mode;
     }
     return 0;
 }

@@ -32,7 +32,6 @@ int history_plan(History *history, Stack stack, const Model *model, Commit *comm
 {
     history_end_step(history);
     intent->purpose = stack == UNDO ? TO_UNDO : TO_REDO;
-    plan->new_mode = 0666;
     commit->journal = journal_path(plan->arena, history->place.main);
     TRY(past_plan(&history->place, stack, 1, model, plan, &intent->step, err));
     /* The file may be no checkpoint's main one, and then nobody would find its journal. */

@@ -191,10 +191,10 @@ bool hold_dependents(Judgement *j)
     EACH_RULING (ruling, j) {
         if (ruling->verdict != READY)
             continue;
-        held |= ruling->file ? needs_name(j, ruling)
-                             : needs_content(j, ruling) || needs_bytes_to_copy(j, ruling) ||
-                                   needs_room(j, ruling, &kept) || needs_other_names(j, ruling) ||
-                                   needs_folder_removed(j, ruling);
+        held |= !ruling->link ? needs_name(j, ruling)
+                              : needs_content(j, ruling) || needs_bytes_to_copy(j, ruling) ||
+                                    needs_room(j, ruling, &kept) || needs_other_names(j, ruling) ||
+                                    needs_folder_removed(j, ruling);
     }
     return held;
 }

@@ -16,11 +16,11 @@ typedef enum {
 
 typedef struct {
     const char *name, *fixture;
+    Act last; /* it is tried with the acts up to this one */
     bool atomic;
     bool patches;           /* so another loader may see it half done */
     const char *written[2]; /* tensors that get new bytes */
     const char *renamed;
-    Act last; /* it is tried with the acts up to this one */
 } Scenario;
 
 typedef struct {

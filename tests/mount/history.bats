@@ -25,8 +25,8 @@ commits_without_undo() {
     CKPTFS_HISTORY='' XDG_STATE_HOME='' HOME=$PWD/home change alone/ckpt
     CKPTFS_HISTORY='' XDG_STATE_HOME=$PWD/state HOME=$PWD/home change alone/ckpt
     change alone/ckpt history=chosen
-    for root in home/.local/state/ckptfs state/ckptfs chosen; do
-        [[ $(find $root -name '*.step' | wc -l) == 1 && -z $(find $root -perm /077) ]]
+    for place in home/.local/state/ckptfs state/ckptfs chosen; do
+        [[ $(find $place -name '*.step' | wc -l) == 1 && -z $(find $place -perm /077) ]]
     done
     [[ $(ls -A alone) == ckpt && ! -e $CKPTFS_HISTORY ]]
     ckptfs undo -o history=chosen alone/ckpt
@@ -86,7 +86,7 @@ commits_without_undo() {
         tensors_file $name 2 10000
         mount_on m$name $name history_size=100K
         for i in {1..20}; do
-            cp $name $name$i
+            cp $name "$name$i"
             head -c 10000 /dev/urandom >m$name/params/t0
             ckptfs commit m$name
             # No test of time: it only keeps the two in step.
@@ -167,7 +167,7 @@ commits_without_undo() {
         for file in '*.step' present; do
             tensors_file ckpt 2 100
             change ckpt
-            f=$(echo "$CKPTFS_HISTORY"/*/$file) before=$(sums ckpt)
+            f=$(find "$CKPTFS_HISTORY" -name "$file") before=$(sums ckpt)
             flip() { perl -0777 -pi -e "substr(\$_, $2, 1) ^= qq(\\1)" "$1"; }
             eval "$harm"
             case "$harm $file" in

@@ -63,6 +63,7 @@ left_alone() {
 @test "Ctrl-C, or the end of edit itself, commits nothing" {
     prepare
     echo "printf 12345678 >params/t0; trap 'exit 0' INT TERM; echo \$PPID >$PWD/pid; for i in \$(seq 200); do sleep 0.1; done" >slow
+    # shellcheck disable=SC2016
     run -130 bash -c '(until [ -s pid ]; do sleep 0.05; done; printf "\3"; sleep 1) |
         perl -e "\$SIG{INT} = q(DEFAULT); exec @ARGV" script -qec "exec ckptfs edit ckpt -- sh $PWD/slow" /dev/null'
     [[ $output == *interrupted* ]]
