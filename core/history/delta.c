@@ -204,7 +204,7 @@ static int make_content(OpenFiles *files, const DeltaFile *file, Blob **out, Err
 {
     Rope *rope = rope_new(files->arena);
     uint64_t stamp;
-    for (const Piece *piece = file->pieces.at; piece < file->pieces.at + file->pieces.n; piece++) {
+    EACH (const Piece, piece, file->pieces) {
         Source *source = NULL;
         if (piece->file)
             TRY(open_present(files, piece->file, &source, err));
@@ -226,7 +226,7 @@ int delta_plan(const Delta *delta, const Model *model, Plan *plan, Err *err)
     for (size_t i = 0; model && i < model->sources.n; i++)
         *map_slot(plan->arena, &files.source_at, str(model->sources.at[i]->real)) =
             model->sources.at[i];
-    plan->new_mode = ACCESSPERMS;
+    plan->new_mode = 0666;
     if (delta->keystone)
         TRY(open_present(&files, delta->keystone, &plan->keystone, err));
     for (size_t i = 0; i < delta->files.n; i++) {

@@ -152,17 +152,17 @@ static int copy_old_file(Recording *r, const DeltaFile *file, RecordFile *extra,
     const char *below = path_below(r->place->base, file->path);
     const char *path =
         path_join(r->arena, r->intent->copies, below ? below : path_name(file->path));
-    const Piece *lost = file->pieces.at;
+    Blob *old = NULL;
     Output out;
-    while (lost < file->pieces.at + file->pieces.n && !lost->lost)
-        lost++;
-    if (lost == file->pieces.at + file->pieces.n)
+    EACH (const Piece, piece, file->pieces)
+        old = piece->lost ? piece->lost : old;
+    if (!old)
         return 0;
     TRY(io_make_folders(io, path_folder(r->arena, path), err));
     if (link(file->path, path) < 0) {
         int rc = output_create(&out, io, path, file->mode, err);
         if (rc == 0)
-            rc = output_span(&out, blob_whole(lost->lost), 0, err);
+            rc = output_span(&out, blob_whole(old), 0, err);
         TRY(output_close(&out, rc == 0 ? output_sync(&out, err) : rc, err));
     }
     extra->copy = path;
@@ -214,7 +214,7 @@ static void close_step(History *history)
 static void remove_dropped(const Recording *r)
 {
     Err ignored;
-    for (const KeptStep *step = r->dropped.at; step < r->dropped.at + r->dropped.n; step++) {
+    EACH (const KeptStep, step, r->dropped) {
         io_remove(r->place->io, history_step_path(r->arena, r->place, step->ref.id), &ignored);
         for (size_t i = 0; i < step->copies.n; i++) {
             const char *path = step->copies.at[i];

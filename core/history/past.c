@@ -67,8 +67,7 @@ static bool was_committed(Arena *arena, const Present *present, const Record *re
                     evidence != (delta->files.at[i]->exists ? delta->files.at[i]->stamp | 1 : 0);
         arena_free(scratch);
     }
-    for (const FileMark *mark = present->marks.at; mark < present->marks.at + present->marks.n;
-         mark++)
+    EACH (const FileMark, mark, present->marks)
         if (!map_get(&delta->file_at, str(mark->path)) &&
             !(delta->keystone && strcmp(mark->path, delta->keystone) == 0) &&
             mark_check(mark, &ignored) < 0)

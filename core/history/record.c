@@ -44,7 +44,7 @@ static void put_file(Buf *out, const HistoryFolder *place, const DeltaFile *file
     buf_add(out, facts, sizeof facts);
     put_path(out, place, extra->copy);
     buf_le(out, file->pieces.n, 8);
-    for (const Piece *piece = file->pieces.at; piece < file->pieces.at + file->pieces.n; piece++) {
+    EACH (const Piece, piece, file->pieces) {
         const size_t *number = piece->file ? map_get(number_of, str(piece->file)) : NULL;
         buf_le(out, number ? *number : 0, 4);
         buf_le(out, piece->off, 8);

@@ -30,7 +30,7 @@ static const char *time_text(Arena *arena, const KeptStep *step, bool universal)
 static void print_json(Arena *arena, const KeptSteps *steps, Buf *out)
 {
     Json *list = json_keep(arena, json_made(json_object_new_array()));
-    for (const KeptStep *step = steps->at; step < steps->at + steps->n; step++) {
+    EACH (const KeptStep, step, *steps) {
         Json *entry = json_made(json_object_new_object());
         json_push(list, entry);
         json_set(entry, "step", json_int(step - steps->at + 1));

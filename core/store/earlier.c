@@ -54,7 +54,7 @@ int earlier_lay(Disk *disk, const char *path, const char *program, const History
     KeptStep last;
     TRY(earlier_find(disk->arena, path, program, options, &place, err));
     TRY(past_refusal(steps ? past_plan(&place, UNDO, steps, NULL, &plan, &last, err) : 0));
-    for (const PlanFile *file = plan.files.at; file < plan.files.at + plan.files.n; file++) {
+    EACH (const PlanFile, file, plan.files) {
         struct stat removed = {
             .st_mode = S_IFREG | plan.new_mode, .st_uid = geteuid(), .st_gid = getegid()};
         disk_lay(disk, (Outcome){file->path, file->content,

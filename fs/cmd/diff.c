@@ -44,7 +44,7 @@ static void print_changes(Buf *out, Changes changes, const char *folder)
 {
     Arena *arena = out->arena;
     Table table = {.arena = arena, .right = "lllllll"};
-    for (const DiffEntry *c = changes.at; c && c < changes.at + changes.n; c++) {
+    EACH (const DiffEntry, c, changes) {
         const char *a = c->a ? brief(arena, c->a) : NULL, *b = c->b ? brief(arena, c->b) : NULL;
         bool both = a && b && strcmp(a, b) != 0;
         table_row(&table, c->kind == ADDED ? GREEN : c->kind == REMOVED ? RED : YELLOW);

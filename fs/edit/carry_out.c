@@ -141,7 +141,7 @@ int carry_out(Attempt *attempt, Err *err)
     Err failure;
     TRY(arena_guard(take_stock, &w, err));
     int rc = UNLOCKED(w.tree, arena_guard(write_all, &w, err));
-    for (const Backup *backup = w.backups.at; backup < w.backups.at + w.backups.n; backup++) {
+    EACH (const Backup, backup, w.backups) {
         if (rc < 0)
             trash_add(w.tree, backup->fresh);
         else if (backup_end(w.tree, backup->node, backup->fresh, &failure) < 0)

@@ -39,9 +39,7 @@ typedef struct {
     bool empties; /* its removals would leave no tensor that can be removed */
 } Judgement;
 
-#define EACH_RULING(ruling, judgement)                \
-    for (Ruling * (ruling) = (judgement)->rulings.at; \
-         (ruling) < (judgement)->rulings.at + (judgement)->rulings.n; (ruling)++)
+#define EACH_RULING(ruling, judgement) EACH (Ruling, ruling, (judgement)->rulings)
 
 /* These two give NULL if there is no such change. */
 static inline Ruling *name_ruling(const Judgement *j, const Link *link)

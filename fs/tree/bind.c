@@ -131,7 +131,7 @@ static void plan_passages(Rebinding *r)
     Tree *tree = r->tree;
     const Model *old = r->draft ? r->draft->model : tree->store.model;
     Map committed = {0};
-    for (const CommittedName *name = r->names; name < r->names + r->n; name++) {
+    for (const CommittedName *name = r->names; name && name < r->names + r->n; name++) {
         map_put_by_address(&r->arena, &committed, name->link, name);
         if (name->added)
             PUSH(&r->arena, &r->passages, (Passage){name->link, name->added->landed, true, false});
@@ -192,14 +192,13 @@ static bool names_own_tensor(const Passage *p)
 static int bind_tensors(Rebinding *r, Err *err)
 {
     Tree *tree = r->tree;
-    const Passage *end = r->passages.at + r->passages.n;
     for (int live = 1; live >= 0; live--)
-        for (const Passage *p = r->passages.at; p < end; p++)
+        EACH (const Passage, p, r->passages)
             if (names_own_tensor(p) && name_is_live(p->link->state) == live)
                 offer(tree, p->link->node, p->item->tensor);
     for (size_t i = 0; i < r->successors.n; i++)
         offer(tree, r->successors.at[i].node, r->successors.at[i].tensor);
-    for (const Passage *p = r->passages.at; p < end; p++) {
+    EACH (const Passage, p, r->passages) {
         Node *node = p->link->node;
         /* A name that is gone may have been given a tensor that has now left the model. */
         bool empty = p->item && p->retargeted && !node->tensor && !node->content;
@@ -216,11 +215,10 @@ static void drop_placeless(Rebinding *r)
 {
     Map placeless = {0};
     VEC(Link *) outermost = {0};
-    const Passage *end = r->passages.at + r->passages.n;
-    for (const Passage *p = r->passages.at; p < end; p++)
+    EACH (const Passage, p, r->passages)
         if (!p->item)
             map_put_by_address(&r->arena, &placeless, p->link, p);
-    for (const Passage *p = r->passages.at; p < end; p++) {
+    EACH (const Passage, p, r->passages) {
         const Link *above = p->item ? NULL : p->link->folder->names;
         while (above && !map_get_by_address(&placeless, above))
             above = above->folder->names;
@@ -312,16 +310,15 @@ static int rebind(void *context, Err *err)
             map_put_by_address(&r->arena, &r->parts, node, node->part);
     unbind(tree);
     TRY(new_tables(tree, err));
-    const Passage *end = r->passages.at + r->passages.n;
-    for (const Passage *p = r->passages.at; p < end; p++)
+    EACH (const Passage, p, r->passages)
         if (p->item)
             bind_link(tree, p->link, p->item);
     TRY(bind_tensors(r, err));
     TRY(show_items(tree, err));
-    for (const Passage *p = r->passages.at; p < end; p++)
+    EACH (const Passage, p, r->passages)
         if (p->item && p->follows && link_is_moved(tree, p->link))
             TRY(link_move(tree, p->link, link_home(tree, p->link), p->item->name, err));
-    for (const CommittedName *name = r->names; name < r->names + r->n; name++)
+    for (const CommittedName *name = r->names; name && name < r->names + r->n; name++)
         if (name->link->origin)
             link_apply(tree, name->link, ON_MATCH);
     drop_placeless(r);

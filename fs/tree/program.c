@@ -140,7 +140,7 @@ static void add_code(Filling *f, const void *part)
     Str sample = arena_str(&f->arena, ((const Field *)part)->name);
     size_t prefix = code_prefix_length(f->folder, sample);
     Map folders = {0};
-    for (const Field *file = code->at; file < code->at + code->n; file++) {
+    EACH (const Field, file, *code) {
         if (file->name.n < prefix || memcmp(file->name.at, sample.at, prefix) != 0)
             continue;
         Str rest = str_from(file->name, prefix);
@@ -180,7 +180,7 @@ static bool match_links(Filling *f)
 {
     Map child_of = {0};
     bool renamed = false;
-    for (Child *child = f->children.at; child < f->children.at + f->children.n; child++)
+    EACH (Child, child, f->children)
         *map_slot(&f->arena, &child_of, match_key(f, child->kind, child->name, child->part)) =
             child;
     EACH_LINK (link, f->folder) {
@@ -206,7 +206,7 @@ static int bind_children(void *context, Err *err)
     Filling *f = context;
     ((const PartKind *)f->folder->kind)->add_children(f, f->folder->part);
     bool renamed = f->was && match_links(f);
-    for (Child *child = f->children.at; child < f->children.at + f->children.n; child++) {
+    EACH (Child, child, f->children) {
         /* Moving them all keeps the listing in order. */
         if (child->link && renamed)
             TRY(link_move(f->tree, child->link, f->folder, child->name, err));
