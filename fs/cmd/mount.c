@@ -60,6 +60,14 @@ static int parse_size(Arena *arena, const char *text, const uint64_t **out, Err 
     return 0;
 }
 
+/* No shell expands the tilde in "-o batch,output=~/a.pt", and nobody wants a folder named "~". */
+static const char *expand_home(Arena *arena, const char *path)
+{
+    const char *home = getenv("HOME");
+    bool from_home = path && path[0] == '~' && (path[1] == '/' || !path[1]);
+    return from_home && home && *home ? arena_printf(arena, "%s%s", home, path + 1) : path;
+}
+
 static int check_conflicts(const char *const given[MOUNT_COUNT], Err *err)
 {
     static const MountOption pairs[][2] = {{MOUNT_ATOMIC, MOUNT_INPLACE},
@@ -92,6 +100,9 @@ int parse_mount_options(const Args *args, MountOptions *out, Err *err)
         }
     }
     TRY(check_conflicts(given, err));
+    static const MountOption paths[] = {MOUNT_PROGRAM, MOUNT_OUTPUT, MOUNT_HISTORY};
+    for (size_t i = 0; i < COUNT(paths); i++)
+        given[paths[i]] = expand_home(args->arena, given[paths[i]]);
     *out = (MountOptions){
         .store = {.program = given[MOUNT_PROGRAM],
                   .output = given[MOUNT_OUTPUT],

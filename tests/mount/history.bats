@@ -32,6 +32,13 @@ commits_without_undo() {
     ckptfs undo -o history=chosen alone/ckpt
 }
 
+@test "a tilde that no shell expanded still means the home folder" {
+    tensors_file ckpt 2 100
+    HOME=$PWD/home change ckpt 'atomic,history=~/kept,output=~/copy'
+    [[ ! -e '~' && $(find home/kept -name '*.step' | wc -l) == 1 ]]
+    run -1 cmp -s ckpt home/copy
+}
+
 @test "with no HOME, an edit commits and says that there is no undo" {
     tensors_file ckpt 2 100
     unset HOME XDG_STATE_HOME CKPTFS_HISTORY
