@@ -5,7 +5,8 @@ _ckptfs() {
     local word=$2 before=$3 command=${COMP_WORDS[1]} choices='' done=''
     local -A options=(
         [mount]="--foreground --options" [umount]="--discard" [status]="" [commit]="" [revert]=""
-        [restore]="" [ls]="--stats --json" [cat]="" [extract]="--npy" [diff]="--json --rtol --atol"
+        [restore]="" [ls]="--stats --json --alone" [cat]="" [extract]="--npy"
+        [diff]="--json --rtol --atol --alone"
         [check]="" [convert]="--dtype --format --program --force" [graph]="" [edit]="--options"
         [history]="--options --json --clear" [undo]="--options --steps --force" [redo]="--options --steps"
     )
@@ -19,7 +20,7 @@ _ckptfs() {
         done=${word%"${word##*,}"}
         compopt -o nospace 2>/dev/null
         ;;
-    --format) choices="torch mobile safetensors pdiparams pdparams" ;;
+    --format) choices="torch mobile safetensors pdiparams pdparams npz npy" ;;
     --dtype) choices="float16 bfloat16 float32 float64 float8_e4m3fn float8_e5m2" ;;
     *)
         if [[ $word == -* ]]; then

@@ -44,12 +44,15 @@ history) specs=($mount_options '--json[print JSON]' '--clear[remove the history]
 undo) specs=($mount_options $steps '--force[undo what cannot then be redone]') ;;
 redo) specs=($mount_options $steps) ;;
 umount) specs=('--discard[drop what cannot be committed]') ;;
-ls) specs=('--stats[add statistics]' '--json[print JSON]') ;;
+ls) specs=('--stats[add statistics]' '--json[print JSON]' '--alone[open the file by itself]') ;;
 extract) specs=('--npy[write NumPy files]') ;;
-diff) specs=('--json[print JSON]' '--rtol=[relative tolerance]:number:' '--atol=[absolute tolerance]:number:') ;;
+diff) specs=(
+    '--json[print JSON]' '--alone[open each file by itself]'
+    '--rtol=[relative tolerance]:number:' '--atol=[absolute tolerance]:number:'
+) ;;
 convert) specs=(
     '--dtype=[cast floating tensors]:dtype:(float16 bfloat16 float32 float64 float8_e4m3fn float8_e5m2)'
-    '--format=[the format of the output]:format:(torch mobile safetensors pdiparams pdparams)'
+    '--format=[the format of the output]:format:(torch mobile safetensors pdiparams pdparams npz npy)'
     '--program=[order the tensors for a Paddle program]:program:_files'
     '--force[replace the output]'
 ) ;;

@@ -25,6 +25,47 @@ int json_take(Str *text, Json **out, Err *err)
     return 0;
 }
 
+/* 1 for the escape of a high surrogate, 2 for that of a low one, and 0 for any other text. */
+static int surrogate_at(Str text, size_t i)
+{
+    if (i + 4 > text.n || !str_starts(str_from(text, i), "\\u") || (text.at[i + 2] | ' ') != 'd')
+        return 0;
+    return memchr("89ab", text.at[i + 3] | ' ', 4) ? 1 : text.at[i + 3] > '9' ? 2 : 0;
+}
+
+/* json-c's strict mode still takes single quotes around a key, NaN and Infinity, control
+ * characters, and half of a surrogate pair. */
+static bool has_plain_tokens(Str text)
+{
+    enum { ESCAPE = 6 };
+    bool quoted = false;
+    for (size_t i = 0; i < text.n; i++) {
+        char c = text.at[i];
+        int half = c == '\\' ? surrogate_at(text, i) : 0;
+        if ((quoted ? (uint8_t)c < ' ' : strchr("'NI", c) != NULL) ||
+            (half && (half != 1 || surrogate_at(text, i + ESCAPE) != 2)))
+            return false;
+        quoted ^= c == '"';
+        i += half ? ESCAPE + 1 : c == '\\';
+    }
+    return true;
+}
+
+int json_check_strict(Str text, Err *err)
+{
+    struct json_tokener *parser = json_tokener_new_ex(4 * MOST_NESTING);
+    if (!parser)
+        return FAIL_MEMORY(err);
+    json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
+    json_object_put(json_tokener_parse_ex(parser, text.at, (int)MIN(text.n, (size_t)INT_MAX)));
+    bool valid = json_tokener_get_error(parser) == json_tokener_success;
+    json_tokener_free(parser);
+    if (!valid || !utf8_valid(text) || !has_plain_tokens(text))
+        return DAMAGED(err, "it is not JSON as its framework reads it, which allows no comments, "
+                            "single quotes, trailing commas or bytes that are not UTF-8");
+    return 0;
+}
+
 static void release(void *json)
 {
     json_object_put(json);

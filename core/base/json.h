@@ -13,6 +13,9 @@ typedef struct json_object Json;
 int json_take(Str *text, Json **out, Err *err);
 /* Parses a whole text into the arena. */
 int json_parse(Arena *arena, Str text, Json **out, Err *err);
+/* Fails with EBADMSG unless the text is JSON as its standard has it, in UTF-8. The two functions
+ * above also take comments, single quotes and trailing commas, which frameworks do not. */
+int json_check_strict(Str text, Err *err);
 Json *json_keep(Arena *arena, Json *json);
 
 /* These take anything, NULL too, and give nothing for a value of another type. */

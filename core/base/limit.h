@@ -12,7 +12,8 @@ enum {
     MOST_PICKLE_MARKS = 10000,  /* containers that a pickle has open at once */
     LARGEST_HEADER = 100000000, /* a safetensors header, a shard index */
     LARGEST_PROGRAM = 1 << 28,
-    LARGEST_VALUE = 1 << 24, /* one file of meta/ or program/, as typed */
+    LARGEST_TEXT_PICKLE = 1 << 30, /* a file with a pickle of protocol 0, which is read whole */
+    LARGEST_VALUE = 1 << 24,       /* one file of meta/ or program/, as typed */
 };
 #define LARGEST_TENSOR ((uint64_t)1 << 46)
 

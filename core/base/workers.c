@@ -46,12 +46,23 @@ int workers_run(size_t count, int (*job)(void *, size_t, Err *), void *context, 
     return pool.rc;
 }
 
-bool thread_start_quiet(pthread_t *thread, void *(*run)(void *), void *argument)
+sigset_t signals_block(void)
 {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
+    return before;
+}
+
+void signals_restore(const sigset_t *before)
+{
+    pthread_sigmask(SIG_SETMASK, before, NULL);
+}
+
+bool thread_start_quiet(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    sigset_t before = signals_block();
     bool started = pthread_create(thread, NULL, run, argument) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    signals_restore(&before);
     return started;
 }

@@ -5,6 +5,7 @@
 #include "core/base/err.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -13,6 +14,9 @@
 int workers_run(size_t count, int (*job)(void *context, size_t index, Err *err), void *context,
                 Err *err);
 
+/* Holds back this thread's signals, until the second function is given the result. */
+sigset_t signals_block(void);
+void signals_restore(const sigset_t *before);
 /* Starts a thread that no signal is delivered to. False if it cannot. */
 bool thread_start_quiet(pthread_t *thread, void *(*run)(void *), void *argument);
 

@@ -114,6 +114,21 @@ static int index_chunk(void *context, void *bytes, size_t len, uint64_t at, Err 
     return 0;
 }
 
+static int count_chunk(void *size, void *bytes, size_t len, uint64_t at, Err *err)
+{
+    for (size_t done = 0; done < len; done += BLOCK) {
+        size_t n = MIN(len - done, (size_t)BLOCK);
+        *(uint64_t *)size += n - count_bytes((uint8_t *)bytes + done, n, 0xc0, 0x80);
+    }
+    return 0;
+}
+
+int latin1_length(Span text, uint64_t *size, Err *err)
+{
+    *size = 0;
+    return blob_scan(text, count_chunk, size, err);
+}
+
 static int index_text(Latin1 *l, Err *err)
 {
     uint64_t *before = calloc(block_count(l) + 1, sizeof *before);

@@ -8,6 +8,8 @@
 /* The `size` bytes that `text` spells. Nothing is read until they are; the first read checks and
  * indexes the whole text. */
 Blob *latin1_decoder(Arena *arena, Span text, uint64_t size);
+/* How many bytes `text` spells, which takes a pass over it. */
+int latin1_length(Span text, uint64_t *size, Err *err);
 /* The text that spells `bytes`, which are read once now to find its length. */
 int latin1_encoder(Arena *arena, Blob *bytes, Blob **out, Err *err);
 

@@ -8,13 +8,15 @@ void reader_start(Reader *reader, Blob *blob, uint64_t pos)
 {
     reader->blob = blob;
     reader->pos = pos;
+    reader->ran_out = false;
     reader->window_at = reader->window_len = 0;
 }
 
-static int need(const Reader *reader, uint64_t len, const char *what, Err *err)
+static int need(Reader *reader, uint64_t len, const char *what, Err *err)
 {
     if (within(reader->pos, len, reader->blob->size))
         return 0;
+    reader->ran_out = true;
     return DAMAGED(err,
                    "it ends at byte %" PRIu64 ", but %s was expected to take %" PRIu64
                    " bytes from byte %" PRIu64,

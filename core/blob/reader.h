@@ -8,6 +8,7 @@
 typedef struct {
     Blob *blob;
     uint64_t pos;
+    bool ran_out; /* something was expected after the end */
     uint64_t window_at;
     size_t window_len;
     char window[1 << 14];

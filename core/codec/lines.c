@@ -48,8 +48,12 @@ void lines_file_init(LinesFile *file, Blob *bytes, DType dtype)
     *file = (LinesFile){{&ops, count * width}, bytes, dtype, width};
 }
 
+/* A cell in quotes is one token whatever is in it, and a comment is a line that starts with '#'. */
+typedef enum { AT_LINE_START, IN_LINE, IN_QUOTES, IN_COMMENT } Place;
+
 typedef struct {
-    Stage *out;
+    Stage *out; /* NULL if the values are only checked */
+    Place place;
     DType dtype;
     uint64_t count, found, line;
     uint64_t index;
@@ -89,6 +93,8 @@ static int take_value(Parser *p, Str text, Err *err)
     char element[WIDEST];
     uint64_t index = p->has_index ? p->index : p->found;
     TRY(number_parse(text, p->dtype, element, err));
+    if (!p->out)
+        return 0;
     if (p->found == 0 && p->has_index && !(p->given = calloc(p->count / 8 + 1, 1)))
         return FAIL_MEMORY(err);
     if (p->has_index != (p->given != NULL))
@@ -124,12 +130,35 @@ static int end_token(Parser *p, Err *err)
     uint64_t index;
     p->token_len = 0;
     if (take_index(&token, &index)) {
-        if (p->has_index)
+        if (p->has_index && p->out)
             return REFUSE(err, "the index %" PRIu64 " has no value", p->index);
         p->has_index = true;
         p->index = index;
     }
     return token.n ? take_value(p, token, err) : 0;
+}
+
+static int parse_char(Parser *p, char c, Err *err)
+{
+    bool ends_line = c == '\n' || c == '\r', quote = c == '"' || c == '\'';
+    bool separates =
+        ends_line || (p->place != IN_QUOTES && memchr(SEPARATORS, c, sizeof SEPARATORS - 1));
+    if (c == '#' && p->place == AT_LINE_START)
+        p->place = IN_COMMENT;
+    if (p->place == IN_COMMENT && !ends_line)
+        return 0;
+    if (ends_line)
+        p->place = AT_LINE_START;
+    else if (quote)
+        p->place = p->place == IN_QUOTES ? IN_LINE : IN_QUOTES;
+    else if (p->place == AT_LINE_START && !strchr(" \t\xef\xbb\xbf", c))
+        p->place = IN_LINE;
+    if (separates || quote)
+        return p->token_len && separates ? end_token(p, err) : 0;
+    if (p->token_len == sizeof p->token)
+        return REFUSE(err, "'%.20s...' is not a number", p->token);
+    p->token[p->token_len++] = c;
+    return 0;
 }
 
 static int parse_chunk(void *parser, void *bytes, size_t len, uint64_t at, Err *err)
@@ -138,13 +167,7 @@ static int parse_chunk(void *parser, void *bytes, size_t len, uint64_t at, Err *
     for (const char *c = bytes; c < (char *)bytes + len; c++) {
         if (*c == '\0')
             return REFUSE(err, "it has NUL bytes, so it is raw data or UTF-16, and not UTF-8 text");
-        if (!memchr(SEPARATORS, *c, sizeof SEPARATORS - 1)) {
-            if (p->token_len == sizeof p->token)
-                return REFUSE(err, "'%.20s...' is not a number", p->token);
-            p->token[p->token_len++] = *c;
-        } else if (p->token_len) {
-            TRY(end_token(p, err));
-        }
+        TRY(parse_char(p, *c, err));
         p->line += *c == '\n';
     }
     return 0;
@@ -170,13 +193,7 @@ int lines_import(Blob *text, Blob *old, DType dtype, Stage *out, Err *err)
 
 int lines_check(Str text, DType dtype, Err *err)
 {
-    char element[WIDEST];
-    uint64_t index;
-    text = text_trim(text);
-    for (Str token; (token = text_token(&text, SEPARATORS)).n;) {
-        take_index(&token, &index);
-        if (token.n)
-            TRY(number_parse(token, shown_as(dtype), element, err));
-    }
-    return 0;
+    Parser p = {.dtype = shown_as(dtype)};
+    TRY(parse_chunk(&p, (char *)text.at, text.n, 0, err));
+    return end_token(&p, err);
 }

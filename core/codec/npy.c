@@ -73,41 +73,66 @@ typedef struct {
     Stage *out;
 } Import;
 
-static int read_header(Import *im, Tensor *tensor, Layout *layout, Err *err)
+bool npy_recognizes(Str head)
+{
+    return str_starts(head, MAGIC);
+}
+
+int npy_holds(const Tensor *old, DType dtype, Shape shape, Err *err)
+{
+    return dtypes[dtype].numpy ? 0 : REFUSE(err, "NumPy has no %s", dtype_name(dtype));
+}
+
+/* Python 2 writes a long integer with an L after it. */
+static int read_shape(Arena *arena, Str text, Layout *layout, Err *err)
+{
+    Buf plain = {.arena = arena};
+    const char *end = memchr(text.at, ')', text.n);
+    for (const char *c = text.at; end && c <= end; c++)
+        buf_add(&plain, c, *c != 'L');
+    if (!end || shape_parse(buf_view(&plain), layout, err) < 0)
+        return DAMAGED(err, "its header has no shape of at most %d dimensions", MOST_DIMENSIONS);
+    return 0;
+}
+
+int npy_read_header(Arena *arena, Blob *file, Tensor *out, Err *err)
 {
     char preamble[PREAMBLE + 2] = "";
+    Layout layout;
     Str header;
-    TRY(blob_read(im->file, preamble, MIN(sizeof preamble, im->file->size), 0, err));
-    if (memcmp(preamble, MAGIC, MAGIC_SIZE) != 0)
+    TRY(blob_read(file, preamble, MIN(sizeof preamble, file->size), 0, err));
+    if (!npy_recognizes((Str){preamble, sizeof preamble}))
         return REFUSE(err, "it is not a .npy file%s",
                       memcmp(preamble, "PK", 2) == 0 ? ", but a ZIP such as .npz"
                                                      : "; raw bytes go in params/");
     size_t width = preamble[MAGIC_SIZE] == 1 ? 2 : 4;
-    Span span = {im->file, 8 + width, load_le(preamble + 8, width)};
+    Span span = {file, 8 + width, load_le(preamble + 8, width)};
     if (span.len > LONGEST_HEADER)
         return REFUSE(err, "its header is longer than %d bytes", LONGEST_HEADER);
-    TRY(blob_load(&im->arena, span, &header, err));
-    Str rest = value_of(header, "descr"), descr = text_token(&rest, "'\""),
-        shape = value_of(header, "shape");
-    const char *shape_end = memchr(shape.at, ')', shape.n);
-    layout->dtype = dtype_from_numpy(str_from(descr, descr.n && strchr("<>|=", descr.at[0])));
-    if (!layout->dtype)
+    TRY(blob_load(arena, span, &header, err));
+    Str rest = value_of(header, "descr"), descr = text_token(&rest, "'\"");
+    DType dtype = dtype_from_numpy(str_from(descr, descr.n && strchr("<>|=", descr.at[0])));
+    if (!dtype)
         return REFUSE(err, "its elements, '%.*s', are not numbers of a type that a tensor can have",
                       (int)MIN(descr.n, 20U), descr.at);
-    if (!shape_end)
-        return REFUSE(err, "its header has no shape");
-    TRY(shape_parse((Str){shape.at, (size_t)(shape_end + 1 - shape.at)}, layout, err));
-    *tensor = (Tensor){
-        .dtype = layout->dtype, .shape = layout_shape(layout), .offset = span.off + span.len};
-    tensor->flags = str_starts(descr, ">") ? TENSOR_SWAPPED : 0;
+    TRY(read_shape(arena, value_of(header, "shape"), &layout, err));
+    *out = (Tensor){.dtype = dtype,
+                    .shape = shape_copy(arena, layout_shape(&layout)),
+                    .offset = span.off + span.len,
+                    .flags = str_starts(descr, ">") ? TENSOR_SWAPPED : 0};
+    TRY(shape_bytes(out->shape, dtype, &out->extent, err));
     if (str_starts(value_of(header, "fortran_order"), "True"))
-        tensor->strides = strides_fortran(&im->arena, tensor->shape);
-    uint64_t size;
-    TRY(shape_bytes(tensor->shape, tensor->dtype, &size, err));
-    if (im->file->size != tensor->offset + size)
+        out->strides = strides_fortran(arena, out->shape);
+    return 0;
+}
+
+static int read_header(Import *im, Tensor *tensor, Err *err)
+{
+    TRY(npy_read_header(&im->arena, im->file, tensor, err));
+    if (im->file->size != tensor->offset + tensor->extent)
         return REFUSE(err, "it has %" PRIu64 " bytes, and its header of %s wants %" PRIu64,
                       im->file->size, layout_text(tensor->dtype, tensor->shape).at,
-                      tensor->offset + size);
+                      tensor->offset + tensor->extent);
     tensor->storage = arena_copy(&im->arena, &(Storage){.blob = im->file}, sizeof(Storage));
     return tensor_attach(&im->arena, tensor, err);
 }
@@ -129,22 +154,21 @@ static int import(void *context, Err *err)
 {
     Import *im = context;
     Tensor tensor;
-    Layout found;
     Cast cast;
-    TRY(read_header(im, &tensor, &found, err));
-    DType to = im->layout->dtype ? im->layout->dtype : found.dtype;
-    DTypeClass class = dtypes[found.dtype].class;
-    if (dtypes[to].class == CLASS_PACKED && found.dtype == DT_UINT8)
+    TRY(read_header(im, &tensor, err));
+    DType to = im->layout->dtype ? im->layout->dtype : tensor.dtype;
+    DTypeClass class = dtypes[tensor.dtype].class;
+    if (dtypes[to].class == CLASS_PACKED && tensor.dtype == DT_UINT8)
         return stage_copy(im->out, blob_whole(tensor.bytes), 0, err);
     if (dtypes[to].class == CLASS_FLOAT && !dtypes[to].numpy &&
         (class == CLASS_SIGNED || class == CLASS_UNSIGNED) &&
-        dtype_width(found.dtype) == dtype_width(to))
+        dtype_width(tensor.dtype) == dtype_width(to))
         return REFUSE(err,
                       "%s over %s could mean bits or values; write bits to params/, or save the "
                       "values as float32",
-                      dtype_name(found.dtype), dtype_name(to));
-    TRY(cast_init(&cast, tensor.bytes, found.dtype, to, ROUND_ONCE, err));
-    if (found.dtype == to || !shape_eq(tensor.shape, layout_shape(im->layout)))
+                      dtype_name(tensor.dtype), dtype_name(to));
+    TRY(cast_init(&cast, tensor.bytes, tensor.dtype, to, ROUND_ONCE, err));
+    if (tensor.dtype == to || !shape_eq(tensor.shape, layout_shape(im->layout)))
         im->old = NULL;
     *im->layout = layout_of(to, tensor.shape);
     return blob_scan(blob_whole(&cast.blob), import_chunk, im, err);

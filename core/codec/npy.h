@@ -3,6 +3,7 @@
 #define CKPTFS_NPY_H
 
 #include "core/blob/stage.h"
+#include "core/model/tensor.h"
 #include "core/num/cast.h"
 
 /* A tensor as such a file. Floats that NumPy lacks are widened, quantized values are their
@@ -15,6 +16,13 @@ typedef struct {
 } NpyFile;
 
 void npy_file_init(NpyFile *file, Blob *bytes, const Layout *layout);
+
+bool npy_recognizes(Str head);
+/* Sets the dtype, shape, strides, flags, offset and extent of the array that a file starts with,
+ * in the arena. Fails with EINVAL if its elements are not numbers. The file may be too short. */
+int npy_read_header(Arena *arena, Blob *file, Tensor *out, Err *err);
+/* Format.holds, for anything that stores NumPy's arrays. */
+int npy_holds(const Tensor *old, DType dtype, Shape shape, Err *err);
 
 /* Reads a file into `out`, as elements in C order. `layout` has the dtype that they are to be
  * converted to, or DT_NONE for the file's own, and gets the file's shape. `old` is NULL, or the

@@ -20,8 +20,10 @@ typedef struct {
     Blob *file;
     VEC(ZipEntry) entries; /* in the order of their data */
     Map by_name;
+    uint64_t end; /* of the archive, which other bytes may follow */
 } Zip;
 
+/* Fails with ENOEXEC if the file is several archives, one after another. */
 int zip_read(Arena *arena, Blob *file, Zip *out, Err *err);
 /* Finds the whole entries of an archive that has lost its directory. */
 int zip_scan(Arena *arena, Blob *file, Zip *out, Err *err);
@@ -32,9 +34,6 @@ Blob *zip_content(Arena *arena, const Zip *zip, const ZipEntry *entry);
 /* Adds to sorted patches of stored entries those that their CRCs need, reading only the bytes that
  * change. A CRC of 0 means that the writer computed none, and stays. */
 int zip_seal(Arena *arena, const Zip *zip, Patches *patches, Err *err);
-int zip_crc(Span bytes, uint32_t *crc, Err *err);
-/* Turns the CRC of `old` into that of `old` with a patch, whose offset is in the same blob. */
-int zip_patch_crc(Span old, Patch patch, uint32_t *crc, Err *err);
 
 typedef struct {
     Rope *out;
@@ -46,9 +45,16 @@ typedef struct {
 ZipWriter zip_writer(Arena *arena, uint64_t alignment);
 /* Adds an entry with the name, size, CRC and method of `entry`, whose stored bytes are `stored`. */
 int zip_put(ZipWriter *writer, const ZipEntry *entry, Span stored, Err *err);
+/* The same for an entry of another archive, whose CRC is brought up to date from `patches`, which
+ * may be NULL. `old` is its content without them. It is stored, even if it was deflated. */
+int zip_put_patched(ZipWriter *writer, Str name, uint32_t crc, Blob *old, const Patches *patches,
+                    Blob *content, Err *err);
 /* Adds a stored entry, and reads it to compute its CRC. */
 int zip_put_new(ZipWriter *writer, Str name, Blob *content, Err *err);
 Blob *zip_finish(ZipWriter *writer);
+
+/* Adds a line to `faults` for each entry whose CRC is wrong, or that cannot be read. */
+int zip_verify(Arena *arena, const Zip *zip, StrVec *faults, Err *err);
 
 /* Signatures and sizes of the records. */
 enum {

@@ -48,20 +48,42 @@ static int find_end(Blob *file, size_t reach, uint64_t *end, Err *err)
                    file->size);
 }
 
-static int find_directory(Blob *file, uint64_t *start, uint64_t *count, Err *err)
+/* The last archive of several counts its offsets from its own start, so they all fall short. */
+static int check_alone(Blob *file, uint64_t claimed, uint64_t start, uint64_t size, uint64_t end,
+                       Err *err)
+{
+    uint32_t signature = 0;
+    if (within(start, size, end) && claimed < end)
+        TRY(blob_read(file, &signature, 4, end - start - size, err));
+    if (signature != ZIP_LOCAL)
+        return 0;
+    return FAIL(err, ENOEXEC,
+                "it is several ZIP archives, one after another, as a file of a torch distributed "
+                "checkpoint is; make one file of its folder with torch's dcp_to_torch_save");
+}
+
+static int find_directory(Blob *file, uint64_t *start, uint64_t *count, uint64_t *after, Err *err)
 {
     char record[ZIP_END64_SIZE];
     uint64_t end;
     if (find_end(file, ZIP_END_SIZE, &end, err) < 0)
         TRY(find_end(file, SIZE_MAX, &end, err));
     TRY(blob_read(file, record, ZIP_END_SIZE, end, err));
+    uint64_t size = load_le(record + 12, 4);
     *count = load_le(record + 10, 2);
     *start = load_le(record + 16, 4);
-    if (end >= ZIP_LOCATOR_SIZE)
+    *after = end + ZIP_END_SIZE + load_le(record + 20, 2);
+    if (end >= ZIP_LOCATOR_SIZE + ZIP_END64_SIZE)
         TRY(blob_read(file, record, ZIP_LOCATOR_SIZE, end - ZIP_LOCATOR_SIZE, err));
     if (load_le(record, 4) != ZIP_LOCATOR)
-        return 0;
-    TRY(blob_read(file, record, ZIP_END64_SIZE, load_le(record + 8, 8), err));
+        return check_alone(file, *start + size, *start, size, end, err);
+    uint64_t claimed = load_le(record + 8, 8), usual = end - ZIP_LOCATOR_SIZE - ZIP_END64_SIZE;
+    TRY(blob_read(file, record, ZIP_END64_SIZE, usual, err));
+    if (load_le(record, 4) == ZIP_END64)
+        TRY(check_alone(file, claimed, load_le(record + 48, 8), load_le(record + 40, 8), usual,
+                        err));
+    else
+        TRY(blob_read(file, record, ZIP_END64_SIZE, claimed, err));
     *count = load_le(record + 32, 8);
     *start = load_le(record + 48, 8);
     return load_le(record, 4) == ZIP_END64 ? 0 : DAMAGED(err, "its ZIP64 end record is missing");
@@ -163,7 +185,7 @@ int zip_read(Arena *arena, Blob *file, Zip *out, Err *err)
     Reader r;
     uint64_t start, count;
     *out = (Zip){.file = file};
-    TRY(find_directory(file, &start, &count, err));
+    TRY(find_directory(file, &start, &count, &out->end, err));
     if (count > MOST_ITEMS)
         return FAIL(err, EFBIG, "it claims %" PRIu64 " entries, more than the limit of %d", count,
                     MOST_ITEMS);
@@ -219,7 +241,7 @@ static int scan_entry(Arena *arena, Reader *r, ZipEntry *entry, Err *err)
 int zip_scan(Arena *arena, Blob *file, Zip *out, Err *err)
 {
     Reader r;
-    *out = (Zip){.file = file};
+    *out = (Zip){.file = file, .end = file->size};
     for (reader_start(&r, file, 0); out->entries.n < MOST_ITEMS;) {
         ZipEntry entry = {0};
         int rc = scan_entry(arena, &r, &entry, err);

@@ -8,7 +8,7 @@ static int crc_chunk(void *crc, void *bytes, size_t len, uint64_t at, Err *err)
     return 0;
 }
 
-int zip_crc(Span bytes, uint32_t *crc, Err *err)
+static int zip_crc(Span bytes, uint32_t *crc, Err *err)
 {
     *crc = 0;
     return blob_scan(bytes, crc_chunk, crc, err);
@@ -35,7 +35,7 @@ static int change_crc(Arena *arena, const Zip *zip, const ZipEntry *entry, uint3
 
 /* A CRC is linear: changing some bytes changes it by the difference of their own CRCs, shifted
  * along by as many bytes as follow them. */
-int zip_patch_crc(Span old, Patch patch, uint32_t *crc, Err *err)
+static int zip_patch_crc(Span old, Patch patch, uint32_t *crc, Err *err)
 {
     uint32_t before, after;
     TRY(zip_crc((Span){old.blob, patch.off, patch.bytes.len}, &before, err));
@@ -56,6 +56,25 @@ int zip_seal(Arena *arena, const Zip *zip, Patches *patches, Err *err)
                               &change, err));
         if (change)
             TRY(change_crc(arena, zip, entry, change, patches, err));
+    }
+    return 0;
+}
+
+int zip_verify(Arena *arena, const Zip *zip, StrVec *faults, Err *err)
+{
+    for (size_t i = 0; i < zip->entries.n; i++) {
+        const ZipEntry *entry = &zip->entries.at[i];
+        Arena *scratch = arena_child(arena);
+        uint32_t crc = 0;
+        int rc = entry->crc ? zip_crc(blob_whole(zip_content(scratch, zip, entry)), &crc, err) : 0;
+        arena_free(scratch);
+        if (rc == 0 && crc != entry->crc)
+            rc = DAMAGED(err, "its CRC is %08x, where %08x was expected", crc, entry->crc);
+        if (rc == -EBADMSG)
+            PUSH(arena, faults,
+                 str(arena_printf(arena, "the entry '%.*s': %s", STR_ARG(entry->name), err->msg)));
+        else
+            TRY(rc);
     }
     return 0;
 }
@@ -144,6 +163,15 @@ int zip_put(ZipWriter *w, const ZipEntry *like, Span stored, Err *err)
     return 0;
 }
 
+int zip_put_patched(ZipWriter *writer, Str name, uint32_t crc, Blob *old, const Patches *patches,
+                    Blob *content, Err *err)
+{
+    ZipEntry entry = {.name = name, .size = content->size, .crc = crc};
+    for (size_t i = 0; patches && crc && i < patches->n; i++)
+        TRY(zip_patch_crc(blob_whole(old), patches->at[i], &entry.crc, err));
+    return zip_put(writer, &entry, blob_whole(content), err);
+}
+
 int zip_put_new(ZipWriter *writer, Str name, Blob *content, Err *err)
 {
     ZipEntry entry = {.name = name, .size = content->size};
@@ -153,6 +181,7 @@ int zip_put_new(ZipWriter *writer, Str name, Blob *content, Err *err)
 
 Blob *zip_finish(ZipWriter *w)
 {
+    enum { FIELDS_OF_ZIP64 = 13 };
     uint64_t start = w->out->blob.size, size = w->directory.n, few = MIN(w->count, UINT16_MAX);
     const uint64_t fields[][2] = {
         {ZIP_END64, 4},
@@ -177,7 +206,8 @@ Blob *zip_finish(ZipWriter *w)
         {0, 2},
     };
     rope_add(w->out, blob_whole(blob_memory(w->out->arena, buf_view(&w->directory))));
-    for (size_t i = 0; i < COUNT(fields); i++)
+    /* An empty archive is known by starting with the plain end record. */
+    for (size_t i = w->count ? 0 : FIELDS_OF_ZIP64; i < COUNT(fields); i++)
         rope_le(w->out, fields[i][0], fields[i][1]);
     return &w->out->blob;
 }

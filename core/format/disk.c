@@ -87,6 +87,8 @@ int disk_open(Disk *disk, Arena *arena, const char *path, Source **out, Err *err
 bool disk_has_file(Disk *disk, const char *path)
 {
     struct stat st;
+    if (disk->alone && strcmp(path, disk->alone) != 0)
+        return false;
     const Outcome *outcome = outcome_at(disk, path);
     return outcome ? outcome->content != NULL : stat(path, &st) == 0 && S_ISREG(st.st_mode);
 }
@@ -103,6 +105,8 @@ bool disk_has_folder(const Disk *disk, const char *path)
 StrVec disk_list(Disk *disk, const char *path)
 {
     Folder *folder = visit(disk, path);
+    if (disk->alone)
+        return (StrVec){0};
     if (folder->outcomes_seen == disk->outcomes.n + 1)
         return folder->listed;
     StrVec all = {0};

@@ -18,6 +18,7 @@ typedef struct Disk {
     Arena *arena;
     const struct Format *const *formats; /* what a file may be; the list ends with NULL */
     bool planned;                        /* journals are not looked for */
+    const char *alone;                   /* if this is set, no other file is seen */
     Map folders;                         /* what each holds */
     Map outcome_at;
     VEC(Outcome *) outcomes;

@@ -1,5 +1,19 @@
 #include "core/format/format.h"
 
+#include "core/base/path.h"
+#include "core/format/impostor.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+void export_remark(Export *export, const char *what, const char *first, size_t count)
+{
+    if (count)
+        PUSH(export->arena, &export->remarks,
+             arena_printf(export->arena, count > 1 ? "%s: '%s' and %zu more" : "%s: '%s'", what,
+                          first, count - 1));
+}
+
 int probe_start(Probe *probe, Disk *disk, Arena *arena, Source *source, Err *err)
 {
     *probe = (Probe){.disk = disk, .arena = arena, .blob = &source->blob};
@@ -28,16 +42,107 @@ int format_open_source(Model *model, const char *path, Source **out, Err *err)
     return 0;
 }
 
-int format_load_part(Model *model, const char *path, Part **out, Err *err)
+static void free_model(void *model)
 {
+    model_free(model);
+}
+
+static Model *new_inner(Arena *arena, const Model *outer)
+{
+    Model *model = calloc(1, sizeof *model);
+    if (!model)
+        arena_exhausted();
+    arena_defer(arena, free_model, model);
+    *model = (Model){.disk = outer->disk, .inner = true};
+    model->root = model_add_item(model, NULL, NULL, ITEM_FOLDER, str(""));
+    return model;
+}
+
+static int load_inner(Model *model, const Format *format, Source *source, Err *err)
+{
+    if (!format)
+        return impostor_reject(source, err);
+    model->main = source->path;
+    TRY(format->load(model, model_add_part(model, format, source), err));
+    return model_finish(model, err);
+}
+
+int format_load_file(Arena *arena, const Model *outer, const char *path, Model **out, Err *err)
+{
+    Model *model = *out = new_inner(arena, outer);
     Source *source;
     Probe probe;
     const Format *format;
     TRY(format_open_source(model, path, &source, err));
     TRY(probe_start(&probe, model->disk, &model->arena, source, err));
     TRY(format_probe(&probe, false, &format, err));
-    if (!format)
-        return format_reject(source, err);
-    *out = model_add_part(model, format, source);
-    return format->load(model, *out, err);
+    model->program_path = probe.program;
+    return load_inner(model, format, source, err);
+}
+
+const Format *format_of_head(Arena *arena, const Model *outer, Str head)
+{
+    Probe probe = {.arena = arena, .path = "", .blob = blob_memory(arena, head), .head = head};
+    for (const Format *const *format = outer->disk->formats; *format; format++)
+        if ((*format)->embeds && (*format)->probe(&probe, &(Err){0}) > 0)
+            return *format;
+    return NULL;
+}
+
+static int load_blob(Model *model, const Model *outer, Blob *blob, Err *err)
+{
+    Arena *arena = &model->arena;
+    Str head;
+    TRY(blob_load(arena, (Span){blob, 0, MIN(blob->size, (uint64_t)PROBE_HEAD)}, &head, err));
+    return load_inner(model, format_of_head(arena, outer, head),
+                      source_stand_in(arena, outer->main, blob, &(struct stat){0}), err);
+}
+
+int format_load_blob(Arena *arena, const Model *outer, Blob *blob, Model **out, Err *err)
+{
+    return load_blob(*out = new_inner(arena, outer), outer, blob, err);
+}
+
+int format_load_copy(Arena *arena, const Model *outer, Blob *blob, Model **out, Err *err)
+{
+    (*out = new_inner(arena, outer))->inner = false;
+    return load_blob(*out, outer, blob, err);
+}
+
+int format_copy_by_rewrite(const Part *part, const Draft *draft, Blob **out, Err *err)
+{
+    Plan plan = {.arena = draft->arena};
+    TRY(part->format->rewrite(part, draft, &plan, err));
+    *out = plan.files.at[0].content;
+    return 0;
+}
+
+int format_plan_patched(Source *source, const Draft *draft, Plan *plan, Err *err)
+{
+    Patches patches = {0};
+    Blob *content;
+    for (size_t i = 0; i < draft->edits.n; i++) {
+        const StorageEdit *edit = draft->edits.at[i];
+        Span place = blob_whole(edit->storage->blob);
+        while (!place.blob->ops->descriptor && place.blob->ops->under &&
+               place.blob->ops->under(place.blob, place.off).blob)
+            place = place.blob->ops->under(place.blob, place.off);
+        if (!place.blob->ops->descriptor)
+            return REFUSE(err, "the tensor's bytes are encoded in a way that cannot be patched");
+        for (size_t k = 0; place.blob == &source->blob && k < edit->patches.n; k++)
+            PUSH(plan->arena, &patches,
+                 (Patch){place.off + edit->patches.at[k].off, edit->patches.at[k].bytes});
+    }
+    TRY(blob_patched(plan->arena, &source->blob, &patches, &content, err));
+    plan_put(plan, source, content);
+    return 0;
+}
+
+void format_note_trailer(Model *model, const Part *part, uint64_t end)
+{
+    Blob *file = &part->source->blob;
+    if (end < file->size && !model->damage.n)
+        model_add_unshown(model, NULL, (Span){file, end, file->size - end},
+                          "the %" PRIu64 " bytes that follow the checkpoint in '%s'",
+                          file->size - end, path_name(part->source->path));
 }

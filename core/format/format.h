@@ -8,6 +8,8 @@
 #include "core/model/draft.h"
 #include "core/model/proposal.h"
 
+struct Pickle;
+
 enum { PROBE_HEAD = 512 };
 
 /* One file or folder, to be recognized. */
@@ -15,10 +17,12 @@ typedef struct {
     Disk *disk;
     Arena *arena; /* for the probe's own use; results go in the disk's */
     const char *path;
-    Blob *blob; /* NULL for a folder */
-    Str head;   /* the first PROBE_HEAD bytes */
+    Blob *blob;   /* NULL for a folder */
+    Str head;     /* the first PROBE_HEAD bytes */
+    StrVec found; /* for a folder: the main files of the checkpoints in it */
     /* Results. `main` starts as `path`; `program` is set already if the user named one. */
     const char *main, *program;
+    bool minor; /* in a folder, it counts only if no other kind of checkpoint is there */
 } Probe;
 
 /* A checkpoint to be made from nothing. */
@@ -26,11 +30,15 @@ typedef struct {
     Arena *arena;
     /* Tensors, and for a format that nests, folders and values too. They keep the notes that they
      * had, and tensors are in C order, each with a storage of its own. */
-    const Item *root;
-    const char *program; /* the path of the program that it must go with, or NULL */
+    Item *root;
+    const char *program;   /* the path of the program that it must go with, or NULL */
+    const char *framework; /* that of the format that it comes from */
 
     VEC(const char *) remarks; /* for the user: what the file could not hold */
 } Export;
+
+/* Tells the user of so many things of one kind, if there are any, by the first of them. */
+void export_remark(Export *export, const char *what, const char *first, size_t count);
 
 /* How the edits of one commit must agree with a model's programs. Each function looks at one edit,
  * takes the rest of the proposal as made, and fails with EINVAL if the framework would not load the
@@ -47,12 +55,14 @@ struct Format {
     const char *suffixes;   /* by which a file to be made asks for it, separated by spaces */
     const char *notes;      /* the names of the notes that it gives tensors, separated by spaces */
     const char *names_file; /* for messages: the file that has its tensors' training names */
+    const char *framework;  /* Hugging Face's word for the one that writes it, or NULL */
     const ProgramRules *rules; /* NULL unless its programs can be edited or declare its tensors */
     bool ties;                 /* two names can be one tensor */
     bool nests;                /* `create` takes folders and values */
     bool strings;              /* `create` takes a folder of strings */
     bool structured; /* `create` keys tensors by their structured names, if they have any */
     bool programs;   /* `create` takes a program */
+    bool embeds;     /* its probe needs only the head, so it can be told within another file */
     bool groups;     /* it is made of files of other formats */
 
     /* 1 if the file is of this format or belongs to a checkpoint that is, damaged or not, else 0.
@@ -60,6 +70,10 @@ struct Format {
     int (*probe)(Probe *probe, Err *err);
     /* Adds the part's items to the model's root. Reads no tensor data. */
     int (*load)(Model *model, Part *part, Err *err);
+
+    /* In place of those two, for a file that is one pickle, which has been read: 1 if the graph is
+     * this format's, and it has loaded the part and set the part's format. Else 0. */
+    int (*load_pickle)(Model *model, Part *part, struct Pickle *pickle, Err *err);
 
     /* Whether it can store such a tensor: a new one, or one in place of `old`. */
     int (*holds)(const Tensor *old, DType dtype, Shape shape, Err *err);
@@ -72,23 +86,32 @@ struct Format {
     int (*rewrite)(const Part *part, const Draft *draft, Plan *plan, Err *err);
     /* Optional: checks what loading does not, such as checksums, and reports each fault. */
     int (*verify)(const Part *part, Arena *arena, StrVec *faults, Err *err);
+    /* For a part that has `copies_as`: the content of a new file, with all that the draft has. */
+    int (*copy)(const Part *part, const Draft *draft, Blob **out, Err *err);
     /* Optional: gives the content of a new file. */
     int (*create)(Export *export, Blob **out, Err *err);
 };
 
 /* Opens one more file of the model that is being loaded. */
 int format_open_source(Model *model, const char *path, Source **out, Err *err);
-/* Loads a file that is a whole checkpoint by itself as one more part. */
-int format_load_part(Model *model, const char *path, Part **out, Err *err);
+/* These load another checkpoint for the sake of `outer`. It is freed with `arena`. They fail with
+ * ENOEXEC if it is no checkpoint, or for a blob, none of a format that can be embedded. Only a copy
+ * of `outer` is searched for further checkpoints. */
+int format_load_file(Arena *arena, const Model *outer, const char *path, Model **out, Err *err);
+int format_load_blob(Arena *arena, const Model *outer, Blob *blob, Model **out, Err *err);
+int format_load_copy(Arena *arena, const Model *outer, Blob *blob, Model **out, Err *err);
+/* The format that can be embedded and starts so, or NULL. */
+const Format *format_of_head(Arena *arena, const Model *outer, Str head);
+/* Format.copy, where a rewrite of the part's one file is such a copy. */
+int format_copy_by_rewrite(const Part *part, const Draft *draft, Blob **out, Err *err);
+/* Plans a file in which only the bytes of storages change. Fails if the draft changes one of the
+ * model's that does not lie in a file as it reads. */
+int format_plan_patched(Source *source, const Draft *draft, Plan *plan, Err *err);
+/* Notes the bytes from `end` to the end of the part's file, if there are any, as not shown. */
+void format_note_trailer(Model *model, const Part *part, uint64_t end);
 /* Sets `format` to NULL if none recognizes what the probe holds. */
 int format_probe(Probe *probe, bool with_groups, const Format **format, Err *err);
 /* Fills a probe for an open file. */
 int probe_start(Probe *probe, Disk *disk, Arena *arena, Source *source, Err *err);
-
-/* Fails with ENOEXEC, naming the accident, if a file is something that people get in place of a
- * checkpoint: a Git LFS pointer, a web page, an archive. */
-int format_check_impostor(Source *source, Err *err);
-/* Always fails: says why a file that no format recognizes is no checkpoint. */
-int format_reject(Source *source, Err *err);
 
 #endif

@@ -1,5 +1,6 @@
 /* safetensors: the length of a JSON header, the header, and then the data with no gaps. */
 #include "core/base/json.h"
+#include "core/base/path.h"
 #include "core/base/text.h"
 #include "core/format/format.h"
 
@@ -7,6 +8,7 @@
 #include <stdlib.h>
 
 #define METADATA "__metadata__"
+#define FRAMEWORK "format" /* the key of the metadata by which transformers knows the writer */
 enum { LENGTH = 8, ALIGNMENT = 8 };
 
 static const char *const names[DT_COUNT] = {
@@ -137,6 +139,7 @@ static int add_metadata(Loader *l, Err *err)
                                      arena_str(arena, str(json_object_iter_peek_name(&at))),
                                      value_str(VALUE_STRING, arena_str(arena, json_str(value))));
         item->field->writable = true;
+        item->field->incidental = str_is(item->key, FRAMEWORK);
         item->flags = ITEM_FREE;
     }
     return 0;
@@ -186,6 +189,12 @@ static int check_coverage(Loader *l, uint64_t data, Err *err)
     for (size_t i = 0; i < l->members.n; end = l->members.at[i++]->end)
         if (l->members.at[i]->begin != end)
             return DAMAGED(err, "its tensors overlap or leave a gap at byte %" PRIu64, data + end);
+    if (data + end < size)
+        return DAMAGED(err,
+                       "it ends at byte %" PRIu64
+                       ", but its header says that its data ends at byte %" PRIu64
+                       "; 'truncate -s %" PRIu64 "' removes the %" PRIu64 " bytes after that",
+                       size, data + end, data + end, size - data - end);
     return data + end == size ? 0
                               : DAMAGED(err,
                                         "it ends at byte %" PRIu64
@@ -218,7 +227,62 @@ static int load(Model *model, Part *part, Err *err)
     if (!valid || !take_mark(&text, "}") || text.n)
         return DAMAGED(err, "its header is not JSON, after %zu tensors", l->members.n);
     TRY(model_tolerate(model, check_coverage(l, LENGTH + file->header_size, err), err));
+    part->copies_as = part->format;
     arena_free(scratch);
+    return 0;
+}
+
+/* The library keeps one of two fields that have the same name, and safetensors refuses both. */
+static bool repeats_a_field(Json *json, Str text)
+{
+    size_t colons = 0;
+    for (size_t i = 0; i < text.n; i++)
+        colons += text.at[i] == ':';
+    return json_count(json_get(json, "data_offsets")) && json_object_object_length(json) == 3 &&
+           colons > 3;
+}
+
+/* The header has loaded, so its own marks are in order. Each key and value between them is checked
+ * by itself, to save memory. */
+static int check_header(Arena *arena, Str text, Err *err)
+{
+    for (Map keys = {0};;) {
+        Json *json;
+        while (text.n && memchr(" \t\r\n:,}", text.at[0], 7))
+            text = str_from(text, 1);
+        Str start = text;
+        if (!text.n)
+            return 0;
+        TRY(json_take(&text, &json, err));
+        start.n -= text.n;
+        bool is_null = !json, repeats = repeats_a_field(json, start);
+        if (json_object_is_type(json, json_type_string)) {
+            void **seen = map_slot(arena, &keys, text_trim(start));
+            repeats = *seen;
+            *seen = arena;
+        }
+        json_object_put(json);
+        TRY(is_null ? 0 : repeats ? -EBADMSG : json_check_strict(start, err));
+    }
+}
+
+static int verify(const Part *part, Arena *arena, StrVec *faults, Err *err)
+{
+    Arena *scratch = arena_child(arena);
+    Str text;
+    TRY(blob_load(scratch, (Span){&part->source->blob, LENGTH, ((File *)part->own)->header_size},
+                  &text, err));
+    size_t blank = strspn(text.at, " \t\r\n");
+    int rc =
+        text.at[blank] == '{' ? check_header(scratch, str_from(text, blank + 1), err) : -EBADMSG;
+    arena_free(scratch);
+    if (rc != -EBADMSG)
+        return rc;
+    PUSH(arena, faults,
+         str(arena_printf(arena,
+                          "the header of '%s' is not JSON as safetensors reads it, which allows no "
+                          "comments, single quotes, trailing commas or repeated keys",
+                          path_name(part->source->path))));
     return 0;
 }
 
@@ -335,8 +399,23 @@ static int rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err)
     return 0;
 }
 
+static void add_framework(Export *export)
+{
+    Arena *arena = export->arena;
+    Item *folder = NEW(arena, Item), *item = NEW(arena, Item);
+    EACH_CHILD (child, export->root)
+        if (child->kind == ITEM_FOLDER)
+            return;
+    *item = (Item){.kind = ITEM_VALUE, .key = str(FRAMEWORK), .field = NEW(arena, Field)};
+    item->field->value = value_str(VALUE_STRING, str(export->framework));
+    item_attach(item, folder);
+    item_attach(folder, export->root);
+}
+
 static int create(Export *export, Blob **out, Err *err)
 {
+    if (export->framework)
+        add_framework(export);
     return build(export->arena, NULL, NULL, export->root, out, err);
 }
 
@@ -354,10 +433,13 @@ const Format format_safetensors = {
     .name = "safetensors",
     .suffixes = ".safetensors",
     .strings = true,
+    .embeds = true,
     .probe = probe,
     .load = load,
     .holds = holds,
     .takes_key = takes_key,
     .rewrite = rewrite,
+    .verify = verify,
+    .copy = format_copy_by_rewrite,
     .create = create,
 };

@@ -3,7 +3,8 @@
 #include "core/base/json.h"
 #include "core/base/path.h"
 #include "core/base/text.h"
-#include "core/format/format.h"
+#include "core/format/impostor.h"
+#include "core/format/parts.h"
 
 /* The part's `own`: the shards' names in the index, by the index of their parts. */
 typedef struct {
@@ -69,46 +70,12 @@ static int probe(Probe *probe, Err *err)
 
 static int load_shard(Model *model, Index *index, Str name, Err *err)
 {
-    Part *part;
     if (!path_stays_inside(name))
         return DAMAGED(err, "the shard '%.*s' would lie outside the index's folder", STR_ARG(name));
-    const char *path = path_join(&model->arena, path_folder(&model->arena, model->main), name.at);
-    if (!disk_has_file(model->disk, path))
-        return DAMAGED(err, "the shard '%s' is missing", name.at);
-    if (model_source(model, path_real(&model->arena, path)))
-        return DAMAGED(err, "the shard '%s' is the same file as another", name.at);
-    int rc = format_load_part(model, path, &part, err);
+    int rc = parts_load(model, path_folder(&model->arena, model->main), name.at, err);
     while (index->names.n < model->parts.n)
         PUSH(&model->arena, &index->names, name);
-    if (rc == 0 && (model->programs.n || part->format != model->parts.at[1]->format))
-        rc = DAMAGED(err, "it is a program, or of another format than the first shard");
-    return rc == -EBADMSG || rc == -EFBIG ? FAIL_WITHIN(err, rc, "the shard '%s'", name.at) : rc;
-}
-
-static bool same_strings(const Item *a, const Item *b)
-{
-    for (a = a->first, b = b->first; a && b; a = a->next, b = b->next)
-        if (!str_eq(a->key, b->key) || !value_eq(&a->field->value, &b->field->value))
-            return false;
-    return a == b;
-}
-
-/* Metadata that every shard has alike shows once, and an edit to it reaches them all. */
-static void merge_metadata(Model *model)
-{
-    VEC(Item *) folders = {0};
-    EACH_CHILD (item, model->root) {
-        if (!(item->flags & ITEM_STRINGS))
-            continue;
-        PUSH(&model->arena, &folders, item);
-        if (!same_strings(folders.at[0], item))
-            return;
-    }
-    for (size_t i = 1; i < folders.n; i++)
-        item_detach(folders.at[i]);
-    for (Item *item = folders.n ? folders.at[0] : NULL; item;
-         item = item_after(item, folders.at[0]))
-        item->part = NULL;
+    return rc;
 }
 
 #define EACH_MEMBER(at, object)                                                        \
@@ -145,7 +112,7 @@ static int load(Model *model, Part *part, Err *err)
     StrVec shards = {0};
     Map seen = {0};
     model->keystone = part->source;
-    TRY(format_check_impostor(part->source, err));
+    TRY(impostor_check(part->source, err));
     TRY(parse_index(scratch, &part->source->blob, &root, &map, err));
     EACH_MEMBER (entry, map) {
         Str name = json_str(lh_entry_v(entry));
@@ -157,12 +124,21 @@ static int load(Model *model, Part *part, Err *err)
     strvec_sort(&shards);
     for (size_t i = 0; i < shards.n; i++)
         TRY(model_tolerate(model, load_shard(model, index, shards.at[i], err), err));
-    model->root->flags &= ~ITEM_NESTS;
     model->lost.n = 0;
     TRY(check_names(model, index, scratch, map, err));
-    merge_metadata(model);
+    parts_merge(model);
     arena_free(scratch);
     return 0;
+}
+
+static int verify(const Part *part, Arena *arena, StrVec *faults, Err *err)
+{
+    Str text;
+    TRY(read_index(arena, &part->source->blob, &text, err));
+    int rc = json_check_strict(text, err);
+    if (rc == -EBADMSG)
+        PUSH(arena, faults, str(arena_printf(arena, "the index: %s", err->msg)));
+    return rc == -EBADMSG ? 0 : rc;
 }
 
 /* Published totals mean different things, so each moves by what the draft adds or takes away. */
@@ -242,4 +218,5 @@ const Format format_shards = {
     .probe = probe,
     .load = load,
     .rewrite = rewrite,
+    .verify = verify,
 };

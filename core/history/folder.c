@@ -2,20 +2,15 @@
 
 #include "core/base/path.h"
 
-#include <fcntl.h>
 #include <ftw.h>
-#include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
-#include <sys/statvfs.h>
 #include <time.h>
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { LONGEST_KEPT = 30 * 24 * 3600, SHARE_OF_FREE_SPACE = 10 };
-static const uint64_t LARGEST_BUDGET = 10ULL << 30;
+enum { LONGEST_KEPT = 30 * 24 * 3600 };
 
 static const char *variable(const char *name)
 {
@@ -92,16 +87,6 @@ const char *history_step_path(Arena *arena, const HistoryFolder *place, uint64_t
     return arena_printf(arena, "%s/%016" PRIx64 ".step", place->folder, id);
 }
 
-uint64_t history_budget(const HistoryFolder *place, uint64_t used)
-{
-    struct statvfs disk;
-    if (place->budget)
-        return *place->budget;
-    if (statvfs(place->root, &disk) < 0)
-        return LARGEST_BUDGET;
-    return MIN(LARGEST_BUDGET, (disk.f_bavail * disk.f_frsize + used) / SHARE_OF_FREE_SPACE);
-}
-
 bool history_is_expired(const struct stat *st)
 {
     return st->st_mtime + LONGEST_KEPT < time(NULL);
@@ -112,8 +97,7 @@ static void free_glob(void *found)
     globfree(found);
 }
 
-/* The paths that match a pattern below a folder, whose own name is no pattern. */
-static const glob_t *find(Arena *arena, const char *folder, const char *pattern)
+const glob_t *folder_glob(Arena *arena, const char *folder, const char *pattern)
 {
     Buf whole = {.arena = arena};
     glob_t *found = NEW(arena, glob_t);
@@ -128,63 +112,9 @@ static const glob_t *find(Arena *arena, const char *folder, const char *pattern)
 void history_remove_steps(Arena *arena, const HistoryFolder *place)
 {
     Err ignored;
-    const glob_t *steps = find(arena, place->folder, "*.step");
+    const glob_t *steps = folder_glob(arena, place->folder, "*.step");
     for (size_t i = 0; i < steps->gl_pathc; i++)
         io_remove(place->io, steps->gl_pathv[i], &ignored);
-}
-
-typedef struct {
-    const char *path;
-    struct stat st;
-} StepFile;
-
-static int by_age(const void *a, const void *b)
-{
-    struct timespec x = ((const StepFile *)a)->st.st_mtim, y = ((const StepFile *)b)->st.st_mtim;
-    return x.tv_sec != y.tv_sec ? (x.tv_sec > y.tv_sec) - (x.tv_sec < y.tv_sec)
-                                : (x.tv_nsec > y.tv_nsec) - (x.tv_nsec < y.tv_nsec);
-}
-
-static bool remove_unless_locked(const char *path)
-{
-    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    bool removed =
-        fd < 0 ? errno == ENOENT : flock(fd, LOCK_EX | LOCK_NB) == 0 && unlink(path) == 0;
-    if (fd >= 0)
-        close(fd);
-    return removed;
-}
-
-/* Two mounts that do this at once agree on what is oldest, so they need no lock between them. */
-static void evict_steps(Arena *arena, const HistoryFolder *place)
-{
-    const glob_t *found = find(arena, place->root, "????????????????.history/*.step");
-    StepFile *steps = NEW_ARRAY(arena, StepFile, found->gl_pathc);
-    uint64_t used = 0;
-    size_t n = 0;
-    for (size_t i = 0; i < found->gl_pathc; i++)
-        if (lstat(steps[n].path = found->gl_pathv[i], &steps[n].st) == 0)
-            used += (uint64_t)steps[n++].st.st_size;
-    qsort(steps, n, sizeof *steps, by_age);
-    uint64_t budget = history_budget(place, used);
-    for (size_t i = 0; i < n && (used > budget || history_is_expired(&steps[i].st)); i++)
-        if (remove_unless_locked(steps[i].path))
-            used -= (uint64_t)steps[i].st.st_size;
-}
-
-void history_evict(Arena *arena, const HistoryFolder *place)
-{
-    struct stat st;
-    evict_steps(arena, place);
-    const glob_t *rest = find(arena, place->root, "????????????????.history/*");
-    for (size_t i = 0; i < rest->gl_pathc; i++) {
-        const char *path = rest->gl_pathv[i], *folder = path_folder(arena, path);
-        if (!str_ends(str(path), ".step") && lstat(path, &st) == 0 && history_is_expired(&st) &&
-            folder_is_private(folder)) {
-            folder_remove(path);
-            rmdir(folder);
-        }
-    }
 }
 
 static int remove_entry(const char *path, const struct stat *st, int kind, struct FTW *walk)

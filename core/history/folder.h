@@ -1,10 +1,11 @@
-/* Where the history of a checkpoint is kept, and how the histories of all are kept within bounds.
- * A function that takes an arena runs below its guard. */
+/* Where the history of a checkpoint is kept. A function that takes an arena runs below its guard.
+ */
 #ifndef CKPTFS_HISTORY_FOLDER_H
 #define CKPTFS_HISTORY_FOLDER_H
 
 #include "core/commit/io.h"
 
+#include <glob.h>
 #include <sys/stat.h>
 
 /* Zeroed for the defaults. */
@@ -30,16 +31,13 @@ bool history_folder_exists(const HistoryFolder *place);
 /* Makes the folder if it is missing. Fails unless it can be written, and is this user's alone. */
 int history_folder_make(Arena *arena, const HistoryFolder *place, Err *err);
 const char *history_step_path(Arena *arena, const HistoryFolder *place, uint64_t id);
-/* How many bytes all histories together may take, given how many they take now. */
-uint64_t history_budget(const HistoryFolder *place, uint64_t used);
 bool history_is_expired(const struct stat *st);
 
 /* Removes the checkpoint's steps. */
 void history_remove_steps(Arena *arena, const HistoryFolder *place);
-/* Removes the steps of any checkpoint that are too old, and then the oldest until the rest are
- * within the budget. A step whose file is locked is passed over. */
-void history_evict(Arena *arena, const HistoryFolder *place);
 
+/* The paths that match a pattern below a folder, whose own name is no pattern. */
+const glob_t *folder_glob(Arena *arena, const char *folder, const char *pattern);
 /* Anyone may have made something under a name that can be guessed. */
 bool folder_is_private(const char *folder);
 /* Removes a folder with all that is in it. */

@@ -2,10 +2,10 @@
 
 #include "core/base/path.h"
 #include "core/commit/journal.h"
+#include "core/history/budget.h"
 #include "core/history/unsaved.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <sys/file.h>
 #include <time.h>
 #include <unistd.h>
@@ -121,6 +121,24 @@ static void withdraw_record(const Recording *r)
         return; /* What lies past a step's last record is never read. */
 }
 
+static uint64_t redo_size(Arena *arena, const HistoryFolder *place)
+{
+    KeptSteps steps = {0};
+    uint64_t size = 0;
+    past_list(arena, place, REDO, SIZE_MAX, &steps, &(Err){0});
+    EACH (const KeptStep, step, steps)
+        size += step->size;
+    return size;
+}
+
+/* The bytes of other steps that must not be evicted to make room for this one. */
+static uint64_t kept_beside(const Recording *r)
+{
+    if (r->intent->purpose == TO_UNDO)
+        return redo_size(r->arena, r->place);
+    return r->record.facts.kind == STEP_EMPTIES ? budget_reserved(r->arena, r->place) : 0;
+}
+
 static int write_record(void *recording, Err *err)
 {
     Recording *r = recording;
@@ -129,10 +147,9 @@ static int write_record(void *recording, Err *err)
     TRY(load_present(r, err));
     link_record(r);
     record_measure(r->arena, r->place, &r->record);
-    uint64_t off = r->joins ? r->history->size : 0, budget = history_budget(r->place, off);
-    if (off + r->record.size > budget && !r->intent->copies)
-        return FAIL(err, EFBIG, "it needs %" PRIu64 " bytes, and the history may take %" PRIu64,
-                    off + r->record.size, budget);
+    uint64_t off = r->joins ? r->history->size : 0, beside = off + kept_beside(r);
+    if (!r->intent->copies)
+        TRY(budget_check(r->place, beside + r->record.size, beside, err));
     int rc = r->joins ? output_open(&out, io, step_path(r), err)
                       : output_create(&out, io, step_path(r), 0600, err);
     if (rc == 0)
@@ -180,6 +197,23 @@ static int copy_old_files(Recording *r, Err *err)
     return rc < 0 ? FAIL_WITHIN(err, rc, "cannot keep the files that would be emptied") : 0;
 }
 
+static int refuse_unforced(Err *err)
+{
+    return FAIL_WITHIN(err, -EINVAL, "this could not be redone, so give --force to undo it");
+}
+
+int history_check_travel(Arena *arena, const HistoryFolder *place, Travel travel, Err *err)
+{
+    uint64_t size;
+    if (travel.steps == 1)
+        return 0;
+    TRY(past_measure(arena, place, travel.stack, travel.steps, &size, err));
+    if (travel.stack == REDO || travel.force)
+        return 0;
+    uint64_t kept = redo_size(arena, place);
+    return budget_check(place, kept + size, kept, err) < 0 ? refuse_unforced(err) : 0;
+}
+
 /* Returns 1 if there is a record, and 0 if the commit is to go ahead without one. */
 static int record_commit(Recording *r, Err *err)
 {
@@ -198,7 +232,7 @@ static int record_commit(Recording *r, Err *err)
     if (rc == 0)
         return 1;
     if (intent->purpose == TO_UNDO && !intent->force)
-        return FAIL_WITHIN(err, -EINVAL, "this could not be redone, so give --force to undo it");
+        return refuse_unforced(err);
     intent->lost = r->place->off ? NULL : arena_str(r->arena, str(err->msg)).at;
     return 0;
 }
@@ -301,7 +335,9 @@ int history_commit(History *history, const Model *model, Commit *commit, Plan *p
     }
     if (!recorded)
         arena_guard(count_loss, &r, &why);
-    if (intent->purpose != TO_EDIT)
+    if (intent->more)
+        close_step(history);
+    else if (intent->purpose != TO_EDIT)
         history_end_step(history);
     return 0;
 }
@@ -322,7 +358,7 @@ static void run_chore(const History *history, int (*work)(void *, Err *))
 static int evict(void *context, Err *err)
 {
     Chore *chore = context;
-    history_evict(&chore->arena, chore->place);
+    budget_evict(&chore->arena, chore->place);
     return 0;
 }
 

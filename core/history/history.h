@@ -30,11 +30,22 @@ typedef struct {
     enum { TO_EDIT, TO_UNDO, TO_REDO } purpose;
     KeptStep step; /* the facts of an edit, or the step that is undone or redone */
     bool force;    /* undo even if that cannot be redone */
+    bool more;     /* another undo or redo follows at once, whose step must not be evicted */
     /* Results, which last as long as the plan's arena. */
     const char *lost;   /* why its step cannot be taken back after all, or NULL */
     const char *copies; /* the folder to which old files were moved, or NULL */
 } Intent;
 
+/* How far to go along a history. */
+typedef struct {
+    Stack stack;
+    size_t steps;
+    bool force; /* see Intent */
+} Travel;
+
+/* Refuses with EINVAL if it can be seen beforehand that some step would fail. It runs below an
+ * arena guard. */
+int history_check_travel(Arena *arena, const HistoryFolder *place, Travel travel, Err *err);
 /* Plans the undoing or redoing of one step, and prepares the plan. `commit` has its `io` set, and
  * `model` is as for delta_plan(). It runs below an arena guard, as does the next function. */
 int history_plan(History *history, Stack stack, const Model *model, Commit *commit, Plan *plan,

@@ -2,6 +2,8 @@
 
 #include "core/base/path.h"
 
+#include <stdlib.h>
+
 typedef VEC(Delta) Deltas;
 
 static int check_marked(const Present *present, const char *path, Err *err)
@@ -146,11 +148,57 @@ static int check_count(const HistoryFolder *place, Stack stack, size_t found, si
                                 : ", as neither HOME nor CKPTFS_HISTORY is set");
 }
 
-int past_check_depth(Arena *arena, const HistoryFolder *place, Stack stack, size_t n, Err *err)
+static int by_file_and_offset(const void *a, const void *b)
+{
+    const Piece *x = a, *y = b;
+    int order = strcmp(x->file, y->file);
+    return order ? order : (x->off > y->off) - (x->off < y->off);
+}
+
+/* Applying a delta loses the bytes of its files that no piece takes. `sizes` has the DeltaFile that
+ * last made each file, and gains this delta's. */
+static uint64_t loss_of(Arena *arena, const Delta *delta, Map *sizes)
+{
+    enum { FILE_HEAD = 512, PIECE_HEAD = 20 };
+    VEC(Piece) taken = {0};
+    uint64_t size = 0, kept = 0, end = 0;
+    struct stat st;
+    for (size_t i = 0; i < delta->files.n; i++) {
+        DeltaFile *file = delta->files.at[i];
+        const DeltaFile *before = map_get(sizes, str(file->path));
+        size += before ? before->size : stat(file->path, &st) == 0 ? (uint64_t)st.st_size : 0;
+        size += FILE_HEAD + PIECE_HEAD * file->pieces.n;
+        *map_slot(arena, sizes, str(file->path)) = file;
+        EACH (const Piece, piece, file->pieces)
+            if (piece->file && map_get(&delta->file_at, str(piece->file)))
+                PUSH(arena, &taken, *piece);
+    }
+    if (taken.n)
+        qsort(taken.at, taken.n, sizeof *taken.at, by_file_and_offset);
+    EACH (const Piece, piece, taken) {
+        if (piece > taken.at && strcmp(piece->file, piece[-1].file) != 0)
+            end = 0;
+        kept += MAX(end, piece->off + piece->len) - MAX(end, piece->off);
+        end = MAX(end, piece->off + piece->len);
+    }
+    return size - MIN(size, kept);
+}
+
+int past_measure(Arena *arena, const HistoryFolder *place, Stack stack, size_t n, uint64_t *size,
+                 Err *err)
 {
     KeptSteps steps = {0};
-    TRY(past_list(arena, place, stack, n, &steps, err));
-    return check_count(place, stack, steps.n, n, err);
+    Deltas deltas = {0};
+    Map sizes = {0};
+    Delta whole;
+    TRY(walk(arena, place, stack, n, &steps, &deltas, err));
+    TRY(check_count(place, stack, steps.n, n, err));
+    *size = 0;
+    for (size_t i = 0, first = 0; i < steps.n; first += steps.at[i++].ref.commits) {
+        TRY(delta_compose(arena, deltas.at + first, steps.at[i].ref.commits, &whole, err));
+        *size += loss_of(arena, &whole, &sizes);
+    }
+    return 0;
 }
 
 int past_plan(const HistoryFolder *place, Stack stack, size_t n, const Model *model, Plan *plan,

@@ -34,7 +34,9 @@ int past_list(Arena *arena, const HistoryFolder *place, Stack stack, size_t most
  * the last of them. Fails with EINVAL if there are fewer. `model` is as for delta_plan(). */
 int past_plan(const HistoryFolder *place, Stack stack, size_t n, const Model *model, Plan *plan,
               KeptStep *last, Err *err);
-/* Fails with EINVAL unless a stack has so many steps. */
-int past_check_depth(Arena *arena, const HistoryFolder *place, Stack stack, size_t n, Err *err);
+/* Checks the top `n` steps of a stack, and estimates the size of the steps that would take them
+ * back. Fails with EINVAL if there are fewer. */
+int past_measure(Arena *arena, const HistoryFolder *place, Stack stack, size_t n, uint64_t *size,
+                 Err *err);
 
 #endif

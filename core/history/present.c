@@ -34,7 +34,8 @@ int mark_check(const FileMark *mark, Err *err)
         (now.ctime == mark->ctime || now.links != mark->links))
         return 0;
     return FAIL(err, ESTALE,
-                "'%s' was changed by another program, so its history no longer applies",
+                "'%s' was changed by another program, or with another history or none, so this "
+                "history no longer applies",
                 path_name(mark->path));
 }
 

@@ -42,12 +42,12 @@ int draft_write(Draft *draft, const Tensor *tensor, Blob *bytes, const Ranges *w
     Patches patches = {0};
     Blob *old =
         blob_slice(draft->arena, (Span){tensor->storage->blob, tensor->offset, tensor->extent});
-    for (const Storage *copy = tensor->storage->next_copy; copy; copy = copy->next_copy) {
-        int same = blob_equal(blob_whole(copy->blob), blob_whole(tensor->storage->blob), err);
-        if (same <= 0)
-            return same < 0 ? same
-                            : REFUSE(err, "the file has two copies of it, and one is damaged");
+    if (tensor->flags & TENSOR_INNER) {
+        int same = blob_equal(blob_whole(bytes), blob_whole(tensor->bytes), err);
+        return same ? MIN(same, 0)
+                    : REFUSE(err, "it is in a checkpoint that this one holds as bytes");
     }
+    TRY(storage_check_copies(tensor->storage, err));
     if (!tensor_is_plain(tensor)) {
         TRY(tensor_scatter(draft->arena, tensor, bytes, &bytes, err));
         written = NULL;
@@ -104,6 +104,7 @@ static void set_key(Item *item, Str key, KeyType was)
     bool integer =
         was == KEY_UNKNOWN ? item->parent->flags & ITEM_INTEGER_KEYS : was == KEY_INTEGER;
     item->key = key;
+    item->odd_key = NULL;
     item->flags &= ~ITEM_NUMBERED;
     item->flags |= integer && key_is_number(key) ? ITEM_NUMBERED : 0;
 }

@@ -1,5 +1,6 @@
 #include "core/model/model.h"
 
+#include "core/base/path.h"
 #include "core/base/text.h"
 #include "core/model/strides.h"
 
@@ -21,6 +22,13 @@ Storage *model_add_storage(Model *model, Part *part, Blob *blob)
     *storage = (Storage){.blob = blob, .part = part, .index = (uint32_t)model->storages.n};
     PUSH(&model->arena, &model->storages, storage);
     return storage;
+}
+
+Storage *model_add_copy(Model *model, Storage *original, Blob *blob)
+{
+    Storage *copy = model_add_storage(model, original->part, blob);
+    copy->next_copy = original->next_copy;
+    return original->next_copy = copy;
 }
 
 /* Where the tensor with this one's storage and layout is kept. */
@@ -103,6 +111,36 @@ void model_warn(Model *model, const char *format, ...)
     PUSH(&model->arena, &model->warnings, arena_str(&model->arena, str(text.msg)).at);
 }
 
+enum { MOST_NAMED = 20 };
+
+void model_add_unshown(Model *model, const Item *item, Span bytes, const char *format, ...)
+{
+    Err text;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text.msg, sizeof text.msg, format, args);
+    va_end(args);
+    PUSH(&model->arena, &model->unshown, (Unshown){item, bytes});
+    if (model->unshown.n <= MOST_NAMED)
+        model_warn(model, "not shown as tensors: %s", text.msg);
+}
+
+void item_fix(Item *item)
+{
+    item->flags &= ~(ITEM_FREE | ITEM_REMOVABLE | ITEM_OPEN | ITEM_NESTS);
+    if (item->kind == ITEM_TENSOR)
+        item->tensor->flags |= TENSOR_RIGID;
+    if (item->kind == ITEM_VALUE)
+        item->field->writable = false;
+}
+
+void model_fix(Model *model, const char *reason)
+{
+    model->why_fixed = reason;
+    for (Item *item = model->root; item; item = item_after(item, model->root))
+        item_fix(item);
+}
+
 int model_tolerate(Model *model, int rc, Err *err)
 {
     if (rc != -EBADMSG || !model->salvage)
@@ -154,6 +192,9 @@ int model_finish(Model *model, Err *err)
     Arena *arena = &model->arena, *scratch = arena_child(arena);
     if (model->item_count > MOST_ITEMS)
         return FAIL(err, EFBIG, "it has more than the limit of %d tensors and values", MOST_ITEMS);
+    if (model->unshown.n > MOST_NAMED)
+        model_warn(model, "not shown as tensors: %zu more such things",
+                   model->unshown.n - MOST_NAMED);
     model->items.at = NEW_ARRAY(arena, Item *, model->item_count);
     model->root->name = "";
     for (Item *item = model->root; item; item = item_after(item, model->root)) {
@@ -193,6 +234,24 @@ Source *model_source(const Model *model, const char *path)
     return NULL;
 }
 
+int storage_check_copies(const Storage *storage, Err *err)
+{
+    for (const Storage *copy = storage->next_copy; copy; copy = copy->next_copy) {
+        const Source *here = source_beneath(blob_whole(storage->blob)),
+                     *there = source_beneath(blob_whole(copy->blob));
+        int same = blob_equal(blob_whole(copy->blob), blob_whole(storage->blob), err);
+        TRY(same);
+        if (!same && there && there != here)
+            return REFUSE(err,
+                          "'%s' has a copy of it with other values; move that file away if it is "
+                          "another model's",
+                          path_name(there->path));
+        if (!same)
+            return REFUSE(err, "the file has two copies of it, and one is damaged");
+    }
+    return 0;
+}
+
 void item_attach(Item *item, Item *folder)
 {
     item->parent = folder;
@@ -225,6 +284,13 @@ void item_path(Buf *out, const Item *item)
         buf_byte(out, '/');
     }
     buf_puts(out, item->name);
+}
+
+const char *item_label(Arena *arena, const Item *item)
+{
+    bool nested = item->parent && item->parent->parent;
+    return arena_printf(arena, "%s%s%.*s", nested ? item_label(arena, item->parent) : "",
+                        nested ? "/" : "", STR_ARG(item->key));
 }
 
 const Var *item_contradicts(const Item *item)

@@ -16,7 +16,8 @@ struct Part {
     const Format *format;
     Source *source; /* NULL if the checkpoint is a folder */
     size_t index;
-    void *own; /* the format's, as is every `own` */
+    const Format *copies_as; /* the format that Format.copy makes of it, or NULL */
+    void *own;               /* the format's, as is every `own` */
 };
 
 /* An informational xattr. */
@@ -41,6 +42,9 @@ enum {
     ITEM_NAMELESS = 512,      /* the checkpoint stores no name for it */
     ITEM_REMOVABLE = 1024,    /* an item of a list, which can be removed but not renamed */
     ITEM_INTEGER_KEYS = 2048, /* a folder whose keys are integers where they are numbers */
+    ITEM_TUPLE = 4096,        /* a list that is a tuple */
+    ITEM_OBJECT = 8192,       /* a folder that has a class, other than a dict, list or tuple */
+    ITEM_LONE = 16384,        /* a root whose one item is all that the checkpoint holds */
 };
 
 /* What a key that reads as a number is stored as. Any other key is KEY_UNKNOWN. */
@@ -55,10 +59,11 @@ struct Item {
         Field *field;
     };
     Note *notes;
-    Var *var;           /* its first declaration, if a program declares it */
-    Part *part;         /* NULL if it stands in every part */
-    const Item *origin; /* in a draft: the item whose place this one has */
-    const Item *landed; /* in a draft: what it is in the model that follows */
+    const Value *odd_key; /* what `key` spells, if that is neither a string nor an integer */
+    Var *var;             /* its first declaration, if a program declares it */
+    Part *part;           /* NULL if it stands in every part */
+    const Item *origin;   /* in a draft: the item whose place this one has */
+    const Item *landed;   /* in a draft: what it is in the model that follows */
     void *own;
     uint32_t index;
     uint16_t flags;
@@ -71,8 +76,15 @@ struct Item {
 #define EACH_ITEM(item, root) \
     for (Item * (item) = (root)->first; (item); (item) = item_after(item, root))
 
+/* Bytes that may be tensor data, and are in no tensor. */
+typedef struct {
+    const Item *item; /* the value that has them, or NULL */
+    Span bytes;
+} Unshown;
+
 typedef struct Model {
     Arena arena;
+    const Format *format;     /* the one that it was told to be; its first part's may be narrower */
     const char *main;         /* the file or folder that stands for the checkpoint */
     const char *program_path; /* the program, if it was named and not found */
     struct Disk *disk;        /* where files come from, while loading */
@@ -88,15 +100,22 @@ typedef struct Model {
     VEC(Program *) programs; /* the main one first */
     bool declared;           /* programs say which tensors there are */
     VEC(const char *) warnings;
-    bool past;                /* it is an earlier state of its files, read through their history */
-    bool salvage;             /* load what a truncated file still has */
-    VEC(const char *) damage; /* what salvaging went past */
-    StrVec lost;              /* names that are known, though their tensors are not */
+    VEC(Unshown) unshown;
+    const char *why_fixed;     /* why items that could be renamed or reshaped cannot, or NULL */
+    const char *why_read_only; /* why nothing in it may change, or NULL */
+    const char *incomplete;    /* what it lacks, though it loads; or NULL */
+    bool inner;                /* it is loaded for the sake of another model */
+    bool past;                 /* it is an earlier state of its files, read through their history */
+    bool salvage;              /* load what a truncated file still has */
+    VEC(const char *) damage;  /* what salvaging went past */
+    StrVec lost;               /* names that are known, though their tensors are not */
 } Model;
 
 /* For loaders, below an arena guard. */
 Part *model_add_part(Model *model, const Format *format, Source *source);
 Storage *model_add_storage(Model *model, Part *part, Blob *blob);
+/* Another copy of a storage's bytes, which every write to the storage is to reach. */
+Storage *model_add_copy(Model *model, Storage *original, Blob *blob);
 /* Takes the dtype, shape, strides, offset, storage and flags from `spec`. Gives the tensor that
  * is already there if it has all the same: that is a tie. */
 int model_add_tensor(Model *model, const Tensor *spec, Tensor **out, Err *err);
@@ -108,6 +127,13 @@ Item *model_add_item(Model *model, Part *part, Item *folder, ItemKind kind, Str 
 Item *model_add_value(Model *model, Part *part, Item *folder, Str key, Value value);
 void model_note(Model *model, Item *item, const char *name, Str text);
 void model_warn(Model *model, const char *format, ...) PRINTF(2, 3);
+/* The message says what the bytes are and where. Only the first few become warnings. */
+void model_add_unshown(Model *model, const Item *item, Span bytes, const char *format, ...)
+    PRINTF(4, 5);
+/* From now on no name, shape, dtype or value of meta/ can change. The reason follows "as". */
+void model_fix(Model *model, const char *reason);
+/* The same, for one item. */
+void item_fix(Item *item);
 /* Returns `rc`, unless the model is being salvaged and `rc` is damage: that is noted, and gives 0.
  */
 int model_tolerate(Model *model, int rc, Err *err);
@@ -118,11 +144,16 @@ void model_free(Model *model);
 /* The model's source with this path or real path, or NULL. */
 Source *model_source(const Model *model, const char *path);
 
+/* Fails with EINVAL if a copy of the storage has other bytes. */
+int storage_check_copies(const Storage *storage, Err *err);
+
 void item_attach(Item *item, Item *folder);
 void item_detach(Item *item);
 Item *item_after(const Item *item, const Item *root);
 /* Appends its path below params/ or meta/. */
 void item_path(Buf *out, const Item *item);
+/* The same for a message, from its keys, so that it serves a model that is still being loaded. */
+const char *item_label(Arena *arena, const Item *item);
 KeyType item_key_type(const Item *item);
 /* Whether the key is an integer as Python prints it, and fits 64 bits. */
 bool key_is_number(Str key);

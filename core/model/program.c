@@ -65,6 +65,15 @@ const Field *fields_get(const Fields *fields, const char *name)
     return NULL;
 }
 
+bool fields_name(const Fields *slots, Str name)
+{
+    for (size_t i = 0; i < slots->n; i++)
+        for (size_t k = 0; k < slots->at[i].value.list.n; k++)
+            if (str_eq(slots->at[i].value.list.at[k].text, name))
+                return true;
+    return false;
+}
+
 static int by_name(const void *a, const void *b)
 {
     return str_cmp(((const Field *)a)->name, ((const Field *)b)->name);

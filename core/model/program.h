@@ -17,9 +17,9 @@ typedef struct Field {
     Str name;
     Value value;
     bool writable;
-    bool incidental; /* it says only where in the source an op came from, so a listing leaves it out
-                      */
+    bool incidental; /* it says only where an op or a file came from, so comparisons pass over it */
     uint8_t role;
+    const char *choices; /* the only words that it takes, separated by spaces, or NULL */
     uint32_t id; /* its place in its program's `fields`: the same whenever those bytes are loaded */
     union {
         Var *var; /* for ROLE_SHAPE and ROLE_DTYPE */
@@ -77,6 +77,7 @@ struct Program {
     VEC(Block *) blocks;
     VEC(Field *) fields; /* the writable ones */
     uint64_t last_identity;
+    bool lacks_float8;  /* the release that wrote it has no such dtypes */
     bool single_inputs; /* an input slot holds at most one variable */
     void *own;
 };
@@ -90,6 +91,8 @@ Field *fields_add(Arena *arena, Fields *fields, Str name, Value value);
 void program_finish(Arena *arena, Program *program);
 
 const Field *fields_get(const Fields *fields, const char *name);
+/* Whether one of these slots has the variable. */
+bool fields_name(const Fields *slots, Str name);
 /* The variable that `name` means in a block, looking through the blocks around it. With `user`,
  * only one that is there by the time that op runs. */
 Var *block_find_var(const Block *block, Str name, const Op *user);

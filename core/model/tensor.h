@@ -13,7 +13,7 @@ typedef struct Tensor Tensor;
 typedef struct Storage {
     Blob *blob;
     Part *part;                /* NULL for one that a draft made */
-    struct Storage *next_copy; /* another copy in the file, which a write must reach too */
+    struct Storage *next_copy; /* another copy in the checkpoint, which a write must reach too */
     Tensor *first;
     void *own;
     uint32_t index;
@@ -28,6 +28,7 @@ enum {
     TENSOR_RIGID = 8,   /* the format cannot change its shape or dtype */
     TENSOR_ARRAY = 16,  /* a NumPy array, in a format that has other tensors too */
     TENSOR_UNTIED = 32, /* the format has ties, but not for this one */
+    TENSOR_INNER = 64,  /* it is in a checkpoint that this one holds as bytes, so it is read-only */
 };
 
 struct Tensor {

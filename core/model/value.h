@@ -19,8 +19,12 @@ typedef enum {
     VALUE_TEXT,  /* something that is only shown: its lines, without the last newline */
 } ValueType;
 
+/* What Python makes of a value, where its type does not tell. It is no part of the value. */
+typedef enum { FORM_PLAIN, FORM_TUPLE, FORM_NUMPY } ValueForm;
+
 typedef struct Value {
     uint8_t type;
+    uint8_t form;
     uint8_t element; /* the type of all of a list's elements, or VALUE_NULL if they may differ */
     union {
         int64_t integer;

@@ -110,6 +110,10 @@ static inline Shape layout_shape(const Layout *layout)
 }
 Layout layout_of(DType dtype, Shape shape);
 
+/* Float4 has two spellings of the same bytes: by elements, and by pairs along the last axis. Gives
+ * the layout the other one. False if it has none. */
+bool layout_respell(Layout *layout);
+
 bool shape_eq(Shape a, Shape b);
 /* Whether `shape` is one that `declared` allows. */
 bool shape_fits(Shape shape, Shape declared);

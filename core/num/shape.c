@@ -14,6 +14,17 @@ Layout layout_of(DType dtype, Shape shape)
     return layout;
 }
 
+bool layout_respell(Layout *layout)
+{
+    int64_t *last = layout->rank ? &layout->dim[layout->rank - 1] : NULL;
+    bool paired = layout->dtype == DT_E2M1FN_X2;
+    if (!last || !(paired ? *last <= INT64_MAX / 2 : layout->dtype == DT_E2M1FN && *last % 2 == 0))
+        return false;
+    *last = paired ? *last * 2 : *last / 2;
+    layout->dtype = paired ? DT_E2M1FN : DT_E2M1FN_X2;
+    return true;
+}
+
 bool shape_eq(Shape a, Shape b)
 {
     return a.rank == b.rank && (a.rank == 0 || memcmp(a.dim, b.dim, a.rank * sizeof *a.dim) == 0);

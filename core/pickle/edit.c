@@ -33,9 +33,8 @@ static int set_array(Edit *e, Pk *node, const Pk *like, const Tensor *tensor, Er
 
 int edit_new_array(Edit *e, const Tensor *tensor, Pk **out, Err *err)
 {
-    NumpyArray array;
     for (size_t i = 0; !e->looked && !e->array_like && i < e->pickle->nodes.n; i++)
-        if (numpy_array(e->pickle->nodes.at[i], &array))
+        if (numpy_is_plain_array(e->pickle->nodes.at[i]))
             e->array_like = e->pickle->nodes.at[i];
     e->looked = true;
     *out = pk_new(e->pickle, PK_CALL);
@@ -48,6 +47,8 @@ static int update_tensor(Edit *e, Pk *outer, const Tensor *tensor, Err *err)
     Pk *node = *dialect_unwrap(e->dialect, &outer);
     Blob *stored = draft_storage(e->draft, tensor->storage);
     bool replaced = tensor_base(tensor) != tensor;
+    if (replaced && tensor->dtype != tensor_base(tensor)->dtype && e->dialect->retype)
+        e->dialect->retype(e, outer, tensor->dtype);
     if (node->marks & MARK_EDITED)
         return 0;
     node->marks |= MARK_EDITED;
@@ -78,14 +79,15 @@ static int tensor_node(Edit *e, const Item *item, Pk **out, Err *err)
     return 0;
 }
 
-/* A key that is a string is the kind of string that `like` is, if it can be. */
-static Pk *key_node(Edit *e, const Item *item, const Pk *like)
+Pk *edit_key(Pickle *pickle, const Item *item, const Pk *like)
 {
     Str key = item->key;
+    Pk *odd;
+    if (item->odd_key && pickle_from_value(pickle, item->odd_key, NULL, &odd, &(Err){0}) == 0)
+        return odd;
     if ((item->flags & ITEM_NUMBERED) && key_is_number(key))
-        return pk_int(e->pickle, strtoll(arena_str(e->pickle->arena, key).at, NULL, 10));
-    return pk_string(e->pickle, pk_is_kind(like, PK_STR8) || !utf8_valid(key) ? PK_STR8 : PK_STR,
-                     key);
+        return pk_int(pickle, strtoll(arena_str(pickle->arena, key).at, NULL, 10));
+    return pk_string(pickle, pk_is_kind(like, PK_STR8) || !utf8_valid(key) ? PK_STR8 : PK_STR, key);
 }
 
 static int value_node(Edit *e, const Item *item, Pk **out, Err *err)
@@ -107,7 +109,9 @@ static int node_for(Edit *e, const Item *item, Pk **out, Err *err)
         return value_node(e, item, out, err);
     const Place *place = item->origin ? place_of(item->origin) : NULL;
     *out = place ? node_with(e, place->node)
-                 : pk_new(e->pickle, item->flags & ITEM_LIST ? PK_LIST : PK_DICT);
+                 : pk_new(e->pickle, !(item->flags & ITEM_LIST) ? PK_DICT
+                                     : item->flags & ITEM_TUPLE ? PK_TUPLE
+                                                                : PK_LIST);
     return apply_folder(e, item, place ? node_with(e, place->mapping) : *out, err);
 }
 
@@ -117,7 +121,7 @@ static int keep_in_place(Edit *e, const Item *item, Pk *node, Err *err)
     Pk *container = node_with(e, place->container);
     if (pk_is_kind(container, PK_DICT) && !str_eq(item->key, item->origin->key))
         container->items.at[place->position - 1] =
-            key_node(e, item, container->items.at[place->position - 1]);
+            edit_key(e->pickle, item, container->items.at[place->position - 1]);
     if (node == node_with(e, place->node))
         return 0;
     if (container && container->kind != PK_DICT && container->kind != PK_LIST &&
@@ -140,12 +144,12 @@ static int apply_folder(Edit *e, const Item *folder, Pk *mapping, Err *err)
         TRY(node_for(e, item, &node, err));
         if (item->origin && item->origin->parent == folder->origin) {
             TRY(keep_in_place(e, item, node, err));
-        } else if (mapping && mapping->kind == PK_LIST) {
+        } else if (mapping && (mapping->kind == PK_LIST || mapping->kind == PK_TUPLE)) {
             PUSH(e->pickle->arena, &mapping->items, node);
         } else if (mapping) {
             Pk *entries = pk_entries(e->pickle, mapping);
             Pk *like = entries->items.n && e->draft ? entries->items.at[0] : NULL;
-            pk_put(e->pickle, entries, key_node(e, item, like), node);
+            pk_put(e->pickle, entries, edit_key(e->pickle, item, like), node);
         }
     }
     return 0;
@@ -175,6 +179,5 @@ int edit_apply(Edit *e, Err *err)
 
 int edit_build(Edit *e, const Item *root, Err *err)
 {
-    e->pickle->root = pk_new(e->pickle, PK_DICT);
-    return apply_folder(e, root, e->pickle->root, err);
+    return node_for(e, root->flags & ITEM_LONE ? root->first : root, &e->pickle->root, err);
 }

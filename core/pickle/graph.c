@@ -85,6 +85,15 @@ Pk *pk_clone(Pickle *pickle, const Pk *sequence)
     return pk_sequence(pickle, sequence->kind, sequence->items.at, sequence->items.n);
 }
 
+void pk_become(Pk *node, const Pk *other)
+{
+    Pk old = *node;
+    *node = *other;
+    node->id = old.id;
+    node->marks = old.marks;
+    node->shared = old.shared;
+}
+
 Pk *pk_entries(Pickle *pickle, Pk *mapping)
 {
     if (mapping->kind == PK_CALL && !mapping->contents)
@@ -108,6 +117,17 @@ void pk_compact(Pk *container)
             container->items.at[kept++] = container->items.at[i + k];
     }
     container->items.n = kept;
+}
+
+PkVec pk_children(const Pk *node, Pk *space[4])
+{
+    if (node->kind != PK_CALL)
+        return node->kind >= PK_TUPLE ? node->items : (PkVec){0};
+    space[0] = node->callee;
+    space[1] = node->args;
+    space[2] = node->contents;
+    space[3] = node->state;
+    return (PkVec){space, 4, 4};
 }
 
 size_t pk_count(const Pk *node)
@@ -201,4 +221,13 @@ int pk_load(Pickle *pickle, Pk *node, Str *out, Err *err)
     }
     *out = (Str){node->text, node->data.len};
     return 0;
+}
+
+bool pickle_uses(const Pickle *pickle, const char *module)
+{
+    for (size_t i = 0; i < pickle->nodes.n; i++)
+        if (pickle->nodes.at[i]->kind == PK_GLOBAL &&
+            str_starts(pickle->nodes.at[i]->module, module))
+            return true;
+    return false;
 }

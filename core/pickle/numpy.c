@@ -1,6 +1,6 @@
 #include "core/pickle/numpy.h"
 
-#include "core/blob/latin1.h"
+#include "core/pickle/bytes.h"
 
 #include <inttypes.h>
 
@@ -10,6 +10,33 @@
 /* Where the parts are: in a reconstructed array's state, and in _frombuffer's arguments. */
 enum { STATE_SHAPE = 1, STATE_DTYPE, STATE_FORTRAN, STATE_DATA, STATE_COUNT };
 enum { ARG_DATA, ARG_DTYPE, ARG_SHAPE, ARG_ORDER, ARG_AXES };
+/* dill passes the function, its arguments, the state and any attributes to a function of its own.
+ */
+enum { DILL_FUNCTION, DILL_ARGS, DILL_STATE };
+
+static bool is_dills(const Pk *node)
+{
+    return (pk_calls(node, "dill._dill._create_array") ||
+            pk_calls(node, "dill.dill._create_array")) &&
+           pk_names(pk_arg(node, DILL_FUNCTION), RECONSTRUCT);
+}
+
+/* The state of an array that is made empty and then filled, or NULL for any other node. */
+static Pk *state_of(const Pk *node)
+{
+    Pk *state = is_dills(node)                ? pk_arg(node, DILL_STATE)
+                : pk_calls(node, RECONSTRUCT) ? node->state
+                                              : NULL;
+    return pk_count(state) == STATE_COUNT ? state : NULL;
+}
+
+static void set_parts(Pickle *pickle, Pk *node, Pk *parts)
+{
+    if (is_dills(node))
+        (node->args = pk_clone(pickle, node->args))->items.at[DILL_STATE] = parts;
+    else
+        *(pk_calls(node, FROM_BUFFER) ? &node->args : &node->state) = parts;
+}
 
 static DType read_dtype(const Pk *node, bool *swapped)
 {
@@ -22,17 +49,9 @@ static DType read_dtype(const Pk *node, bool *swapped)
 static bool read_payload(Pk *node, NumpyArray *out)
 {
     static Pk empty = {.kind = PK_BYTES};
-    out->payload = node;
-    if (pk_calls(node, "_codecs.encode"))
-        out->payload = pk_is_kind(pk_arg(node, 0), PK_STR) && pk_is(pk_arg(node, 1), "latin1")
-                           ? pk_arg(node, 0)
-                           : NULL;
-    else if (pk_calls(node, "builtins.bytes") && !pk_arg(node, 0))
-        out->payload = &empty;
-    if (!out->payload)
-        return false;
-    out->shared |= node->shared || out->payload->shared;
-    return out->payload->kind >= PK_STR && out->payload->kind <= PK_BYTEARRAY;
+    out->payload = pk_calls(node, "builtins.bytes") && !pk_arg(node, 0) ? &empty : pk_payload(node);
+    out->shared |= out->payload && (node->shared || out->payload->shared);
+    return out->payload;
 }
 
 /* With order "K" the stored shape is in memory order, and `axes` says where each dimension goes. */
@@ -62,10 +81,10 @@ static bool set_strides(NumpyArray *a, bool fortran, const Pk *axes)
 
 bool numpy_array(const Pk *node, NumpyArray *out)
 {
-    bool built = pk_calls(node, RECONSTRUCT) && pk_count(node->state) == STATE_COUNT;
+    bool built = state_of(node);
     if (!built && !pk_calls(node, FROM_BUFFER))
         return false;
-    const Pk *parts = built ? node->state : node->args;
+    const Pk *parts = built ? state_of(node) : node->args;
     const Pk *order = pk_at(parts, built ? STATE_FORTRAN : ARG_ORDER);
     bool fortran = pk_is(order, "F") ||
                    ((pk_is_kind(order, PK_BOOL) || pk_is_kind(order, PK_INT)) && order->integer);
@@ -77,19 +96,43 @@ bool numpy_array(const Pk *node, NumpyArray *out)
            set_strides(out, fortran, pk_is(order, "K") ? pk_at(parts, ARG_AXES) : NULL);
 }
 
+Pk *numpy_other_array(const Pk *node)
+{
+    NumpyArray array;
+    bool masked = pk_calls(node, "numpy.ma.core._mareconstruct");
+    const Pk *parts = masked ? node->state : state_of(node),
+             *dtype = parts                         ? pk_at(parts, STATE_DTYPE)
+                      : pk_calls(node, FROM_BUFFER) ? pk_arg(node, ARG_DTYPE)
+                                                    : NULL;
+    Str code = pk_text(pk_arg(dtype, 0));
+    if (!dtype || numpy_array(node, &array) || (code.n && memchr("OUS", code.at[0], 3)))
+        return NULL;
+    return pk_payload(parts ? pk_at(parts, STATE_DATA) : pk_arg(node, ARG_DATA));
+}
+
+bool numpy_is_plain_array(const Pk *node)
+{
+    NumpyArray array;
+    return numpy_array(node, &array) && !is_dills(node) &&
+           (pk_calls(node, FROM_BUFFER) || pk_names(pk_arg(node, 0), "numpy.ndarray"));
+}
+
+bool numpy_same_layout(const NumpyArray *a, const NumpyArray *b)
+{
+    return a->layout.dtype == b->layout.dtype && a->swapped == b->swapped &&
+           shape_eq(layout_shape(&a->layout), layout_shape(&b->layout)) &&
+           memcmp(a->strides, b->strides, a->layout.rank * sizeof *a->strides) == 0;
+}
+
 int numpy_bytes(Arena *arena, const NumpyArray *array, Blob **out, Err *err)
 {
-    Span data = array->payload->data;
     Shape shape = layout_shape(&array->layout);
     uint64_t size;
     TRY(shape_bytes(shape, array->layout.dtype, &size, err));
-    bool text = array->payload->kind == PK_STR;
-    if (data.len < size || data.len > (text ? 2 * size : size))
+    if (!payload_fits(array->payload, size))
         return DAMAGED(err, "an array of %s has %" PRIu64 " bytes, where %" PRIu64 " were expected",
-                       layout_text(array->layout.dtype, shape).at, data.len, size);
-    *out = size == 0 ? blob_memory(arena, str(""))
-           : text    ? latin1_decoder(arena, data, size)
-                     : blob_slice(arena, data);
+                       layout_text(array->layout.dtype, shape).at, array->payload->data.len, size);
+    *out = payload_bytes(arena, array->payload, size);
     return 0;
 }
 
@@ -103,11 +146,10 @@ static Pk *new_payload(Pickle *p, const Pk *old, Blob *bytes)
 
 void numpy_set_bytes(Pickle *pickle, Pk *node, Blob *bytes)
 {
-    bool built = pk_calls(node, RECONSTRUCT);
-    Pk **parts = built ? &node->state : &node->args;
-    *parts = pk_clone(pickle, *parts);
-    Pk **payload = &(*parts)->items.at[built ? STATE_DATA : ARG_DATA];
+    Pk *parts = pk_clone(pickle, state_of(node) ? state_of(node) : node->args);
+    Pk **payload = &parts->items.at[state_of(node) ? STATE_DATA : ARG_DATA];
     *payload = new_payload(pickle, *payload, bytes);
+    set_parts(pickle, node, parts);
 }
 
 static Pk *new_dtype(Pickle *p, DType dtype)
@@ -134,12 +176,10 @@ void numpy_set_array(Pickle *p, Pk *node, const Pk *like, DType dtype, Shape sha
         made.args = PK_TUPLE_OF(p, new_payload(p, pk_arg(like, ARG_DATA), bytes),
                                 new_dtype(p, dtype), dims, pk_str(p, "C"));
     else
-        made.state =
-            PK_TUPLE_OF(p, pk_int(p, 1), dims, new_dtype(p, dtype), pk_bool(p, false),
-                        new_payload(p, like ? pk_at(like->state, STATE_DATA) : NULL, bytes));
-    made.id = node->id;
-    made.marks = node->marks;
-    *node = made;
+        set_parts(p, &made,
+                  PK_TUPLE_OF(p, pk_int(p, 1), dims, new_dtype(p, dtype), pk_bool(p, false),
+                              new_payload(p, pk_at(state_of(like), STATE_DATA), bytes)));
+    pk_become(node, &made);
 }
 
 int numpy_scalar(Pickle *pickle, const Pk *node, DType *dtype, char element[16], Err *err)

@@ -15,6 +15,12 @@ typedef struct {
 
 /* False for anything but an array of numbers. */
 bool numpy_array(const Pk *node, NumpyArray *out);
+/* The same, and false for a subclass too, which a new array should not be made like. */
+bool numpy_is_plain_array(const Pk *node);
+/* The payload of an array that holds neither numbers of a known type, nor text, nor objects. NULL
+ * for any other node. */
+Pk *numpy_other_array(const Pk *node);
+bool numpy_same_layout(const NumpyArray *a, const NumpyArray *b);
 /* The array's bytes as they are stored, made in `arena`. */
 int numpy_bytes(Arena *arena, const NumpyArray *array, Blob **out, Err *err);
 

@@ -32,11 +32,13 @@ typedef VEC(Pk *) PkVec;
 
 struct Pk {
     uint8_t kind;
-    uint8_t opcode;  /* how a call is made */
-    bool shared : 1; /* the pickle refers to it more than once */
-    bool late : 1;   /* a call that was memoized only once it had its state, as C++ needs */
-    uint8_t marks;   /* for whoever walks the graph */
-    uint32_t id;     /* its index in `nodes`: the same whenever the same bytes are read */
+    uint8_t opcode;   /* how a call is made, or OP_LONG for a PK_BIGINT in decimal */
+    bool shared : 1;  /* the pickle refers to it more than once */
+    bool late : 1;    /* a call that was memoized only once it had its state, as C++ needs */
+    bool altered : 1; /* an opcode changes it in a way that `contents` and `state` do not show */
+    bool decoded : 1; /* its `data` is in the pickle's arena, and not in the file */
+    uint8_t marks;    /* for whoever walks the graph */
+    uint32_t id;      /* its index in `nodes`: the same whenever the same bytes are read */
     union {
         int64_t integer;
         double real;
@@ -56,22 +58,44 @@ struct Pk {
     };
 };
 
+/* A moment at which Python would make an object, add items to it, or give it its state. */
 typedef struct {
+    enum { EVENT_MAKE, EVENT_FILL, EVENT_BUILD } what;
+    uint32_t count; /* how many items it has after a fill */
+    Pk *node;
+} PkEvent;
+
+/* Most pickles are one expression, and their graph says all. Others make a call for its effect
+ * alone, or come back to an object to change it, as dill, cloudpickle and state setters do. Those
+ * are `ordered`, and are written again event by event. A change that has no place in its object's
+ * node, such as a second state, is a call whose opcode is that change and whose callee is the
+ * object. */
+typedef struct Pickle {
     Arena *arena;
     PkVec nodes;
     Pk *root;
-    int protocol;
-    uint64_t end; /* the offset after its last byte */
+    bool ordered;
+    bool cut_short; /* the only fault in it is that the bytes end */
+    VEC(PkEvent) events;
+    PkVec dropped; /* the calls, globals and persistent ids that the root does not lead to */
+    int protocol;  /* 1 stands for 0 too, as neither says which it is */
+    uint64_t end;  /* the offset after its last byte */
 } Pickle;
 
 /* Whether a file starts as a pickle of protocol 2 to 5 does. */
 bool pickle_recognizes(Str head);
+/* The same for protocols 0 and 1, which have no mark of their own. `size` is the whole file's. */
+bool pickle_recognizes_early(Arena *arena, Str head, uint64_t size);
 /* If the pickle is damaged, `root` is what had been put together until then, or NULL. */
 int pickle_read(Arena *arena, Blob *blob, uint64_t start, Pickle *out, Err *err);
 
+/* Whether it names a global of a module whose name starts so. */
+bool pickle_uses(const Pickle *pickle, const char *module);
+
 /* Called just before each persistent id is written, which it may change. */
 typedef int (*PersidHook)(void *context, Pk *persid, Err *err);
-/* Appends the pickle of `root`, in its own protocol. What is shared stays shared. */
+/* Appends the pickle, in its own protocol. What is shared stays shared. The result is read back,
+ * and this fails with EINVAL unless it has the same graph and the same calls. */
 int pickle_write(const Pickle *pickle, PersidHook hook, void *context, Rope *out, Err *err);
 
 /* New nodes. They borrow what they are given. */
@@ -90,6 +114,8 @@ Pk *pk_ints(Pickle *pickle, const int64_t *values, size_t n);
 Pk *pk_call(Pickle *pickle, Pk *callee, Pk *args);
 /* A copy whose items can be changed without changing the original's. */
 Pk *pk_clone(Pickle *pickle, const Pk *sequence);
+/* Makes `node` what `other` is, wherever the graph has it. */
+void pk_become(Pk *node, const Pk *other);
 /* The dict that holds a mapping's entries: itself, or a call's contents, made if need be. */
 Pk *pk_entries(Pickle *pickle, Pk *mapping);
 void pk_put(Pickle *pickle, Pk *dict, Pk *key, Pk *value);
@@ -105,6 +131,8 @@ static inline bool pk_is_string(const Pk *node)
 {
     return pk_is_kind(node, PK_STR) || pk_is_kind(node, PK_STR8);
 }
+/* All that a node refers to, of which some may be NULL. A call's parts are put in `space`. */
+PkVec pk_children(const Pk *node, Pk *space[4]);
 /* The items of a tuple or list. */
 size_t pk_count(const Pk *node);
 Pk *pk_at(const Pk *node, size_t index);

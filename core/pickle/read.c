@@ -1,13 +1,12 @@
 /* The pickle machine, which builds a graph where Python's would build objects. */
 #include "core/base/limit.h"
-#include "core/blob/reader.h"
 #include "core/pickle/opcodes.h"
-#include "core/pickle/pickle.h"
+#include "core/pickle/operands.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { SHORT_STRING = 256, LONGEST_LINE = 1024 };
+enum { SHORT_STRING = 256 };
 
 typedef struct {
     Pickle *pickle;
@@ -15,6 +14,7 @@ typedef struct {
     Reader reader;
     uint64_t op_at;
     PkVec stack, memo;
+    VEC(bool) recalled; /* for each place on the stack: its node was made earlier */
     VEC(size_t) marks;
     Pk *small_ints[256]; /* most integers are these, and one node of each will do */
 } Machine;
@@ -26,8 +26,23 @@ static int bad(const Machine *m, const char *what, Err *err)
 
 static int push(Machine *m, Pk *node)
 {
+    m->recalled.n = m->stack.n;
+    PUSH(m->arena, &m->recalled, false);
     PUSH(m->arena, &m->stack, node);
     return 0;
+}
+
+static void record(Machine *m, int what, Pk *node, size_t count)
+{
+    PUSH(m->arena, &m->pickle->events, (PkEvent){what, (uint32_t)count, node});
+}
+
+/* A tuple does nothing as it is made, so it needs no event. */
+static int push_made(Machine *m, Pk *node)
+{
+    if (node->kind != PK_TUPLE)
+        record(m, EVENT_MAKE, node, 0);
+    return push(m, node);
 }
 
 static int need(const Machine *m, size_t n, Err *err)
@@ -58,19 +73,6 @@ static int read_number(Machine *m, size_t width, uint64_t *value, Err *err)
     return reader_le(&m->reader, width, value, "a number in the pickle", err);
 }
 
-static int read_line(Machine *m, Str *line, Err *err)
-{
-    char text[LONGEST_LINE];
-    for (size_t n = 0; n < sizeof text; n++) {
-        TRY(reader_bytes(&m->reader, text + n, 1, "a line in the pickle", err));
-        if (text[n] == '\n') {
-            *line = arena_str(m->arena, (Str){text, n});
-            return 0;
-        }
-    }
-    return bad(m, "a line with no end", err);
-}
-
 static int push_int(Machine *m, int64_t value)
 {
     if (value < 0 || value >= (int64_t)COUNT(m->small_ints))
@@ -97,40 +99,53 @@ static int push_data(Machine *m, PkKind kind, size_t width, Err *err)
     return push(m, node);
 }
 
-static int push_text_int(Machine *m, Err *err)
+static int push_operand(Machine *m, int opcode, Err *err)
 {
-    Str line;
-    char *end;
-    TRY(read_line(m, &line, err));
-    if (str_is(line, "00") || str_is(line, "01"))
-        return push(m, pk_bool(m->pickle, line.at[1] == '1'));
-    errno = 0;
-    int64_t value = strtoll(line.at, &end, 10);
-    return errno || *end || end == line.at ? bad(m, "a bad integer", err) : push_int(m, value);
+    Pk *node;
+    TRY(operand_node(m->pickle, &m->reader, opcode, &node, err));
+    return push(m, node);
 }
 
-static int push_global(Machine *m, int opcode, Err *err)
+static int read_global(Machine *m, int opcode, Pk **out, Err *err)
 {
-    Pk *node = pk_new(m->pickle, PK_GLOBAL);
+    Pk *node = *out = pk_new(m->pickle, PK_GLOBAL);
     PkVec names;
-    if (opcode == OP_GLOBAL) {
-        TRY(read_line(m, &node->module, err));
-        TRY(read_line(m, &node->name, err));
-        return push(m, node);
+    record(m, EVENT_MAKE, node, 0);
+    if (opcode != OP_STACK_GLOBAL) {
+        TRY(operand_line(m->arena, &m->reader, &node->module, err));
+        return operand_line(m->arena, &m->reader, &node->name, err);
     }
     TRY(take(m, 2, &names, err));
     if (names.at[0]->kind != PK_STR || names.at[1]->kind != PK_STR)
         return bad(m, "a global that is not named by strings", err);
     TRY(pk_load(m->pickle, names.at[0], &node->module, err));
-    TRY(pk_load(m->pickle, names.at[1], &node->name, err));
-    return push(m, node);
+    return pk_load(m->pickle, names.at[1], &node->name, err);
 }
 
 static int push_sequence(Machine *m, PkKind kind, PkVec items, Err *err)
 {
     if (kind == PK_DICT && items.n % 2)
         return bad(m, "a key with no value", err);
-    return push(m, pk_sequence(m->pickle, kind, items.at, items.n));
+    Pk *node = pk_sequence(m->pickle, kind, items.at, items.n);
+    push_made(m, node);
+    if (items.n && (kind == PK_LIST || kind == PK_DICT))
+        record(m, EVENT_FILL, node, items.n);
+    return 0;
+}
+
+/* Keeps a change to an object whose node has no place for it. */
+static int alter(Machine *m, Pk *target, int opcode, PkVec items, Err *err)
+{
+    if (target->kind != PK_CALL && target->kind != PK_GLOBAL && target->kind != PK_PERSID)
+        return bad(m,
+                   opcode == OP_BUILD ? "a state for something that takes none"
+                                      : "items that do not suit their container",
+                   err);
+    Pk *change = pk_call(m->pickle, target, pk_sequence(m->pickle, PK_TUPLE, items.at, items.n));
+    change->opcode = (uint8_t)opcode;
+    record(m, EVENT_MAKE, change, 0);
+    target->altered = m->pickle->ordered = true;
+    return 0;
 }
 
 /* Adds items to the container on top of the stack. */
@@ -138,14 +153,22 @@ static int fill(Machine *m, PkKind kind, PkVec items, Err *err)
 {
     TRY(need(m, 1, err));
     Pk *target = m->stack.at[m->stack.n - 1];
-    if (target->kind == PK_CALL && !target->contents)
+    bool is_call = target->kind == PK_CALL;
+    if (kind == PK_DICT && items.n % 2)
+        return bad(m, "a key with no value", err);
+    if (is_call && !target->contents)
         target->contents = pk_new(m->pickle, kind);
-    if (target->kind == PK_CALL)
-        target = target->contents;
-    if (target->kind != kind || (kind == PK_DICT && items.n % 2))
-        return bad(m, "items that do not suit their container", err);
+    Pk *container = is_call ? target->contents : target;
+    if (container->kind != kind)
+        return alter(m, target,
+                     kind == PK_DICT   ? OP_SETITEMS
+                     : kind == PK_LIST ? OP_APPENDS
+                                       : OP_ADDITEMS,
+                     items, err);
     for (size_t i = 0; i < items.n; i++)
-        PUSH(m->arena, &target->items, items.at[i]);
+        PUSH(m->arena, &container->items, items.at[i]);
+    record(m, EVENT_FILL, target, container->items.n);
+    m->pickle->ordered |= m->recalled.at[m->stack.n - 1] || (is_call && target->state);
     return 0;
 }
 
@@ -166,31 +189,56 @@ static void spread_pairs(Pickle *pickle, Pk *call)
     call->args = pk_new(pickle, PK_TUPLE);
 }
 
-/* For NEWOBJ_EX the arguments are the pair that it takes, and for OBJ those after the class. */
+/* For NEWOBJ_EX the arguments are the pair that it takes, and for OBJ those after the class. INST
+ * is OBJ with the class as its operand. */
 static int push_call(Machine *m, int opcode, Err *err)
 {
     PkVec taken;
-    TRY(opcode == OP_OBJ ? take_marked(m, &taken, err)
-                         : take(m, opcode == OP_NEWOBJ_EX ? 3 : 2, &taken, err));
-    bool spread = opcode == OP_OBJ || opcode == OP_NEWOBJ_EX;
-    if (taken.n == 0 || (!spread && taken.at[1]->kind != PK_TUPLE))
+    Pk *callee = NULL;
+    bool marked = opcode == OP_OBJ || opcode == OP_INST, spread = marked || opcode == OP_NEWOBJ_EX;
+    TRY(marked ? take_marked(m, &taken, err)
+               : take(m, opcode == OP_NEWOBJ_EX ? 3 : 2, &taken, err));
+    if (opcode == OP_INST) {
+        TRY(read_global(m, opcode, &callee, err));
+    } else if (taken.n) {
+        callee = *taken.at++;
+        taken.n--;
+    }
+    if (!callee || (!spread && taken.at[0]->kind != PK_TUPLE))
         return bad(m, "a call with no tuple of arguments", err);
-    Pk *call =
-        pk_call(m->pickle, taken.at[0],
-                spread ? pk_sequence(m->pickle, PK_TUPLE, taken.at + 1, taken.n - 1) : taken.at[1]);
-    call->opcode = (uint8_t)opcode;
+    Pk *call = pk_call(m->pickle, callee,
+                       spread ? pk_sequence(m->pickle, PK_TUPLE, taken.at, taken.n) : taken.at[0]);
+    call->opcode = (uint8_t)(marked ? OP_OBJ : opcode);
     spread_pairs(m->pickle, call);
-    return push(m, call);
+    push_made(m, call);
+    if (call->contents)
+        record(m, EVENT_FILL, call, call->contents->items.n);
+    return 0;
 }
 
 static int build(Machine *m, Err *err)
 {
+    PkVec state;
     TRY(need(m, 2, err));
-    Pk *state = m->stack.at[--m->stack.n], *target = m->stack.at[m->stack.n - 1];
+    TRY(take(m, 1, &state, err));
+    Pk *target = m->stack.at[m->stack.n - 1];
     if (target->kind != PK_CALL || target->state)
-        return bad(m, "a state for something that takes none", err);
-    target->state = state;
+        return alter(m, target, OP_BUILD, state, err);
+    target->state = state.at[0];
+    record(m, EVENT_BUILD, target, 0);
+    m->pickle->ordered |= m->recalled.at[m->stack.n - 1];
     return 0;
+}
+
+static int read_index(Machine *m, int opcode, uint64_t *index, Err *err)
+{
+    Str line;
+    char *end;
+    if (opcode != OP_PUT && opcode != OP_GET)
+        return read_number(m, opcode == OP_BINPUT || opcode == OP_BINGET ? 1 : 4, index, err);
+    TRY(operand_line(m->arena, &m->reader, &line, err));
+    *index = strtoull(line.at, &end, 10);
+    return line.n && !*end ? 0 : bad(m, "a memo index that is no number", err);
 }
 
 static int remember(Machine *m, uint64_t index, Err *err)
@@ -209,7 +257,9 @@ static int remember(Machine *m, uint64_t index, Err *err)
 static int push_again(Machine *m, Pk *node)
 {
     node->shared = true;
-    return push(m, node);
+    push(m, node);
+    m->recalled.at[m->stack.n - 1] = true;
+    return 0;
 }
 
 static int step(Machine *m, int opcode, Err *err)
@@ -233,13 +283,15 @@ static int step(Machine *m, int opcode, Err *err)
     };
     uint64_t number;
     PkVec taken;
+    Pk *node;
+    Str line;
     if (data[opcode].width)
         return push_data(m, data[opcode].kind, data[opcode].width, err);
     switch (opcode) {
     case OP_PROTO:
         TRY(read_number(m, 1, &number, err));
-        m->pickle->protocol = (int)number;
-        return number >= 2 && number <= 5 ? 0 : bad(m, "a protocol other than 2 to 5", err);
+        m->pickle->protocol = MAX((int)number, 1);
+        return number <= 5 ? 0 : bad(m, "a protocol later than 5", err);
     case OP_FRAME:
         return read_number(m, 8, &number, err);
     case OP_MARK:
@@ -248,9 +300,10 @@ static int step(Machine *m, int opcode, Err *err)
         PUSH(m->arena, &m->marks, m->stack.n);
         return 0;
     case OP_POP:
-        return need(m, 1, err) == 0 ? take(m, 1, &taken, err) : take_marked(m, &taken, err);
     case OP_POP_MARK:
-        return take_marked(m, &taken, err);
+        m->pickle->ordered = true;
+        return opcode == OP_POP && need(m, 1, err) == 0 ? take(m, 1, &taken, err)
+                                                        : take_marked(m, &taken, err);
     case OP_DUP:
         TRY(need(m, 1, err));
         return push_again(m, m->stack.at[m->stack.n - 1]);
@@ -260,7 +313,11 @@ static int step(Machine *m, int opcode, Err *err)
     case OP_NEWFALSE:
         return push(m, pk_bool(m->pickle, opcode == OP_NEWTRUE));
     case OP_INT:
-        return push_text_int(m, err);
+    case OP_LONG:
+    case OP_FLOAT:
+    case OP_STRING:
+    case OP_UNICODE:
+        return push_operand(m, opcode, err);
     case OP_BININT:
     case OP_BININT1:
     case OP_BININT2:
@@ -275,7 +332,7 @@ static int step(Machine *m, int opcode, Err *err)
     case OP_EMPTY_LIST:
     case OP_EMPTY_DICT:
     case OP_EMPTY_SET:
-        return push(m, pk_new(m->pickle, container[opcode]));
+        return push_made(m, pk_new(m->pickle, container[opcode]));
     case OP_TUPLE1:
     case OP_TUPLE2:
     case OP_TUPLE3:
@@ -287,6 +344,10 @@ static int step(Machine *m, int opcode, Err *err)
     case OP_FROZENSET:
         TRY(take_marked(m, &taken, err));
         return push_sequence(m, container[opcode], taken, err);
+    case OP_PERSID:
+        TRY(operand_line(m->arena, &m->reader, &line, err));
+        node = pk_string(m->pickle, PK_STR, line);
+        return push_sequence(m, PK_PERSID, (PkVec){&node, 1, 1}, err);
     case OP_BINPERSID:
         TRY(take(m, 1, &taken, err));
         return push_sequence(m, PK_PERSID, taken, err);
@@ -301,26 +362,34 @@ static int step(Machine *m, int opcode, Err *err)
         return fill(m, container[opcode], taken, err);
     case OP_GLOBAL:
     case OP_STACK_GLOBAL:
-        return push_global(m, opcode, err);
+        TRY(read_global(m, opcode, &node, err));
+        return push(m, node);
     case OP_REDUCE:
     case OP_NEWOBJ:
     case OP_NEWOBJ_EX:
     case OP_OBJ:
+    case OP_INST:
         return push_call(m, opcode, err);
     case OP_BUILD:
         return build(m, err);
     case OP_MEMOIZE:
         return remember(m, m->memo.n, err);
+    case OP_PUT:
     case OP_BINPUT:
     case OP_LONG_BINPUT:
-        TRY(read_number(m, opcode == OP_BINPUT ? 1 : 4, &number, err));
+        TRY(read_index(m, opcode, &number, err));
         return remember(m, number, err);
+    case OP_GET:
     case OP_BINGET:
     case OP_LONG_BINGET:
-        TRY(read_number(m, opcode == OP_BINGET ? 1 : 4, &number, err));
+        TRY(read_index(m, opcode, &number, err));
         if (number >= m->memo.n || !m->memo.at[number])
             return bad(m, "a reference to nothing", err);
         return push_again(m, m->memo.at[number]);
+    case OP_NEXT_BUFFER:
+        return FAIL(err, ENOEXEC,
+                    "the pickle was saved with a buffer_callback, so its data is in other files; "
+                    "save it without one");
     default:
         return bad(m, arena_printf(m->arena, "the unknown opcode 0x%02x", opcode), err);
     }
@@ -333,7 +402,7 @@ static int run(Machine *m, Err *err)
         TRY(reader_bytes(&m->reader, &opcode, 1, "more of the pickle", err));
         if (opcode == OP_STOP)
             return m->stack.n && !m->marks.n ? 0 : bad(m, "an end with no result", err);
-        if (m->pickle->nodes.n + m->stack.n > MOST_PICKLE_NODES)
+        if (MAX(m->pickle->nodes.n, m->pickle->events.n) + m->stack.n > MOST_PICKLE_NODES)
             return FAIL(err, EFBIG, "the pickle holds more than the limit of %d objects",
                         MOST_PICKLE_NODES);
         TRY(step(m, opcode, err));
@@ -363,6 +432,26 @@ static void gather_remains(Machine *m)
     m->stack.n = MIN(m->stack.n, (size_t)1);
 }
 
+static void find_dropped(Pickle *pickle)
+{
+    bool *reached = NEW_ARRAY(pickle->arena, bool, pickle->nodes.n);
+    PkVec waiting = {0};
+    for (PUSH(pickle->arena, &waiting, pickle->root); waiting.n;) {
+        Pk *node = waiting.at[--waiting.n], *space[4];
+        if (!node || reached[node->id])
+            continue;
+        reached[node->id] = true;
+        PkVec children = pk_children(node, space);
+        for (size_t i = 0; i < children.n; i++)
+            PUSH(pickle->arena, &waiting, children.at[i]);
+    }
+    for (size_t i = 0; i < pickle->nodes.n; i++) {
+        Pk *node = pickle->nodes.at[i];
+        if (!reached[i] && (node->kind == PK_GLOBAL || node->kind >= PK_PERSID))
+            PUSH(pickle->arena, &pickle->dropped, node);
+    }
+}
+
 bool pickle_recognizes(Str head)
 {
     return head.n >= 2 && (uint8_t)head.at[0] == OP_PROTO && head.at[1] >= 2 && head.at[1] <= 5;
@@ -371,7 +460,7 @@ bool pickle_recognizes(Str head)
 int pickle_read(Arena *arena, Blob *blob, uint64_t start, Pickle *out, Err *err)
 {
     Machine *m = NEW(arena, Machine);
-    *out = (Pickle){.arena = arena, .protocol = 2};
+    *out = (Pickle){.arena = arena, .protocol = 1};
     m->pickle = out;
     m->arena = arena;
     reader_start(&m->reader, blob, start);
@@ -380,5 +469,23 @@ int pickle_read(Arena *arena, Blob *blob, uint64_t start, Pickle *out, Err *err)
         gather_remains(m);
     out->root = m->stack.n ? m->stack.at[m->stack.n - 1] : NULL;
     out->end = m->reader.pos;
+    out->cut_short = m->reader.ran_out;
+    out->ordered |= m->stack.n > 1;
+    if (out->ordered)
+        find_dropped(out);
     return rc;
+}
+
+/* The head must start as a container or a call does, and run on to the pickle's end or its own
+ * without a fault. */
+bool pickle_recognizes_early(Arena *arena, Str head, uint64_t size)
+{
+    enum { FEWEST_NODES = 4 };
+    Pickle pickle;
+    Err ignored;
+    if (!head.n || !memchr("(]}c", head.at[0], 4))
+        return false;
+    int rc = pickle_read(arena, blob_memory(arena, head), 0, &pickle, &ignored);
+    return rc == 0 ? pickle.end == size || pickle.nodes.n >= FEWEST_NODES
+                   : pickle.cut_short && pickle.nodes.n >= FEWEST_NODES;
 }

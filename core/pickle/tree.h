@@ -37,6 +37,8 @@ typedef struct {
     int (*add)(Walk *walk, Item *folder, Str key, Pk *node, Err *err);
     /* Optional, as is the next: makes a tensor's node hold what the draft has for it. */
     int (*update)(Edit *edit, Pk *node, const Tensor *tensor, Err *err);
+    /* Optional: makes the wrappers around a tensor, from `outer` in, agree with its new dtype. */
+    void (*retype)(Edit *edit, Pk *outer, DType dtype);
     /* Makes the node for a tensor that has none in this pickle. */
     int (*create)(Edit *edit, const Item *item, Pk **out, Err *err);
     bool bfloat16_as_uint16; /* in NumPy arrays */
@@ -52,7 +54,7 @@ struct Walk {
     /* The rest is the walk's own. */
     ValueReader values;
     Tensor **tensor_of; /* by node id */
-    size_t depth;
+    size_t depth, strays;
     uint32_t root_mapping; /* a result, for Edit */
 };
 
@@ -66,8 +68,13 @@ Item *walk_add_item(Walk *walk, Item *folder, ItemKind kind, Str key);
 int walk_enter(Walk *walk, Pk *node, Err *err); /* 1, or 0 if the node contains itself */
 void walk_leave(Walk *walk, Pk *node);
 int walk_key(Walk *walk, Pk *key, size_t index, Str *out, Err *err);
+/* Adds the entries of a dict, which cannot be renamed. */
+int walk_entries(Walk *walk, Item *folder, Pk *dict, Err *err);
 /* Adds the tensors that no path led to, for which `is_tensor` holds or that are arrays. */
-int walk_strays(Walk *walk, bool (*is_tensor)(const Pk *node), Err *err);
+int walk_strays(Walk *walk, bool (*is_tensor)(Walk *walk, Pk *node), Err *err);
+/* Last of all: names the data that may be a tensor's and is not shown. A payload that a dialect has
+ * made tensors of has MARK_SEEN. It is in unshown.c. */
+int walk_unshown(Walk *walk, Err *err);
 
 struct Edit {
     const Part *part;
@@ -84,8 +91,10 @@ struct Edit {
 
 /* Changes the graph, as it was read, to what the draft has. */
 int edit_apply(Edit *edit, Err *err);
-/* Makes the pickle's root a dict of the items in a folder. */
+/* Makes the pickle's root of the items in a folder. */
 int edit_build(Edit *edit, const Item *root, Err *err);
+/* The node of an item's key. A string is the kind of string that `like` is, if it can be. */
+Pk *edit_key(Pickle *pickle, const Item *item, const Pk *like);
 /* For dialects: a NumPy array for a tensor. */
 int edit_new_array(Edit *edit, const Tensor *tensor, Pk **out, Err *err);
 Blob *edit_bytes(const Edit *edit, const Tensor *tensor);

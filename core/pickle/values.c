@@ -2,6 +2,7 @@
 
 #include "core/num/number.h"
 #include "core/pickle/numpy.h"
+#include "core/pickle/opcodes.h"
 
 #include <inttypes.h>
 
@@ -41,6 +42,10 @@ static void print_big_integer(Buf *out, Str bytes)
 static int show_data(ValueReader *r, Pk *node, Buf *out, Err *err)
 {
     Str bytes;
+    if (node->kind == PK_BIGINT && node->opcode == OP_LONG) {
+        buf_add(out, node->text, node->data.len);
+        return 0;
+    }
     if (node->data.len > (node->kind == PK_BIGINT ? 64 : LONGEST_SHOWN)) {
         buf_printf(out, "<%" PRIu64 " bytes>", node->data.len);
         return 0;
@@ -79,7 +84,9 @@ static int convert_items(ValueReader *r, const Pk *node, int depth, Value *out, 
             return rc;
         PUSH(r->arena, &items, item);
     }
-    *out = (Value){.type = VALUE_LIST, .list = {items.at, items.n}};
+    *out = (Value){.type = VALUE_LIST,
+                   .form = node->kind == PK_TUPLE ? FORM_TUPLE : FORM_PLAIN,
+                   .list = {items.at, items.n}};
     return 1;
 }
 
@@ -112,6 +119,8 @@ static int convert(ValueReader *r, Pk *node, int depth, Value *out, Err *err)
         err));
     if (depth > DEEPEST_LIST)
         return 0;
+    if (has_data && r->value)
+        r->holder[node->id] = r->value;
     if (pk_is_string(node) && node->data.len <= LARGEST_VALUE) {
         Str text;
         TRY(pk_load(r->pickle, node, &text, err));
@@ -121,8 +130,10 @@ static int convert(ValueReader *r, Pk *node, int depth, Value *out, Err *err)
     DType dtype;
     char element[16];
     int rc = numpy_scalar(r->pickle, node, &dtype, element, err);
-    if (rc > 0)
+    if (rc > 0) {
         *out = from_scalar(r, dtype, element);
+        out->form = FORM_NUMPY;
+    }
     if (rc != 0)
         return rc;
     switch (node->kind) {
@@ -150,7 +161,7 @@ static int convert(ValueReader *r, Pk *node, int depth, Value *out, Err *err)
         buf_printf(&shown, "%.*s.%.*s", STR_ARG(node->module), STR_ARG(node->name));
         break;
     case PK_CALL:
-        if (pk_calls(node, "numpy.core.numeric._frombuffer") ||
+        if (numpy_array(node, &(NumpyArray){0}) ||
             (rc = show_call(r, node, depth, &shown, err)) <= 0)
             return rc;
         break;
@@ -182,7 +193,9 @@ int pickle_from_value(Pickle *pickle, const Value *value, const Pk *like, Pk **o
         *out = numpy_new_scalar(pickle, like, element);
     } else if (value->type == VALUE_LIST) {
         size_t models = pk_count(like);
-        *out = pk_new(pickle, pk_is_kind(like, PK_TUPLE) ? PK_TUPLE : PK_LIST);
+        *out = pk_new(pickle, pk_is_kind(like, PK_TUPLE) || (!like && value->form == FORM_TUPLE)
+                                  ? PK_TUPLE
+                                  : PK_LIST);
         for (size_t i = 0; i < value->list.n; i++) {
             Pk *item;
             TRY(pickle_from_value(pickle, &value->list.at[i], pk_at(like, MIN(i, models - 1)),

@@ -10,6 +10,9 @@ typedef struct {
     Arena *arena;    /* where values are made */
     uint64_t budget; /* how much more may be looked at: shared objects must not multiply forever */
     bool writable;   /* cleared by anything that pickle_from_value() could not make again */
+    /* By node id: for each string or bytes, the last `value` that it was read as a part of. */
+    const Pk **holder;
+    const Pk *value;
 } ValueReader;
 
 /* Fails with EFBIG once the budget is spent. */

@@ -13,7 +13,10 @@ void walk_start(Walk *walk)
                     : 0;
     }
     walk->values =
-        (ValueReader){walk->pickle, &walk->model->arena, ALWAYS_ALLOWED + TIMES_OVER * size, true};
+        (ValueReader){.pickle = walk->pickle,
+                      .arena = &walk->model->arena,
+                      .budget = ALWAYS_ALLOWED + TIMES_OVER * size,
+                      .holder = NEW_ARRAY(walk->pickle->arena, const Pk *, walk->pickle->nodes.n)};
     walk->tensor_of = NEW_ARRAY(walk->pickle->arena, Tensor *, walk->pickle->nodes.n);
 }
 
@@ -92,6 +95,20 @@ static int add_array(Walk *walk, Item *folder, Str key, Pk *node, const NumpyArr
     return 0;
 }
 
+/* A key that cannot be made again, such as an object, is known only as it is shown. */
+static int note_key(Walk *walk, Item *item, Pk *key, Err *err)
+{
+    item->flags |= key->kind == PK_INT ? ITEM_NUMBERED : 0;
+    if (key->kind == PK_INT || pk_is_string(key))
+        return 0;
+    Value *value = NEW(&walk->model->arena, Value);
+    int plain = pickle_to_value(&walk->values, key, value, err);
+    if (plain <= 0 || !walk->values.writable)
+        *value = value_str(VALUE_TEXT, item->key);
+    item->odd_key = value;
+    return MIN(plain, 0);
+}
+
 static int add_items(Walk *walk, Item *folder, Pk *container, bool free, Err *err)
 {
     size_t step = container->kind == PK_DICT ? 2 : 1;
@@ -105,8 +122,8 @@ static int add_items(Walk *walk, Item *folder, Pk *container, bool free, Err *er
         TRY(walk_slot(walk, folder, key, (Slot){container, i + step - 1}, &item, err));
         if (item && free && step == 2 && !walk->frozen)
             item->flags |= ITEM_FREE;
-        if (item && step == 2 && container->items.at[i]->kind == PK_INT)
-            item->flags |= ITEM_NUMBERED;
+        if (item && step == 2)
+            TRY(note_key(walk, item, container->items.at[i], err));
     }
     return 0;
 }
@@ -120,6 +137,11 @@ static int add_member(Walk *walk, Item *folder, Pk *container, bool free, Err *e
     TRY(add_items(walk, folder, container, free, err));
     walk_leave(walk, container);
     return 0;
+}
+
+int walk_entries(Walk *walk, Item *folder, Pk *dict, Err *err)
+{
+    return add_member(walk, folder, dict, false, err);
 }
 
 static int add_part(Walk *walk, Item *folder, const char *key, Pk *node, Err *err)
@@ -162,8 +184,10 @@ static int add_folder(Walk *walk, Item *parent, Str key, Pk *node, Err *err)
     place->mapping = node->kind == PK_DICT ? node->id + 1 : 0;
     TRY(node->kind == PK_CALL ? fill_object(walk, folder, node, err)
                               : add_items(walk, folder, node, true, err));
-    if (node->kind == PK_LIST || node->kind == PK_TUPLE)
-        folder->flags |= ITEM_LIST;
+    folder->flags |= node->kind == PK_LIST    ? ITEM_LIST
+                     : node->kind == PK_TUPLE ? ITEM_LIST | ITEM_TUPLE
+                     : node->kind == PK_DICT  ? 0
+                                              : ITEM_OBJECT;
     if (place->mapping && !walk->frozen)
         folder->flags |= ITEM_OPEN | ITEM_NESTS;
     walk_leave(walk, node);
@@ -179,9 +203,11 @@ static int add_node(Walk *walk, Item *folder, Str key, Pk *node, Err *err)
         return MIN(rc, 0);
     if (numpy_array(node, &array))
         return add_array(walk, folder, key, node, &array, err);
-    TRY(rc = pickle_to_value(&walk->values, node, &value, err));
-    if (rc == 0)
-        return add_folder(walk, folder, key, node, err);
+    walk->values.value = node;
+    rc = pickle_to_value(&walk->values, node, &value, err);
+    walk->values.value = NULL;
+    if (rc <= 0)
+        return rc < 0 ? rc : add_folder(walk, folder, key, node, err);
     Item *item = walk_add_item(walk, folder, ITEM_VALUE, key);
     item->field = NEW(&walk->model->arena, Field);
     *item->field = (Field){
@@ -197,7 +223,12 @@ int walk_slot(Walk *walk, Item *folder, Str key, Slot slot, Item **out, Err *err
     TRY(pickle_spend(&walk->values, 1, err));
     if (walk->model->item_count > MOST_ITEMS)
         return FAIL(err, EFBIG, "it has more than the limit of %d tensors and values", MOST_ITEMS);
-    int rc = add_node(walk, folder, key, *dialect_unwrap(walk->dialect, &node), err);
+    Pk *inner = *dialect_unwrap(walk->dialect, &node);
+    bool frozen = walk->frozen;
+    /* What alters an object later could undo an edit to it. */
+    walk->frozen |= inner->altered;
+    int rc = add_node(walk, folder, key, inner, err);
+    walk->frozen = frozen;
     if (rc == -EBADMSG && folder->last == last)
         err_prefix(err, "'%.*s'", STR_ARG(key));
     TRY(model_tolerate(walk->model, rc, err));
@@ -240,8 +271,10 @@ int walk_root(Walk *walk, Err *err)
     set_freedoms(walk, top);
     if (top->kind == ITEM_VALUE)
         top->key = str("value");
-    if (top->kind != ITEM_FOLDER || (top->flags & ITEM_PARTS))
+    if (top->kind != ITEM_FOLDER || (top->flags & ITEM_PARTS)) {
+        root->flags |= ITEM_LONE;
         return 0;
+    }
     item_detach(top);
     root->flags = top->flags;
     walk->root_mapping = ((Place *)top->own)->mapping;
@@ -252,15 +285,16 @@ int walk_root(Walk *walk, Err *err)
     return 0;
 }
 
-int walk_strays(Walk *walk, bool (*is_tensor)(const Pk *node), Err *err)
+int walk_strays(Walk *walk, bool (*is_tensor)(Walk *walk, Pk *node), Err *err)
 {
     NumpyArray array;
-    for (size_t i = 0, n = walk->pickle->nodes.n, count = 0; i < n; i++) {
+    for (size_t i = 0, n = walk->pickle->nodes.n; i < n; i++) {
         Pk *node = walk->pickle->nodes.at[i];
-        if (node->kind == PK_CALL && !(node->marks & MARK_SEEN) &&
-            ((is_tensor && is_tensor(node)) || numpy_array(node, &array)))
+        if (node->kind >= PK_PERSID && !(node->marks & MARK_SEEN) &&
+            ((is_tensor && is_tensor(walk, node)) || numpy_array(node, &array)))
             TRY(add_part(walk, walk->model->root,
-                         arena_printf(walk->pickle->arena, "unnamed.%zu", count++), node, err));
+                         arena_printf(walk->pickle->arena, "unnamed.%zu", walk->strays++), node,
+                         err));
     }
     return 0;
 }

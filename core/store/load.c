@@ -2,6 +2,7 @@
 
 #include "core/base/path.h"
 #include "core/format/registry.h"
+#include "core/format/sets.h"
 #include "core/store/earlier.h"
 
 #include <stdlib.h>
@@ -13,6 +14,7 @@ typedef struct {
     const Outcome *outcomes;
     size_t n;
     HistoryOptions history;
+    bool alone;
 } Load;
 
 bool model_owns_journal(Model *model, const FoundJournal *found)
@@ -74,6 +76,9 @@ static int load(void *context, Err *err)
     model->disk = disk_new(&model->arena);
     model->disk->formats = formats;
     model->disk->planned = !l->path;
+    model->disk->alone = l->alone ? keep(model, l->path) : NULL;
+    if (l->alone && !disk_has_file(model->disk, model->disk->alone))
+        return FAIL(err, ENOENT, "'%s' is not a file, so it cannot be opened alone", l->path);
     for (size_t i = 0; i < l->n; i++)
         disk_lay(model->disk, l->outcomes[i]);
     const char *named_program = l->location.program = keep(model, l->location.program);
@@ -86,8 +91,10 @@ static int load(void *context, Err *err)
     model->root = model_add_item(model, NULL, NULL, ITEM_FOLDER, str(""));
     if (!disk_has_folder(model->disk, model->main))
         TRY(format_open_source(model, model->main, &source, err));
-    Part *part = model_add_part(model, l->location.format, source);
+    Part *part = model_add_part(model, model->format = l->location.format, source);
     int rc = part->format->load(model, part, err);
+    if (rc == 0 && source && model->sources.n == 1 && !l->alone)
+        set_note(model);
     if (rc == 0)
         rc = model_finish(model, err);
     if (rc == -EBADMSG || rc == -EFBIG)
@@ -124,6 +131,11 @@ int model_open_with(const char *path, const char *program, const HistoryOptions 
                err);
 }
 
+int model_open_alone(const char *path, Model **out, Err *err)
+{
+    return run(&(Load){.path = path, .alone = true}, false, out, err);
+}
+
 int model_open_planned(const Location *location, const Outcome *outcomes, size_t n, Model **out,
                        Err *err)
 {
@@ -132,5 +144,5 @@ int model_open_planned(const Location *location, const Outcome *outcomes, size_t
 
 Location model_location(const Model *model)
 {
-    return (Location){model->parts.at[0]->format, model->main, model->program_path};
+    return (Location){model->format, model->main, model->program_path};
 }

@@ -12,6 +12,8 @@ int model_open(const char *path, const char *program, bool salvage, Model **out,
 /* The same, with a history that is not the default one. */
 int model_open_with(const char *path, const char *program, const HistoryOptions *history,
                     Model **out, Err *err);
+/* The same for one file, as if no other lay beside it. */
+int model_open_alone(const char *path, Model **out, Err *err);
 /* Loads a checkpoint whose place is known, with `outcomes` laid over the disk. If the location has
  * no format, that is found out. */
 int model_open_planned(const Location *location, const Outcome *outcomes, size_t n, Model **out,

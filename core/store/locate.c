@@ -1,6 +1,7 @@
 #include "core/store/locate.h"
 
 #include "core/base/path.h"
+#include "core/format/impostor.h"
 
 #include <unistd.h>
 
@@ -9,7 +10,9 @@ typedef struct {
     const char *path;
     Location location;
     Arena scratch;
-    bool stray; /* it is no checkpoint, and nothing that is mistaken for one */
+    bool stray;   /* it is no checkpoint, and nothing that is mistaken for one */
+    bool foreign; /* it is a model in a format that is not read */
+    bool minor;   /* see Probe */
 } Attempt;
 
 static int recognize(void *context, Err *err)
@@ -22,21 +25,20 @@ static int recognize(void *context, Err *err)
     probe.program = a->location.program;
     TRY(format_probe(&probe, true, &a->location.format, err));
     if (!a->location.format) {
-        a->stray = source->blob.size == 0 || format_check_impostor(source, err) == 0;
-        return format_reject(source, err);
+        a->stray = source->blob.size == 0 || impostor_check_foreign(source, err) == 0;
+        a->foreign = !a->stray && impostor_check(source, err) == 0;
+        return impostor_reject(source, err);
     }
     a->location.main = probe.main;
     a->location.program = probe.program;
+    a->minor = probe.minor;
     return 0;
 }
 
-static int locate_file(Disk *disk, const char *path, Location *out, bool *stray, Err *err)
+static int locate_file(Attempt *attempt, Err *err)
 {
-    Attempt attempt = {.disk = disk, .path = path, .location = *out};
-    int rc = arena_guard(recognize, &attempt, err);
-    arena_free(&attempt.scratch);
-    *out = attempt.location;
-    *stray = attempt.stray;
+    int rc = arena_guard(recognize, attempt, err);
+    arena_free(&attempt->scratch);
     return rc;
 }
 
@@ -54,8 +56,10 @@ static bool considered(Str name, const char *prefix, Round round)
 }
 
 typedef struct {
+    bool minor; /* files of minor formats count, and no others */
     VEC(Location) found;
     Map seen;
+    bool has_impostor;
     int rc; /* the most telling failure */
     Err err;
 } Search;
@@ -65,21 +69,23 @@ static void search(Disk *disk, const char *folder, const char *prefix, Round rou
 {
     StrVec names = disk_list(disk, folder);
     for (size_t i = 0; i < names.n; i++) {
-        Location location = {.program = program};
         Err err;
         const char *path = path_join(disk->arena, folder, names.at[i].at);
         if (!considered(names.at[i], prefix, round) || !disk_has_file(disk, path))
             continue;
-        bool stray;
-        int rc = locate_file(disk, path, &location, &stray, &err);
-        if (rc < 0 && !stray && (s->rc == 0 || s->rc == -ENOEXEC)) {
+        Attempt a = {.disk = disk, .path = path, .location.program = program};
+        int rc = locate_file(&a, &err);
+        s->has_impostor |= rc < 0 && !a.stray && !a.foreign;
+        if (rc < 0 && !a.stray && (s->rc == 0 || s->rc == -ENOEXEC)) {
             s->rc = rc;
             s->err = err;
         }
-        void **seen = rc == 0 ? map_slot(disk->arena, &s->seen, str(location.main)) : NULL;
+        void **seen = rc == 0 && a.minor == s->minor
+                          ? map_slot(disk->arena, &s->seen, str(a.location.main))
+                          : NULL;
         if (seen && !*seen) {
             *seen = s;
-            PUSH(disk->arena, &s->found, location);
+            PUSH(disk->arena, &s->found, a.location);
         }
     }
 }
@@ -94,36 +100,55 @@ static int ask_for_one(Arena *arena, const char *path, const Search *s, Err *err
                 buf_text(&list), s->found.n > MOST_LISTED ? ", ..." : "");
 }
 
+/* Looks in a folder, or among its files with a prefix. 1 if that gives one checkpoint. */
+static int find(Disk *disk, const char *folder, const char *prefix, Location *out, Search *s,
+                Err *err)
+{
+    for (Round round = prefix ? SAME_STEM : NOT_A_BACKUP, last = round + 1;
+         round <= last && !s->found.n; round++)
+        search(disk, folder, prefix, round, out->program, s);
+    if (s->rc < 0 && (s->rc == -ENOTUNIQ || s->found.n == 0)) {
+        *err = s->err;
+        return s->rc;
+    }
+    if (s->found.n == 1)
+        *out = s->found.at[0];
+    if (s->found.n == 1 || prefix)
+        return s->found.n == 1;
+    Probe probe = {
+        .disk = disk, .arena = disk->arena, .path = folder, .head = str(""), .main = folder};
+    for (size_t i = 0; i < s->found.n; i++)
+        PUSH(disk->arena, &probe.found, str(s->found.at[i].main));
+    TRY(format_probe(&probe, true, &out->format, err));
+    out->main = probe.main;
+    out->program = probe.program ? probe.program : out->program;
+    return out->format != NULL;
+}
+
 int locate(Disk *disk, const char *given, Location *out, Err *err)
 {
     const char *path = path_absolute(disk->arena, given);
     bool is_folder = disk_has_folder(disk, path);
-    if (disk_has_file(disk, path) || (!is_folder && access(path, F_OK) == 0))
-        return locate_file(disk, path, out, &(bool){0}, err);
+    if (disk_has_file(disk, path) || (!is_folder && access(path, F_OK) == 0)) {
+        Attempt attempt = {.disk = disk, .path = path, .location = *out};
+        TRY(locate_file(&attempt, err));
+        *out = attempt.location;
+        return 0;
+    }
     const char *folder = is_folder ? path_real(disk->arena, path) : path_folder(disk->arena, path);
     if (access(is_folder ? folder : path, R_OK) < 0 && errno != ENOENT)
         return FAIL_ERRNO(err, "cannot open '%s'", given);
 
     Search s = {0};
-    for (Round round = is_folder ? NOT_A_BACKUP : SAME_STEM, last = round + 1;
-         round <= last && !s.found.n; round++)
-        search(disk, folder, path_name(path), round, out->program, &s);
-    if (s.rc < 0 && (s.rc == -ENOTUNIQ || s.found.n == 0)) {
-        *err = s.err;
-        return s.rc;
+    int rc = find(disk, folder, is_folder ? NULL : path_name(path), out, &s, err);
+    /* An impostor, such as a Git LFS pointer, stands for a checkpoint that would have come first.
+     */
+    if (rc <= 0 && !s.found.n && !s.has_impostor) {
+        s.minor = true;
+        rc = find(disk, folder, is_folder ? NULL : path_name(path), out, &s, err);
     }
-    if (s.found.n == 1) {
-        *out = s.found.at[0];
-        return 0;
-    }
-    if (is_folder) {
-        Probe probe = {
-            .disk = disk, .arena = disk->arena, .path = folder, .head = str(""), .main = folder};
-        TRY(format_probe(&probe, true, &out->format, err));
-        out->main = probe.main;
-        if (out->format)
-            return 0;
-    }
+    if (rc != 0)
+        return MIN(rc, 0);
     if (s.found.n)
         return ask_for_one(disk->arena, given, &s, err);
     if (is_folder)

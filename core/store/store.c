@@ -31,6 +31,8 @@ static bool is_cache_blob(Arena *arena, const char *real)
 
 static const char *why_read_only(Arena *arena, const Model *model)
 {
+    if (model->why_read_only)
+        return model->why_read_only;
     for (size_t i = 0; i < model->sources.n; i++) {
         const Source *source = model->sources.at[i];
         const char *folder = path_folder(arena, source->real);

@@ -35,6 +35,13 @@ static int compare_pair(void *context, size_t index, Err *err)
     const Pairs *all = context;
     Pair *p = &all->pairs.at[index];
     const Tensor *a = p->change.a->tensor, *b = p->change.b->tensor;
+    Layout other = layout_of(a->dtype, a->shape);
+    Tensor respelled = *a;
+    if (layout_respell(&other) && other.dtype == b->dtype) {
+        respelled.dtype = p->a.dtype = other.dtype;
+        respelled.shape = layout_shape(&other);
+        a = &respelled;
+    }
     bool same_shape = shape_eq(a->shape, b->shape);
     bool comparable = compare_possible(a->dtype, b->dtype) &&
                       shape_count(a->shape) == shape_count(b->shape) &&
@@ -80,25 +87,40 @@ static Changes align(Arena *arena, Listing x, Listing y, const size_t skip[2])
     return changes;
 }
 
-/* The length of what all the paths start with, up to a dot or a slash. */
-static size_t shared_prefix(Listing sorted)
+typedef VEC(size_t) Lengths;
+
+/* The lengths of what all the paths start with, up to a dot or a slash: the longest first, and 0.
+ */
+static Lengths shared_prefixes(Arena *arena, Listing sorted)
 {
-    size_t length = 0;
+    enum { MOST_TRIED = 8 };
+    Lengths lengths = {0};
     const char *first = sorted.n > 1 ? sorted.at[0].path : "";
-    for (size_t i = 0; first[i] && first[i] == sorted.at[sorted.n - 1].path[i]; i++)
-        length = first[i] == '.' || first[i] == '/' ? i + 1 : length;
-    return length;
+    size_t n = 0;
+    while (first[n] && first[n] == sorted.at[sorted.n - 1].path[n])
+        n++;
+    for (; n && lengths.n < MOST_TRIED; n--)
+        if (first[n - 1] == '.' || first[n - 1] == '/')
+            PUSH(arena, &lengths, n);
+    PUSH(arena, &lengths, 0);
+    return lengths;
 }
 
-/* Two models with no path in common may differ only by a wrapper's prefix, such as "module.". */
+/* Two models with no path in common may differ only by a wrapper's prefix, such as "module.". What
+ * all of one's paths share may be longer than that, so shorter prefixes are tried too. */
 static Changes align_tensors(Arena *arena, const Model *a, const Model *b)
 {
     Listing x = model_list(arena, a, ITEM_TENSOR), y = model_list(arena, b, ITEM_TENSOR);
     Changes whole = align(arena, x, y, (size_t[2]){0});
-    if (whole.n < x.n + y.n)
-        return whole;
-    Changes bare = align(arena, x, y, (size_t[]){shared_prefix(x), shared_prefix(y)});
-    return bare.n == x.n || bare.n == y.n ? bare : whole;
+    Lengths of_x = shared_prefixes(arena, x), of_y = shared_prefixes(arena, y);
+    for (size_t i = 0; whole.n == x.n + y.n && i < of_x.n * of_y.n; i++) {
+        Arena *scratch = arena_child(arena);
+        Changes bare = align(scratch, x, y, (size_t[]){of_x.at[i / of_y.n], of_y.at[i % of_y.n]});
+        if (bare.n == x.n || bare.n == y.n)
+            return bare;
+        arena_free(scratch);
+    }
+    return whole;
 }
 
 static Str layout_key(Arena *arena, const Tensor *tensor, uint64_t hash)
@@ -185,22 +207,85 @@ static int diff_tensors(Arena *arena, const Model *a, const Model *b, const Tole
     return 0;
 }
 
+static bool holds_strings(const Model *model)
+{
+    EACH_CHILD (item, model->root)
+        if (item->flags & ITEM_STRINGS)
+            return true;
+    return false;
+}
+
+/* By the address of a value: the bytes in it that its text does not show, end to end. */
+static Map gather_unshown(Arena *arena, const Model *model)
+{
+    Map ropes = {0};
+    EACH (const Unshown, unshown, model->unshown) {
+        if (!map_get_by_address(&ropes, unshown->item))
+            map_put_by_address(arena, &ropes, unshown->item, rope_new(arena));
+        rope_add(map_get_by_address(&ropes, unshown->item), unshown->bytes);
+    }
+    return ropes;
+}
+
 /* By their text, so that an integer is the same in formats that give it different widths. */
-static void diff_values(Arena *arena, const Model *a, const Model *b, Changes *out)
+static int same_value(Buf texts[2], const Map unshown[2], const DiffEntry *c, Err *err)
+{
+    const Item *items[] = {c->a, c->b};
+    Rope *ropes[2];
+    for (size_t i = 0; i < 2; i++) {
+        buf_cut(&texts[i], 0);
+        value_print_inline(&texts[i], &items[i]->field->value);
+        ropes[i] = map_get_by_address(&unshown[i], items[i]);
+    }
+    if (!str_eq(buf_view(&texts[0]), buf_view(&texts[1])))
+        return 0;
+    return ropes[0] && ropes[1]
+               ? blob_equal(blob_whole(&ropes[0]->blob), blob_whole(&ropes[1]->blob), err)
+               : 1;
+}
+
+/* The name of the framework that wrote a file counts only if the other file could have one. */
+static int diff_values(Arena *arena, const Model *a, const Model *b, Changes *out, Err *err)
 {
     Changes all = align(arena, model_list(arena, a, ITEM_VALUE), model_list(arena, b, ITEM_VALUE),
                         (size_t[2]){0});
-    Buf x = {.arena = arena}, y = {.arena = arena};
-    for (size_t i = 0; i < all.n; i++) {
-        buf_cut(&x, 0);
-        buf_cut(&y, 0);
-        if (all.at[i].kind == CHANGED) {
-            value_print_inline(&x, &all.at[i].a->field->value);
-            value_print_inline(&y, &all.at[i].b->field->value);
-        }
-        if (all.at[i].kind != CHANGED || !str_eq(buf_view(&x), buf_view(&y)))
-            PUSH(arena, out, all.at[i]);
+    Buf texts[] = {{.arena = arena}, {.arena = arena}};
+    Map unshown[] = {gather_unshown(arena, a), gather_unshown(arena, b)};
+    bool both_could = holds_strings(a) && holds_strings(b);
+    EACH (const DiffEntry, c, all) {
+        int same = c->kind == CHANGED ? same_value(texts, unshown, c, err)
+                                      : (c->a ? c->a : c->b)->field->incidental && !both_could;
+        TRY(same);
+        if (!same)
+            PUSH(arena, out, *c);
     }
+    return 0;
+}
+
+static const char *key_type(const Item *item)
+{
+    return item->flags & ITEM_NUMBERED ? "integer" : item->odd_key ? "other" : "string";
+}
+
+/* The items of a list have no keys, only places. */
+static void diff_keys(Arena *arena, const Item *a, const Item *b, ModelDiff *out)
+{
+    Arena *scratch = arena_child(arena);
+    Map named = {0};
+    EACH_CHILD (item, b)
+        *map_slot(scratch, &named, str(item->name)) = item;
+    EACH_CHILD (item, a) {
+        const Item *other = map_get(&named, str(item->name));
+        Buf path = {.arena = arena};
+        if (other && !((a->flags | b->flags) & ITEM_LIST) &&
+            strcmp(key_type(item), key_type(other)) != 0) {
+            item_path(&path, item);
+            PUSH(arena, &out->keys, (KeyChange){buf_text(&path), key_type(item), key_type(other)});
+        }
+        if (other && item->first)
+            diff_keys(arena, item, other, out);
+    }
+    arena_free(scratch);
 }
 
 static void describe_vars(Buf *text, const Block *block)
@@ -280,7 +365,8 @@ int model_diff(Arena *arena, const Model *a, const Model *b, const Tolerance *to
 {
     *out = (ModelDiff){0};
     TRY(diff_tensors(arena, a, b, tolerance, meter, &out->tensors, err));
-    diff_values(arena, a, b, &out->values);
+    TRY(diff_values(arena, a, b, &out->values, err));
+    diff_keys(arena, a->root, b->root, out);
     if (a->programs.n && b->programs.n)
         diff_lines(arena, describe_programs(arena, a), describe_programs(arena, b), out);
     return 0;

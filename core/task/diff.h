@@ -23,8 +23,14 @@ typedef struct {
     Str text;
 } LineChange;
 
+/* Two keys that are spelled alike, and are of different types. */
+typedef struct {
+    const char *path, *a, *b;
+} KeyChange;
+
 typedef struct {
     Changes tensors, values; /* by path */
+    VEC(KeyChange) keys;
     VEC(LineChange) program; /* only if both have one */
 } ModelDiff;
 

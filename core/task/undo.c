@@ -1,6 +1,7 @@
 #include "core/task/undo.h"
 
 #include "core/base/path.h"
+#include "core/base/workers.h"
 #include "core/history/report.h"
 #include "core/store/earlier.h"
 
@@ -35,19 +36,22 @@ static int open_for_undo(Store *store, const char *path, const StoreOptions *opt
 }
 
 static int take_step(Arena *arena, const char *path, const StoreOptions *options,
-                     const HistoryFolder *place, Travel left, Buf *report, Err *err)
+                     const HistoryFolder *place, Travel travel, size_t taken, Buf *report, Err *err)
 {
     Store *store = NEW(arena, Store);
     Plan plan = {.arena = arena};
-    Intent intent = {.force = left.force};
+    Intent intent = {.force = travel.force, .more = taken + 1 < travel.steps};
     store->lock = -1;
     arena_defer(arena, close_store, store);
     TRY(open_for_undo(store, path, options, place, err));
     Commit commit = {.io = store->io, .replacing = store->replacing};
-    if (left.steps)
-        TRY(past_check_depth(arena, place, left.stack, left.steps, err));
-    TRY(history_plan(&store->history, left.stack, store->model, &commit, &plan, &intent, err));
-    TRY(history_commit(&store->history, store->model, &commit, &plan, &intent, err));
+    if (taken == 0)
+        TRY(history_check_travel(arena, place, travel, err));
+    TRY(history_plan(&store->history, travel.stack, store->model, &commit, &plan, &intent, err));
+    sigset_t before = signals_block();
+    int rc = history_commit(&store->history, store->model, &commit, &plan, &intent, err);
+    signals_restore(&before);
+    TRY(rc);
     report_travel(arena, &intent, report);
     return 0;
 }
@@ -57,9 +61,9 @@ int undo_unmounted(Arena *arena, const char *path, const StoreOptions *options, 
 {
     HistoryFolder place;
     TRY(earlier_find(arena, path, options->program, &options->history, &place, err));
-    for (size_t n = travel.steps; n; n--, travel.steps = 0) {
+    for (size_t taken = 0; taken < travel.steps; taken++) {
         Arena *scratch = arena_child(arena);
-        TRY(take_step(scratch, path, options, &place, travel, report, err));
+        TRY(take_step(scratch, path, options, &place, travel, taken, report, err));
         arena_free(scratch);
     }
     return 0;

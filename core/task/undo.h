@@ -4,15 +4,8 @@
 
 #include "core/store/store.h"
 
-/* How far to go along a history. */
-typedef struct {
-    Stack stack;
-    size_t steps;
-    bool force; /* see Intent */
-} Travel;
-
-/* Each step is a commit, for which it appends a line to `report`. It refuses with EINVAL, and
- * before the first, if there are too few. */
+/* Each step is a commit, for which it appends a line to `report`. It refuses before the first
+ * as history_check_travel() does. A signal takes effect between two steps. */
 int undo_unmounted(Arena *arena, const char *path, const StoreOptions *options, Travel travel,
                    Buf *report, Err *err);
 

@@ -1,10 +1,12 @@
 #include "core/base/text.h"
+#include "core/task/purpose.h"
 #include "fs/cmd/cmd.h"
 
 #include <inttypes.h>
 
+/* A score starts as infinite, so that any result is better. */
 static void check_tensor(Arena *arena, Listed listed, const Stats *stats, const char *fault,
-                         StrVec *findings)
+                         Purpose purpose, StrVec *findings)
 {
     const Tensor *tensor = listed.item->tensor;
     const Var *var = item_contradicts(listed.item);
@@ -15,10 +17,21 @@ static void check_tensor(Arena *arena, Listed listed, const Stats *stats, const 
                               var_layout_text(var).at)));
     if (fault)
         PUSH(arena, findings, str(arena_printf(arena, "%s: %s", listed.path, fault)));
+    else if (stats->inf && purpose == PURPOSE_SCORE)
+        say("'%s' is infinite, which is no fault, as it is one number beside the weights",
+            listed.path);
     else if (stats->nan || stats->inf)
         PUSH(arena, findings,
              str(arena_printf(arena, "%s: %" PRIu64 " NaN and %" PRIu64 " Inf", listed.path,
                               stats->nan, stats->inf)));
+}
+
+static int check_copies(Arena *arena, Listed listed, StrVec *findings, Err *err)
+{
+    int rc = storage_check_copies(listed.item->tensor->storage, err);
+    if (rc == -EINVAL)
+        PUSH(arena, findings, str(arena_printf(arena, "%s: %s", listed.path, err->msg)));
+    return rc == -EINVAL || rc == -EBADMSG ? 0 : rc;
 }
 
 static int find_faults(const Args *args, Model **out, StrVec *findings, Err *err)
@@ -28,6 +41,8 @@ static int find_faults(const Args *args, Model **out, StrVec *findings, Err *err
     char **faults;
     TRY(open_model(args, args->operands[0], true, out, err));
     const Model *model = *out;
+    if (model->incomplete)
+        PUSH(arena, findings, str(model->incomplete));
     for (size_t i = 0; i < model->damage.n; i++)
         PUSH(arena, findings, str(arena_printf(arena, "damaged: %s", model->damage.at[i])));
     for (size_t i = 0; i < model->lost.n; i++)
@@ -38,9 +53,12 @@ static int find_faults(const Args *args, Model **out, StrVec *findings, Err *err
             TRY(model->parts.at[i]->format->verify(model->parts.at[i], arena, findings, err));
     TRY(compute_all_stats(arena, model, &stats, &faults, err));
     Listing listing = model_list(arena, model, ITEM_TENSOR);
-    for (size_t i = 0; i < listing.n; i++)
-        check_tensor(arena, listing.at[i], &stats[listing.at[i].item->tensor->index],
-                     faults[listing.at[i].item->tensor->index], findings);
+    const Purpose *purposes = purposes_find(arena, model);
+    EACH (const Listed, listed, listing) {
+        size_t i = listed->item->tensor->index;
+        check_tensor(arena, *listed, &stats[i], faults[i], purposes[i], findings);
+        TRY(check_copies(arena, *listed, findings, err));
+    }
     return 0;
 }
 

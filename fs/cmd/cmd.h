@@ -26,6 +26,7 @@ typedef enum {
     OPT_STEPS,
     OPT_FORCE,
     OPT_CLEAR,
+    OPT_ALONE,
     OPT_COUNT
 } Option;
 

@@ -1,6 +1,7 @@
 #include "core/task/convert.h"
 
 #include "core/base/path.h"
+#include "core/store/store.h"
 #include "fs/cmd/cmd.h"
 
 #include <unistd.h>
@@ -10,11 +11,30 @@ static int print_chunk(void *context, void *bytes, size_t len, uint64_t at, Err 
     return write_out((Str){bytes, len}, err);
 }
 
-/* Sets `old` to the file that is to be replaced, or NULL. */
-static int check_output(const Args *args, const char *path, Source **old, Err *err)
+/* The file that is replaced, and the checkpoint that it belongs to, if it loads as part of one. */
+typedef struct {
+    Source *file; /* NULL if the output is new */
+    Store store;
+} Replaced;
+
+static void close_store(void *store)
+{
+    store_close(store);
+}
+
+/* Opening the store takes the lock, and finishes a commit that was cut off. */
+static int open_replaced(Arena *arena, const char *path, Replaced *old, Err *err)
+{
+    int rc = store_open(&old->store, path, &(StoreOptions){0}, err);
+    arena_defer(arena, close_store, &old->store);
+    if (rc == -EBUSY)
+        return FAIL(err, EBUSY, "'%s' is mounted for writing; unmount it first", path);
+    return source_open(arena, path_absolute(arena, path), &old->file, err);
+}
+
+static int check_output(const Args *args, const char *path, Replaced *old, Err *err)
 {
     struct stat st;
-    *old = NULL;
     if (strcmp(path, "-") == 0)
         return isatty(STDOUT_FILENO) ? REFUSE(err, "will not write a checkpoint to a terminal") : 0;
     if (lstat(path, &st) < 0)
@@ -23,23 +43,41 @@ static int check_output(const Args *args, const char *path, Source **old, Err *e
         return FAIL(err, EEXIST, "'%s' exists, and is not a regular file", path);
     if (!args->option[OPT_FORCE])
         return FAIL(err, EEXIST, "'%s' exists; give --force to replace it", path);
-    return source_open(args->arena, path_absolute(args->arena, path), old, err);
+    return open_replaced(args->arena, path, old, err);
 }
 
-static int install(Arena *arena, const char *path, Source *old, Blob *content, Err *err)
+/* The checkpoint whose history the step joins, or NULL if the file is a checkpoint of its own
+ * afterwards. */
+static const Model *owner_of(const Replaced *old, Blob *content)
+{
+    const Model *model = old->store.writable ? old->store.model : NULL;
+    Model *next;
+    if (!model || model->sources.n < 2 || !model_source(model, old->file->real))
+        return NULL;
+    Location location = model_location(model);
+    Outcome outcome = {old->file->real, content, source_stat(old->file)};
+    if (model_open_planned(&location, &outcome, 1, &next, &(Err){0}) < 0)
+        return NULL;
+    model_free(next);
+    return model;
+}
+
+static int install(Arena *arena, const char *path, const Replaced *old, Blob *content, Err *err)
 {
     Plan plan = {.arena = arena, .new_mode = 0666};
     Commit commit = {.io = &io_system, .journal = journal_path(arena, path), .replaced = true};
-    if (!old) {
+    if (!old->file) {
         plan_create(&plan, path_absolute(arena, path), content);
         return commit_run(&commit, &plan, err);
     }
-    History history = {.place = history_folder_of(arena, &io_system, path, &(HistoryOptions){0})};
+    const Model *owner = owner_of(old, content);
+    History history = {.place = history_folder_of(arena, &io_system, owner ? owner->main : path,
+                                                  &(HistoryOptions){0})};
     Intent intent = {.step.facts.kind = STEP_CONVERTS};
     summary_add(&intent.step.facts.summary, WAS_CHANGED, str("the whole file, by 'ckptfs convert'"),
                 1);
-    plan_put(&plan, old, content);
-    int rc = history_commit(&history, NULL, &commit, &plan, &intent, err);
+    plan_put(&plan, owner ? model_source(owner, old->file->real) : old->file, content);
+    int rc = history_commit(&history, owner, &commit, &plan, &intent, err);
     history_end_step(&history);
     if (rc == 0 && intent.lost)
         say("'%s' is replaced, and that cannot be undone: %s", path, intent.lost);
@@ -53,7 +91,7 @@ int cmd_convert(const Args *args, Err *err)
     const Format *format;
     DType dtype = DT_NONE;
     Model *model;
-    Source *old;
+    Replaced *old = NEW(args->arena, Replaced);
     Blob *content;
     TRY(convert_find_format(args->option[OPT_FORMAT], path, &format, err));
     if (args->option[OPT_DTYPE] && (dtype_parse(str(args->option[OPT_DTYPE]), &dtype, err) < 0 ||
@@ -62,8 +100,11 @@ int cmd_convert(const Args *args, Err *err)
                     args->option[OPT_DTYPE]);
     if (export.program && !format->programs)
         return FAIL(err, ENOEXEC, "the format %s takes no --program", format->name);
-    TRY(check_output(args, path, &old, err));
+    TRY(check_output(args, path, old, err));
     TRY(open_model(args, args->operands[0], false, &model, err));
+    if (old->file && !model->tensors.n && !model->incomplete)
+        return REFUSE(err, "'%s' has no tensors, so it is not written over '%s'", args->operands[0],
+                      path);
     progress_begin("reading", tensor_bytes(model));
     TRY(convert_model(model, format, dtype, progress_meter, &export, &content, err));
     progress_begin("writing", tensor_bytes(model));

@@ -63,11 +63,24 @@ static void print_changes(Buf *out, Changes changes, const char *folder)
     table_print(&table, out);
 }
 
+static void print_keys(Buf *out, const ModelDiff *diff)
+{
+    Table table = {.arena = out->arena, .right = "lll"};
+    EACH (const KeyChange, key, diff->keys) {
+        table_row(&table, YELLOW);
+        table_cell(&table, "%s", KINDS[RENAMED]);
+        table_cell(&table, "%s", key->path);
+        table_cell(&table, "%s key -> %s key", key->a, key->b);
+    }
+    table_print(&table, out);
+}
+
 static void print_text(Buf *out, const ModelDiff *diff)
 {
     bool coloured = wants_colour();
     print_changes(out, diff->tensors, "");
     print_changes(out, diff->values, "meta/");
+    print_keys(out, diff);
     buf_puts(out, diff->program.n ? "program:\n" : "");
     for (size_t i = 0; i < diff->program.n; i++) {
         const LineChange *line = &diff->program.at[i];
@@ -134,7 +147,13 @@ static void print_json(Buf *out, const ModelDiff *diff, bool equal)
     buf_printf(out, "{\"equal\": %s, ", equal ? "true" : "false");
     json_changes(out, "tensors", diff->tensors);
     json_changes(out, "meta", diff->values);
-    buf_puts(out, "\"program\": [");
+    buf_puts(out, diff->keys.n ? "\"keys\": [" : "");
+    EACH (const KeyChange, key, diff->keys) {
+        buf_printf(out, "%s\n  {\"path\": ", key == diff->keys.at ? "" : ",");
+        json_quote(out, str(key->path));
+        buf_printf(out, ", \"a\": \"%s\", \"b\": \"%s\"}", key->a, key->b);
+    }
+    buf_puts(out, diff->keys.n ? "\n], \"program\": [" : "\"program\": [");
     for (size_t i = 0; i < diff->program.n; i++) {
         buf_printf(out, "%s\n  {\"change\": \"%s\", \"line\": ", i ? "," : "",
                    KINDS[diff->program.at[i].added ? ADDED : REMOVED]);
@@ -166,7 +185,7 @@ int cmd_diff(const Args *args, Err *err)
             args->operands[!a->programs.n]);
     progress_begin("comparing", tensor_bytes(b));
     TRY(model_diff(args->arena, a, b, &tolerance, progress_meter, &diff, err));
-    bool equal = diff.tensors.n + diff.values.n + diff.program.n == 0;
+    bool equal = diff.tensors.n + diff.values.n + diff.keys.n + diff.program.n == 0;
     if (args->option[OPT_JSON])
         print_json(&out, &diff, equal);
     else

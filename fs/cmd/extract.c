@@ -131,5 +131,7 @@ int cmd_extract(const Args *args, Err *err)
         say("damaged: %s", model->damage.at[i]);
     for (size_t i = 0; i < model->lost.n; i++)
         say("not saved: %.*s", STR_ARG(model->lost.at[i]));
-    return model->damage.n || x.unreadable ? EXIT_FINDING : 0;
+    if (model->incomplete)
+        say("%s", model->incomplete);
+    return model->damage.n || model->incomplete || x.unreadable ? EXIT_FINDING : 0;
 }

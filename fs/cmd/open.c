@@ -9,7 +9,8 @@ static void release_model(void *model)
 
 int open_model(const Args *args, const char *path, bool salvage, Model **out, Err *err)
 {
-    TRY(model_open(path, NULL, salvage, out, err));
+    TRY(args->option[OPT_ALONE] ? model_open_alone(path, out, err)
+                                : model_open(path, NULL, salvage, out, err));
     arena_defer(args->arena, release_model, *out);
     for (size_t i = 0; i < (*out)->warnings.n; i++)
         say("%s", (*out)->warnings.at[i]);

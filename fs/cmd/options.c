@@ -18,6 +18,8 @@ const OptionInfo options[OPT_COUNT] = {
     [OPT_STEPS] = {"steps", "N", "so many steps, and not one", 'n'},
     [OPT_FORCE] = {"force", NULL, "replace OUT if it exists; undo what cannot then be redone", 0},
     [OPT_CLEAR] = {"clear", NULL, "remove the checkpoint's history", 0},
+    [OPT_ALONE] = {"alone", NULL, "take a file by itself, without the shards or program beside it",
+                   0},
 };
 
 const OptionInfo mount_options[MOUNT_COUNT] = {

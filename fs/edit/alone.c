@@ -91,7 +91,7 @@ static bool goes_with_folder(const Tree *tree, const Link *link, bool quiet)
     Err ignored;
     for (Link *above = link->folder->names; above; above = above->folder->names) {
         const Link *principal = link_principal(tree, above);
-        if (is_due(tree, principal, quiet) && check_removable(principal, &ignored) == 0)
+        if (is_due(tree, principal, quiet) && check_removable(tree, principal, &ignored) == 0)
             return true;
     }
     return false;
@@ -110,7 +110,7 @@ static Verdict judge_removal(const Tree *tree, Link *link, bool quiet, Err *why)
                    "revert it");
     if (!is_due(tree, link, quiet))
         return SAY(WAITING, why, "it is removed, and that is committed after a quiet second");
-    return link_is_mirror(tree, link) || check_removable(link, why) == 0 ? READY : INVALID;
+    return link_is_mirror(tree, link) || check_removable(tree, link, why) == 0 ? READY : INVALID;
 }
 
 Verdict judge_name(const Tree *tree, Link *link, bool quiet, Err *why)

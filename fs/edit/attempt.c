@@ -113,7 +113,7 @@ static void draft_live_name(Drafter *d, const Link *link)
 static void draft_removal(Drafter *d, Link *link)
 {
     Err ignored;
-    if (!link_is_mirror(d->j->tree, link) && check_removable(link, &ignored) == 0)
+    if (!link_is_mirror(d->j->tree, link) && check_removable(d->j->tree, link, &ignored) == 0)
         draft_remove(d->draft, draft_item(d->draft, link->origin));
 }
 

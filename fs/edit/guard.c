@@ -4,11 +4,11 @@
 #include "fs/tree/link.h"
 
 /* By itself, or with a folder that it is in. */
-static bool could_be_removed(const Link *link)
+static bool could_be_removed(const Tree *tree, const Link *link)
 {
     Err ignored;
     for (; link; link = link->folder->names)
-        if (link->origin ? link->origin->parent && check_removable(link, &ignored) == 0
+        if (link->origin ? link->origin->parent && check_removable(tree, link, &ignored) == 0
                          : link->state == NAME_NEW)
             return true;
     return false;
@@ -20,9 +20,9 @@ static bool shows_tensor(const Judgement *j, const Node *folder)
         const Node *node = link->node;
         if (!name_is_live(link->state) || link->state == NAME_SCRATCH)
             continue;
-        if (node->folder
-                ? shows_tensor(j, node)
-                : (node->tensor || is_ready(content_ruling(j, node))) && could_be_removed(link))
+        if (node->folder ? shows_tensor(j, node)
+                         : (node->tensor || is_ready(content_ruling(j, node))) &&
+                               could_be_removed(j->tree, link))
             return true;
     }
     return false;

@@ -24,7 +24,7 @@ int check_superseding(const Tree *tree, const Node *folder, const char *name, Er
         Link *gone = both[i / 2] ? folder_find_gone(both[i / 2], name, i % 2) : NULL;
         if (!gone || !name_is_gone(gone->state) || link_principal(tree, gone) != gone)
             continue;
-        if (gone->state == NAME_PARKED || check_removable(gone, err) < 0 || gone->origin->var)
+        if (gone->state == NAME_PARKED || check_removable(tree, gone, err) < 0 || gone->origin->var)
             return FAIL(err, EPERM, "the removal of what had this name cannot be committed");
     }
     return 0;

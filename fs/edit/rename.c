@@ -44,7 +44,7 @@ static int rename_folder(Rename *r, Err *err)
         return FAIL(err, ENOTDIR, "a file has that name");
     TRY(check_superseding(r->tree, r->folder, r->name, err));
     if (r->over && name_has_place(r->over->state))
-        TRY(check_removable(r->over, err));
+        TRY(check_removable(r->tree, r->over, err));
     if (r->over)
         TRY(edit_rmdir(r->ed, r->folder, r->name, err));
     TRY(link_move(r->tree, r->from, r->folder, r->name, err));
@@ -134,7 +134,7 @@ static int replace_tensor(Rename *r, Err *err)
     const Link *place = own_place(r);
     TRY(check_as_tensor(r->tree, r->from->node, r->over, err));
     if (place)
-        TRY(check_removable(place, err));
+        TRY(check_removable(r->tree, place, err));
     link_point(r->tree, r->over, r->from->node);
     link_apply(r->tree, r->over, name_is_gone(r->over->state) ? ON_REFILL : ON_MOVE);
     name_vacate(r->tree, r->from);
@@ -170,7 +170,8 @@ static int check_in_program(const Tree *tree, const Link *link, Err *err)
 {
     if (role_of(link->node) != AREA_PROGRAM)
         return 0;
-    return link->node->folder ? check_removable(link, err) : check_writable(tree, link->node, err);
+    return link->node->folder ? check_removable(tree, link, err)
+                              : check_writable(tree, link->node, err);
 }
 
 static int rename_link(Rename *r, unsigned flags, Err *err)

@@ -7,12 +7,27 @@
 
 #include <inttypes.h>
 
+/* Where the whole checkpoint has a reason to refuse, that is the one to give. */
+static int refuse(const Tree *tree, int code, const char *usual, Err *err)
+{
+    const char *reason = tree->store.model->why_fixed;
+    return reason
+               ? FAIL(err, code, "nothing but the values of tensors can change here, as %s", reason)
+               : FAIL(err, code, "%s", usual);
+}
+
 int check_writable(const Tree *tree, const Node *node, Err *err)
 {
     if (!tree->store.writable)
         return FAIL(err, EROFS, "the mount is read-only");
     TRY(tree_check_usable(tree, err));
-    return tree_is_writable(tree, node) ? 0 : FAIL(err, EACCES, "it cannot be changed");
+    if (tree_is_writable(tree, node))
+        return 0;
+    if (node_named(node)->tensor && (node_named(node)->tensor->flags & TENSOR_INNER))
+        return FAIL(err, EACCES,
+                    "it is in a checkpoint that this one holds as bytes, so it is read-only");
+    return role_of(node) == AREA_META ? refuse(tree, EACCES, "it cannot be changed", err)
+                                      : FAIL(err, EACCES, "it cannot be changed");
 }
 
 bool name_is_scratch(const Node *folder, const char *name)
@@ -54,10 +69,11 @@ int check_name(const Tree *tree, const Node *folder, const char *name, unsigned 
     bool in_params = role_of(folder) == AREA_PARAMS;
     unsigned takes = item ? item->flags : in_params ? ITEM_OPEN | ITEM_NESTS : 0;
     if (!(moved && moved->parent == item) && !(takes & what))
-        return FAIL(err, EPERM, "the checkpoint cannot take a new %s in this folder",
-                    what == ITEM_NESTS ? "folder"
-                    : in_params        ? "tensor"
-                                       : "value");
+        return refuse(tree, EPERM,
+                      what == ITEM_NESTS ? "the checkpoint cannot take a new folder in this folder"
+                      : in_params        ? "the checkpoint cannot take a new tensor in this folder"
+                                         : "the checkpoint cannot take a new value in this folder",
+                      err);
     if (!moved || strcmp(name, moved->name) != 0)
         TRY(check_spelling(tree, name, err));
     /* A tensor and a value in one folder are keys of one dict. */
@@ -67,7 +83,7 @@ int check_name(const Tree *tree, const Node *folder, const char *name, unsigned 
     return 0;
 }
 
-static int refuse_fixed(const Item *item, Err *err)
+static int refuse_fixed(const Tree *tree, const Item *item, Err *err)
 {
     if (item && (item->flags & ITEM_NAMELESS))
         return FAIL(err, EPERM,
@@ -75,9 +91,10 @@ static int refuse_fixed(const Item *item, Err *err)
                     "renamed or removed");
     if (item && (item->flags & ITEM_REMOVABLE))
         return FAIL(err, EPERM, "it is part of a list, so it cannot be renamed");
-    return FAIL(err, EPERM,
-                "it is part of a program, a module, a tuple or a shared object, so it cannot be "
-                "renamed, or removed without its folder");
+    return refuse(tree, EPERM,
+                  "it is part of a program, a module, a tuple or a shared object, so it cannot be "
+                  "renamed, or removed without its folder",
+                  err);
 }
 
 bool link_is_mirror(const Tree *tree, Link *link)
@@ -102,7 +119,7 @@ int check_movable(const Tree *tree, const Link *link, const Node *folder, const 
     if (!name_has_place(link->state) || is_stored_name(tree, link, folder, name))
         return 0;
     if (!origin || !(origin->flags & ITEM_FREE))
-        return refuse_fixed(origin, err);
+        return refuse_fixed(tree, origin, err);
     if (tree->link_of[AREA_PARAMS][origin->index] && role_of(link->node) == AREA_META)
         return FAIL(err, EPERM, "it holds tensors too, so it is renamed in params/");
     return 0;
@@ -123,10 +140,10 @@ int check_move(const Tree *tree, const Link *link, const Node *folder, const cha
     return rc == -EEXIST ? -EPERM : rc;
 }
 
-int check_removable(const Link *link, Err *err)
+int check_removable(const Tree *tree, const Link *link, Err *err)
 {
     const Item *item = link->origin;
-    return item && (item->flags & (ITEM_FREE | ITEM_REMOVABLE)) ? 0 : refuse_fixed(item, err);
+    return item && (item->flags & (ITEM_FREE | ITEM_REMOVABLE)) ? 0 : refuse_fixed(tree, item, err);
 }
 
 int check_retargetable(const Link *link, Err *err)
@@ -163,7 +180,8 @@ int check_layout(const Tree *tree, const Tensor *old, const Layout *layout, Err 
     if (!layout_differs(old, layout))
         return 0;
     if (old && (old->flags & TENSOR_RIGID))
-        return REFUSE(err, "the checkpoint cannot change the shape or dtype of this tensor");
+        return refuse(tree, EINVAL,
+                      "the checkpoint cannot change the shape or dtype of this tensor", err);
     const Format *format = part_of(tree, old)->format;
     return format->holds ? format->holds(old, layout->dtype, layout_shape(layout), err)
                          : REFUSE(err, "the checkpoint has no shard to put a tensor in");

@@ -21,7 +21,7 @@ int check_movable(const Tree *tree, const Link *link, const Node *folder, const 
                   Err *err);
 int check_move(const Tree *tree, const Link *link, const Node *folder, const char *name, Err *err);
 /* Whether the removal of a link with a place can be committed without that of its folder. */
-int check_removable(const Link *link, Err *err);
+int check_removable(const Tree *tree, const Link *link, Err *err);
 /* Whether a link with a place can name another tensor. */
 int check_retargetable(const Link *link, Err *err);
 /* Whether the checkpoint keeps the dict that a folder of meta/ shows, when that folder is removed.

@@ -264,14 +264,14 @@ static int save(void *context, Err *err)
         return 0;
     TRY(write_manifest(s, root, err));
     say(s, "kept what the checkpoint does not hold in ", s->folder);
-    return 0;
+    return 1;
 }
 
 static int save_in(const Tree *tree, UnsavedPlace place, Buf *report, Err *err)
 {
     Saver s = {.tree = tree, .place = place, .report.arena = &s.arena};
     int rc = arena_guard(save, &s, err);
-    if (rc == 0)
+    if (rc >= 0)
         buf_str(report, buf_view(&s.report));
     else if (s.folder)
         folder_remove(s.folder);
@@ -282,17 +282,15 @@ static int save_in(const Tree *tree, UnsavedPlace place, Buf *report, Err *err)
 static int save_anywhere(Editor *ed, UnsavedPlace place, Buf *report, Err *err)
 {
     Err first;
-    if (save_in(&ed->tree, place, report, &first) < 0) {
-        int rc = save_in(&ed->tree, UNSAVED_ELSEWHERE, report, err);
-        if (rc < 0)
-            return FAIL_WITHIN(err, rc, "%s; and in the second place", first.msg);
-    }
+    int rc = save_in(&ed->tree, place, report, &first);
+    if (rc < 0 && (rc = save_in(&ed->tree, UNSAVED_ELSEWHERE, report, err)) < 0)
+        return FAIL_WITHIN(err, rc, "%s; and in the second place", first.msg);
     /* All that an earlier folder brought back is now committed, reverted or kept anew. */
     if (ed->restored)
         folder_remove(ed->restored);
     free(ed->restored);
     ed->restored = NULL;
-    return 0;
+    return rc;
 }
 
 int edit_save(Editor *ed, UnsavedPlace place, Buf *report, Err *err)

@@ -6,8 +6,8 @@
 #include "fs/edit/editor.h"
 
 /* Keeps what is pending, and backups of tensors, in a new folder of unsaved edits, in `place` or
- * failing that in UNSAVED_ELSEWHERE. It appends where that is, and what it dropped, to `report`. On
- * failure it leaves no such folder. */
+ * failing that in UNSAVED_ELSEWHERE. It appends where that is, and what it dropped, to `report`. It
+ * gives 1 if there was anything to keep. On failure it leaves no such folder. */
 int edit_save(Editor *ed, UnsavedPlace place, Buf *report, Err *err);
 
 #endif

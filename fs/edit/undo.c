@@ -15,13 +15,12 @@ typedef struct {
     bool json;
 } Job;
 
-static int check_depth(void *context, Err *err)
+static int check_travel(void *context, Err *err)
 {
     Job *job = context;
     const Store *store = &job->attempt.tree->store;
     TRY(store_check_whole(store, err));
-    return past_check_depth(&job->attempt.arena, &store->history.place, job->travel.stack,
-                            job->travel.steps, err);
+    return history_check_travel(&job->attempt.arena, &store->history.place, job->travel, err);
 }
 
 static int plan_step(void *context, Err *err)
@@ -32,6 +31,7 @@ static int plan_step(void *context, Err *err)
     TRY(store_plan_past(store, draft_new(&a->arena, store->model), job->travel.stack,
                         &a->transaction, err));
     a->transaction.intent.force = job->travel.force;
+    a->transaction.intent.more = job->travel.steps > 1;
     a->planned = true;
     return 0;
 }
@@ -93,9 +93,9 @@ int edit_undo(Editor *ed, Travel travel, Buf *report, Err *err)
         return FAIL(err, EROFS, "the mount is read-only");
     TRY(check_nothing_pending(ed, err));
     edit_end_step(ed);
-    int rc = UNLOCKED(&ed->tree, arena_guard(check_depth, &job, err));
+    int rc = UNLOCKED(&ed->tree, arena_guard(check_travel, &job, err));
     attempt_free(&job.attempt);
-    for (size_t i = 0; rc == 0 && i < travel.steps; i++)
+    for (; rc == 0 && travel.steps; travel.steps--)
         rc = take_step(ed, travel, report, err);
     return rc;
 }

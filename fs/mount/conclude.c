@@ -25,7 +25,8 @@ static int conclude_mount(Editor *ed, Buf *report, Err *err)
     Err failure;
     if (!ed->batch && ed->tree.changes && edit_commit(ed, CONSENT_NONE, &failure) < 0)
         add_line(report, "", str(failure.msg));
-    return edit_save(ed, UNSAVED_BESIDE, report, err);
+    TRY(edit_save(ed, UNSAVED_BESIDE, report, err));
+    return 0;
 }
 
 static int commit_all(Editor *ed, Buf *report)
@@ -51,15 +52,17 @@ static int commit_all(Editor *ed, Buf *report)
 static int conclude_edit(Editor *ed, bool commit, Buf *report, Err *err)
 {
     int code = commit ? commit_all(ed, report) : REFUSED;
-    Buf status = {0};
-    Err ignored;
-    bool pending = edit_status(ed, &status, &ignored) > 0;
-    buf_free(&status);
-    TRY(edit_save(ed, UNSAVED_IN_HISTORY, report, err));
-    if (pending)
+    const Store *store = &ed->tree.store;
+    int kept = edit_save(ed, UNSAVED_IN_HISTORY, report, err);
+    TRY(kept);
+    if (kept)
         add_line(
-            report, "to get those changes back, run 'ckptfs restore .' inside 'ckptfs edit', on ",
-            str(ed->tree.store.input ? ed->tree.store.input->main : ed->tree.store.model->main));
+            report,
+            store->input
+                ? "to get those changes back, run 'ckptfs restore .' inside 'ckptfs edit', with "
+                  "the same -o output=, on "
+                : "to get those changes back, run 'ckptfs restore .' inside 'ckptfs edit', on ",
+            str(store->input ? store->input->main : store->model->main));
     return code;
 }
 

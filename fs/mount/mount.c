@@ -3,6 +3,7 @@
 #include "core/base/path.h"
 #include "core/base/text.h"
 #include "core/base/workers.h"
+#include "core/blob/spill.h"
 #include "fs/edit/restore.h"
 #include "fs/mount/conclude.h"
 #include "fs/mount/mountpoint.h"
@@ -144,6 +145,30 @@ static void copy_permissions(Daemon *d)
     d->mode_mask = S_IFMT | allowed | (allowed & 0444) >> 2;
 }
 
+static bool is_within(const char *folder, const char *path)
+{
+    return path && (strcmp(folder, path) == 0 || path_below(folder, path));
+}
+
+/* The daemon would wait for itself if it used a file below its own mount. */
+static int check_outside(const Store *store, const char *mountpoint, Err *err)
+{
+    const Model *models[] = {store->model, store->input};
+    const char *inside = NULL;
+    char temporary[PATH_MAX];
+    if (is_within(mountpoint, realpath(spill_folder(), temporary)))
+        inside = "the folder for temporary files, TMPDIR,";
+    if (is_within(mountpoint, store->history.place.root))
+        inside = "the history folder";
+    for (size_t m = 0; m < (store->input ? 2U : 1U); m++)
+        for (size_t i = 0; i < models[m]->sources.n; i++)
+            if (path_below(mountpoint, models[m]->sources.at[i]->path) ||
+                path_below(mountpoint, models[m]->sources.at[i]->real))
+                inside = "the checkpoint";
+    return inside ? FAIL(err, ELOOP, "cannot mount on '%s': %s is inside it", mountpoint, inside)
+                  : 0;
+}
+
 static int open_and_serve(const char *checkpoint, const char *mountpoint,
                           const MountOptions *options, int ready, Err *err)
 {
@@ -152,13 +177,8 @@ static int open_and_serve(const char *checkpoint, const char *mountpoint,
     daemon_init(&d);
     int rc = editor_open(&d.editor, checkpoint, &options->store, err);
     const Store *store = &d.editor.tree.store;
-    const Model *models[] = {store->model, store->input};
-    for (size_t m = 0; rc == 0 && m < (store->input ? 2U : 1U); m++)
-        for (size_t i = 0; rc == 0 && i < models[m]->sources.n; i++)
-            if (path_below(mountpoint, models[m]->sources.at[i]->path) ||
-                path_below(mountpoint, models[m]->sources.at[i]->real))
-                rc = FAIL(err, ELOOP, "cannot mount on '%s': the checkpoint is inside it",
-                          mountpoint);
+    if (rc == 0)
+        rc = check_outside(&d.editor.tree.store, mountpoint, err);
     if (rc == 0 && options->overseer && !store->writable)
         rc = REFUSE(err, "'%s' %s; -o output=PATH commits edits to a copy", checkpoint,
                     store->model->past ? "is an earlier state" : "cannot be written to");

@@ -61,8 +61,10 @@ int size_of_text(Tree *tree, Node *file, uint64_t version, uint64_t *size, Err *
 /* A value that cannot be changed can still be removed and made again, as tar does. */
 bool tree_is_writable(const Tree *tree, const Node *node)
 {
-    return tree->store.writable && (node->kind->mode & S_IWUSR) &&
-           (!node->field || node->field->writable || node->content);
+    const Tensor *tensor = node_named(node)->tensor;
+    bool fixed =
+        (tensor && (tensor->flags & TENSOR_INNER)) || (node->field && !node->field->writable);
+    return tree->store.writable && (node->kind->mode & S_IWUSR) && (!fixed || node->content);
 }
 
 static nlink_t count_names(const Node *node)

@@ -28,10 +28,19 @@ SOURCES += [
 ]
 
 
-def run(command, cwd=None, code=0):
+def finish(command, cwd, code):
     done = subprocess.run(["bash", "-euc", command], cwd=cwd, capture_output=True, check=False)
     assert done.returncode == code, (command, done.stdout, done.stderr)
-    return done.stdout.decode()
+    return done
+
+
+def run(command, cwd=None, code=0):
+    return finish(command, cwd, code).stdout.decode()
+
+
+def said(command, cwd=None, code=0):
+    """What the command writes to standard error."""
+    return finish(command, cwd, code).stderr.decode()
 
 
 class Mount:

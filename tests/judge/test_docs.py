@@ -105,6 +105,14 @@ def test_git_uses_ckptfs_as_the_recipe_says(tmp_path):
     assert re.findall(r"^([-+]\w) ", run("git diff", tmp_path), re.M) == ["-b", "+b"]
 
 
+def test_git_shows_only_what_changed_in_a_shard(tmp_path):
+    run(f"cp {FIXTURES}/torch/shards/* .; git init -q .; git add .\n{GIT}", tmp_path)
+    run("ckptfs edit . -- sh -c 'head -c 8 /dev/zero > params/3.bias'", tmp_path)
+    assert run("git difftool -y -t ckptfs 2>&1 | cut -d ' ' -f 1,3", tmp_path) == "changed 3.bias\n"
+    changed = re.findall(r"^([-+]\w\S*) ", run("git diff", tmp_path), re.M)
+    assert changed == ["-3.bias", "+3.bias"]
+
+
 def test_the_readmes_transcript(tmp_path):
     transcript = re.search(r"```console\n(.*?)```", README, re.S)[1]
     run(f"cp {FIXTURES}/paddle2/net/* .", tmp_path)

@@ -6,9 +6,21 @@ import warnings
 import numpy as np
 import paddle
 import pytest
-from conftest import FIXTURES, SOURCES, run
+from conftest import FIXTURES, SOURCES, run, said
 from paddle.base import core
-from with_paddle import PIR, assert_same, desc_only, flatten, load_combined, weights
+from with_paddle import (
+    OWN,
+    PIR,
+    SUFFIX,
+    assert_close,
+    assert_same,
+    desc_only,
+    flatten,
+    forward,
+    load_combined,
+    predict,
+    weights,
+)
 
 
 @desc_only
@@ -78,3 +90,47 @@ def test_every_format_converts_to_paddles(mount, tmp_path, source):
     assert facts(records) == facts(
         tensors[path] for path in sorted(tensors, key=lambda p: p.replace("/", "."))
     )
+
+
+def test_a_paddle_pickle_keeps_its_names_and_its_integer_keys(tmp_path):
+    master, by_class = paddle.ones([2]), {0: paddle.ones([2]), 1: paddle.zeros([3])}
+    master.name = "w_fp32_master_0"
+    paddle.save({"moment": paddle.ones([2]), "master_weights": {"w": master}}, f"{tmp_path}/a")
+    paddle.save(by_class, f"{tmp_path}/b")
+    run("ckptfs convert a a.pdopt; ckptfs convert b b.pdparams", tmp_path)
+    run("ckptfs convert b b.pt; ckptfs convert b.pt c.pdparams", tmp_path)
+    assert paddle.load(f"{tmp_path}/a.pdopt")["master_weights"]["w"].name == master.name
+    for name in "b.pdparams", "c.pdparams":
+        found = paddle.load(f"{tmp_path}/{name}")
+        assert {key: value.tolist() for key, value in found.items()} == {0: [1, 1], 1: [0, 0, 0]}
+
+
+@desc_only
+def test_two_models_that_fit_a_program_are_not_guessed_between(tmp_path):
+    state = paddle.load(str(FIXTURES / "paddle2/net.pdparams"))
+    both = {f"Teacher.{key}": value for key, value in state.items()}
+    both.update({f"Student.{key}": value + 1 for key, value in state.items()})
+    paddle.save(both, f"{tmp_path}/a.pdparams")
+    command = f"ckptfs convert --program {FIXTURES}/paddle2/net/model.pdmodel a.pdparams"
+    told = said(f"{command} a.pdiparams", tmp_path, 1)
+    assert "Teacher" in told and "Student" in told
+    strip = 'cd params; rm Teacher.*; for f in *; do mv "$f" "${f#Student.}"; done'
+    run(f"ckptfs edit a.pdparams -- sh -ec '{strip}'; {command} model.pdiparams", tmp_path)
+    shutil.copy(FIXTURES / "paddle2/net/model.pdmodel", tmp_path)
+    assert_close(predict(tmp_path), forward({k: v + 1 for k, v in weights().items()}))
+
+
+def test_a_program_without_its_parameters_is_no_model(tmp_path):
+    shutil.copy(FIXTURES / OWN / f"net/model{SUFFIX}", tmp_path)
+    shutil.copy(FIXTURES / OWN / "net.pdparams", tmp_path / "good.pdparams")
+    assert "have no file" in run(f"ckptfs check model{SUFFIX}", tmp_path, 1)
+    run(f"ckptfs convert --force model{SUFFIX} good.pdparams", tmp_path, 1)
+    run(f"cmp good.pdparams {FIXTURES}/{OWN}/net.pdparams", tmp_path)
+    assert run(f"ckptfs cat model{SUFFIX} program/listing.txt", tmp_path)
+
+
+@desc_only
+def test_a_cast_against_the_program_is_refused(tmp_path):
+    folder = FIXTURES / "paddle2"
+    command = f"--dtype float16 --program {folder}/net/model.pdmodel {folder}/net.pdparams"
+    assert "as float32" in said(f"ckptfs convert {command} a.pdiparams", tmp_path, 1)

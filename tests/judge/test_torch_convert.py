@@ -3,9 +3,13 @@
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from conftest import FIXTURES, SOURCES, run
+from conftest import FIXTURES, SOURCES, run, said
+from objects import describe
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 from with_torch import load, raw
 
 
@@ -37,3 +41,72 @@ def test_convert_keeps_values_and_ties(tmp_path):
     assert (found["epoch"], found["optimizer"]["param_groups"][0]["lr"]) == (3, 0.001)
     views = torch.load(tmp_path / "views.pt")
     assert views["base"].data_ptr() == views["tied"].data_ptr()
+
+
+def converted(tmp_path, value, options=""):
+    torch.save(value, tmp_path / "in.pt")
+    run(f"ckptfs convert --force {options} in.pt out.pt", tmp_path)
+    return torch.load(tmp_path / "out.pt", weights_only=False)
+
+
+def trained():
+    net = torch.nn.Linear(2, 2)
+    optimizer = torch.optim.Adam(net.parameters())
+    scheduler = torch.optim.lr_scheduler.MultiStepLR(optimizer, [3, 5])
+    net(torch.ones(2)).sum().backward()
+    optimizer.step()
+    optimizer.state[net.weight]["step"] += 300
+    parts = {"model": net, "optimizer": optimizer, "scheduler": scheduler}
+    return {key: part.state_dict() for key, part in parts.items()}
+
+
+def test_within_one_format_types_classes_and_keys_survive(tmp_path):
+    keys = {key: torch.randn(1) for key in (0.5, (32, 32), None, True, 7)}
+    state = {**trained(), "mean": np.ones(2), "keys": keys, "size": (3, 4)}
+    assert describe(converted(tmp_path, state), {}) == describe(state, {})
+
+
+def test_a_lone_slice_stays_a_tensor_and_loses_the_rest_of_its_storage(tmp_path):
+    found = converted(tmp_path, torch.arange(1000.0)[5:15])
+    assert (found.tolist(), found.untyped_storage().size()) == (list(range(5, 15)), 40)
+
+
+def test_quantized_and_sparse_tensors_are_copied(tmp_path):
+    wanted = torch.load(FIXTURES / "torch/special.pt")
+    for key, found in converted(tmp_path, wanted, "--dtype float16").items():
+        assert repr(found) == repr(wanted[key])
+
+
+def test_a_cast_leaves_out_step_counters(tmp_path):
+    state = trained()
+    found = converted(tmp_path, {**state, "run": [{"inner": state["optimizer"]}]}, "--dtype bf16")
+    assert found["model"]["weight"].dtype == torch.bfloat16
+    for optimizer in found["optimizer"], found["run"][0]["inner"]:
+        step = optimizer["state"][0]["step"]
+        assert (step.dtype, step.item()) == (torch.float32, 301)
+
+
+def test_a_cast_leaves_out_quantization_scales(tmp_path):
+    scales = {"a.weight_scale": torch.rand(()), "b.weight_scale_inv": torch.rand(2, 2)}
+    weights = {f"{layer}.weight": torch.randn(4).to(torch.float8_e4m3fn) for layer in "ab"}
+    save_file({**scales, **weights, "norm.scale": torch.rand(4)}, tmp_path / "a.safetensors")
+    assert "scale" in said("ckptfs convert --dtype bf16 a.safetensors b.safetensors", tmp_path)
+    found = load_file(tmp_path / "b.safetensors")
+    assert found["norm.scale"].dtype == torch.bfloat16
+    assert all(raw(found[key]) == raw(value) for key, value in scales.items())
+    assert all(found[key].float().equal(value.float()) for key, value in weights.items())
+
+
+def test_safetensors_from_torch_says_so_and_still_equals_its_source(tmp_path):
+    run(f"ckptfs convert {FIXTURES}/torch/state.pt a.safetensors", tmp_path)
+    assert safe_open(tmp_path / "a.safetensors", "pt").metadata() == {"format": "pt"}
+    assert run(f"ckptfs diff {FIXTURES}/torch/state.pt a.safetensors", tmp_path) == ""
+
+
+def test_float4_keeps_its_bytes_both_ways(tmp_path):
+    pairs = torch.arange(12, dtype=torch.uint8).reshape(3, 4).view(torch.float4_e2m1fn_x2)
+    torch.save({"w": pairs}, tmp_path / "a.pt")
+    run("ckptfs convert a.pt b.safetensors; ckptfs convert b.safetensors c.pt", tmp_path)
+    for found in load_file(tmp_path / "b.safetensors"), torch.load(tmp_path / "c.pt"):
+        assert (found["w"].dtype, found["w"].shape) == (pairs.dtype, pairs.shape)
+        assert found["w"].view(torch.uint8).equal(pairs.view(torch.uint8))

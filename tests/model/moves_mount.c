@@ -99,8 +99,8 @@ static void remount(Step *s)
         return;
     narrate(s, "unmount, mount and restore");
     edit_drop_writers(s->ed);
-    succeeded(s, edit_save(s->ed, UNSAVED_BESIDE, &report, &s->err), 0, false);
-    bool saved = strstr(buf_text(&report), "kept what");
+    int saved = edit_save(s->ed, UNSAVED_BESIDE, &report, &s->err);
+    succeeded(s, MIN(saved, 0), 0, false);
     states_note(s->bench);
     bench_unmount(s->bench);
     bench_mount(s->bench);

@@ -99,3 +99,20 @@ is_guarded() {
     refuses 0 "they are kept in" ckptfs umount m </dev/null
     cmp a.unsaved/a before-a
 }
+
+@test "the step that emptied a checkpoint is not evicted for another's, nor for a second such step" {
+    for name in a b other; do tensors_file $name 2 20000; done
+    cp a before
+    for name in a b; do
+        mount_on m $name history_size=70K
+        rm m/params/*
+        ckptfs umount m </dev/null 2>said
+    done
+    [[ ! -e a.unsaved && -e b.unsaved/b ]]
+    mount_on m other history_size=70K
+    for _ in 1 2 3; do scramble m/params/t0 && ckptfs commit m; done
+    for name in a b; do
+        ckptfs undo $name
+        cmp $name before
+    done
+}

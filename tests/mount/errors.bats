@@ -162,3 +162,23 @@ capped() {
     refuses 2 "did you mean 'params/3.bias'?" ckptfs cat "$FIXTURES/torch/state.pt" 3.bias
     [[ $(ckptfs --version) == "ckptfs "[0-9]* && $(ckptfs --help) == *"ckptfs umount [--discard] DIR"* ]]
 }
+
+@test "a model in a format that is not read is named, by its content" {
+    padded() { { printf '%b' "$2"; head -c 64 /dev/zero; } >"$1"; }
+    padded a 'GGUF\x03'
+    padded b '\x89HDF\r\n\x1a\n'
+    padded c '\x08\x09\x12\x07pytorch'
+    padded d '\x1c\x00\x00\x00TFL3'
+    mkdir tf
+    { head -c 64 /dev/zero; printf '\x57\xfb\x80\x8b\x24\x75\x47\xdb'; } >tf/ckpt-1.index
+    cp b model.weights.h5 && zip -q e.zip model.weights.h5
+    for each in a:GGUF b:HDF5 c:ONNX 'd:TensorFlow Lite' tf:TensorFlow tf/ckpt-1.index:TensorFlow e.zip:Keras; do
+        refuses 2 "${each#*:} " ckptfs ls "${each%:*}"
+    done
+}
+
+@test "a pickle of protocol 0 past its limit is refused at once" {
+    printf '(dp0\nVweight\np1\nI1\nsVbias\nV' >ckpt
+    truncate -s 2G ckpt
+    refuses 1 "protocol 0 is larger than the limit" ckptfs ls ckpt
+}

@@ -208,3 +208,62 @@ commits_without_undo() {
     ckptfs undo -n 3 ckpt
     diff -r ckpt "$kept/oldest"
 }
+
+@test "several steps are undone together only if all of them could be redone" {
+    tensors_file ckpt 2 30000
+    for _ in 1 2 3 4; do change ckpt; done
+    cp ckpt newest
+    refuses 1 "give --force" ckptfs undo -n 4 -o history_size=100K ckpt
+    mount_on m ckpt history_size=100K
+    refuses 1 "give --force" ckptfs undo -n 4 m
+    cmp ckpt newest
+    ckptfs undo -n 2 m
+    ckptfs redo -n 2 m
+    cmp ckpt newest
+}
+
+@test "an undo does not evict the steps that could be redone, and a forced one takes every step" {
+    tensors_file ckpt 2 30000
+    cp ckpt oldest
+    for _ in 1 2 3 4; do change ckpt; done
+    cp ckpt newest
+    ckptfs undo -n 3 ckpt
+    refuses 1 "give --force" ckptfs undo -o history_size=100K ckpt
+    ckptfs redo -n 3 ckpt
+    cmp ckpt newest
+    ckptfs undo -n 4 --force -o history_size=40K ckpt
+    cmp ckpt oldest
+}
+
+@test "a mount is refused if it would hide its own history or temporary files" {
+    tensors_file ckpt 2 100
+    mkdir -p m/tmp
+    refuses 2 "the history folder is inside it" ckptfs -o history=m/history ckpt m
+    refuses 2 "the history folder is inside it" ckptfs -o history=m ckpt m
+    TMPDIR=m/tmp refuses 2 "TMPDIR, is inside it" ckptfs ckpt m
+}
+
+@test "convert does not replace a mounted checkpoint, and is a step of the shards that it changes" {
+    copy torch/shards
+    shards=(ckpt/*.safetensors)
+    mount_on m ckpt
+    scramble "$(find m/params -type f | head -n 1)"
+    refuses 1 "mounted for writing" ckptfs convert --force --dtype float16 "$FIXTURES/torch/state.pt" "${shards[0]}"
+    ckptfs umount m
+    cp "${shards[0]}" one.safetensors
+    ckptfs convert --force --dtype float16 one.safetensors "${shards[0]}"
+    [[ $(steps ckpt) == 2 ]]
+    ckptfs undo -n 2 ckpt
+    diff -r ckpt "$FIXTURES/torch/shards"
+}
+
+@test "Ctrl-C during an undo lets its step finish, and leaves nothing beside the checkpoint" {
+    mkdir alone
+    tensors_file alone/ckpt 2 100
+    cp alone/ckpt before
+    ckptfs edit alone/ckpt -- mv params/t0 params/a-much-longer-name
+    run strace -o trace -e inject=fsync,fdatasync:signal=TERM:when=3 ckptfs undo alone/ckpt
+    grep -q 'killed by SIGTERM' trace
+    [[ $(ls -A alone) == ckpt ]]
+    cmp alone/ckpt before
+}

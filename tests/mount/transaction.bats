@@ -104,3 +104,13 @@ left_alone() {
     ckptfs edit ckpt <<<$'Yes\r'
     [[ $(ckptfs cat ckpt index.tsv | wc -l) == 100 ]]
 }
+
+@test "edit does not offer to bring back changes when it has kept none" {
+    tensors_file ckpt 2 100
+    run -1 ckptfs edit ckpt -- false
+    [[ $output != *restore* ]]
+    run -1 ckptfs edit ckpt -o output=copy -- sh -c 'rm params/t0; false'
+    [[ $output == *"with the same -o output="* ]]
+    ckptfs edit ckpt -o output=copy -- ckptfs restore .
+    [[ $(ckptfs cat copy index.tsv | cut -f 1 | xargs) == "path t1" ]]
+}

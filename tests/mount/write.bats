@@ -253,3 +253,17 @@ load helpers
         [[ $(ls -A small) == ckpt ]]
     done
 }
+
+@test "text takes quoted cells and comment lines, as spreadsheets and savetxt write them" {
+    tensors_file ckpt 1 4
+    mount_on m ckpt
+    n=0
+    for form in '"%s","2"\r\n"3","4"\r\n' '# 9 9\n%s 2\n# 9\n3 4\n' '\xef\xbb\xbf# a,b\n"%s";2\n3;" 4"'; do
+        # shellcheck disable=SC2059
+        printf "$form" $((++n)) >given
+        cp given m/.text/t0
+        [[ $(ckptfs cat ckpt params/t0 | od -An -tu1 | xargs) == "$n 2 3 4" ]]
+    done
+    echo '"1,5" 3 4' >given
+    run -1 cp given m/.text/t0
+}

@@ -5,13 +5,14 @@
 
 enum { MOST_COLUMNS = 1 << 16, HASH_SEED = 1 };
 
-void codec_add_attr(Arena *arena, Op *op, Str name, Value value, bool writable, void *own)
+Field *codec_add_attr(Arena *arena, Op *op, Str name, Value value, bool writable, void *own)
 {
     Field *field = fields_add(arena, &op->attrs, arena_str(arena, name), value);
     field->writable = writable;
     field->incidental =
         str_is(name, "op_callstack") || str_is(name, "op_namescope") || str_is(name, "struct_name");
     field->own = own;
+    return field;
 }
 
 int columns_set(Arena *arena, Columns *columns, int64_t column, Str name, Err *err)

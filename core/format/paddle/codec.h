@@ -9,6 +9,9 @@ typedef struct {
     /* The program is made in `arena`, and all that its `own` pointers lead to in `scratch`. */
     int (*load)(Arena *arena, Arena *scratch, Str bytes, Program *out, Err *err);
 
+    /* Optional: fails with EBADMSG if the program, which loads here, would not in Paddle. */
+    int (*verify)(Str bytes, Err *err);
+
     /* These change what `own` leads to, in a program that was loaded for the purpose. */
     void (*declare)(Arena *arena, Program *program, Str name, DType dtype, Shape shape);
     void (*set)(Arena *arena, const Field *field, const Value *value);
@@ -21,7 +24,7 @@ typedef struct {
 extern const ProgramCodec desc_codec, pir_codec;
 
 /* Adds an op's attribute, with a copy of its name. */
-void codec_add_attr(Arena *arena, Op *op, Str name, Value value, bool writable, void *own);
+Field *codec_add_attr(Arena *arena, Op *op, Str name, Value value, bool writable, void *own);
 
 /* Feeds or fetches, gathered by position. */
 typedef VEC(Value) Columns;

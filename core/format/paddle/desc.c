@@ -11,7 +11,8 @@ enum {
     KIND_FETCH = 10,
     KIND_READER = 15,
     KIND_RAW = 17,
-    EARLY_KIND_SHIFT = 6
+    EARLY_KIND_SHIFT = 6,
+    FIRST_WITH_FLOAT8 = 3000000,
 };
 
 static const char *const kind_names[] = {
@@ -149,7 +150,8 @@ static int add_op(Loader *l, Block *block, Pd__Op *desc, Err *err)
         bool writable;
         Value value = desc_attr_get(l->arena, desc->attrs[i], &writable);
         codec_add_attr(l->arena, op, proto_str(desc->attrs[i]->name), value, writable,
-                       desc->attrs[i]);
+                       desc->attrs[i])
+            ->choices = desc_attr_choices(desc->attrs[i]);
         TRY(add_blocks(l, op, desc->attrs[i], err));
     }
     bool feed = str_is(op->type.value.text, "feed"), fetch = str_is(op->type.value.text, "fetch");
@@ -239,6 +241,7 @@ static int load(Arena *arena, Arena *scratch, Str bytes, Program *program, Err *
     if (l.marks_parameters)
         set_kinds(program);
     const Pd__Version *version = desc->version ? desc->version : desc->early_version;
+    program->lacks_float8 = !version || version->number < FIRST_WITH_FLOAT8;
     codec_add_facts(arena, program, version ? version->number : 0, save(scratch, program),
                     list_op_versions(scratch, desc->op_versions), l.feeds, l.fetches);
     program_finish(arena, program);
@@ -317,4 +320,5 @@ static void rename_vars(Arena *arena, Program *program, const Map *new_names)
     }
 }
 
-const ProgramCodec desc_codec = {recognizes, load, declare, set, undeclare, rename_vars, save};
+const ProgramCodec desc_codec = {recognizes, load,      NULL,        declare,
+                                 set,        undeclare, rename_vars, save};

@@ -82,6 +82,15 @@ Value desc_attr_get(Arena *arena, const Pd__Attr *attr, bool *writable)
     return list;
 }
 
+/* An op names a dtype by its code, or leaves it open with -1. */
+const char *desc_attr_choices(const Pd__Attr *attr)
+{
+    Str name = proto_str(attr->name);
+    bool names_dtype =
+        str_is(name, "dtype") || str_is(name, "in_dtype") || str_is(name, "out_dtype");
+    return attr->type == 0 && names_dtype ? "-1 0 1 2 3 4 5 6 20 21 22 23 24 32 33" : NULL;
+}
+
 static Pd__Scalar *new_scalar(Arena *arena, const Value *value)
 {
     Pd__Scalar *s = proto_new(arena, &pd__scalar__descriptor);

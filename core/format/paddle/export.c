@@ -1,6 +1,7 @@
 #include "core/format/paddle/export.h"
 
 #include "core/base/path.h"
+#include "core/format/impostor.h"
 #include "core/format/paddle/files.h"
 #include "core/format/paddle/proto.h"
 #include "core/format/paddle/record.h"
@@ -118,7 +119,7 @@ static int load_combined(Model *model, Part *part, const char **rival, Err *err)
     Records records;
     size_t declared = vars.n;
     if (source->blob.size || declared)
-        TRY(format_check_impostor(source, err));
+        TRY(impostor_check(source, err));
     int rc = read_records(model, source, vars, &records, err);
     if (rc == 0 && model->declared && records.n != vars.n) {
         Vars fewer =
@@ -160,12 +161,32 @@ static int load_variable(Model *model, Part *part, Var *var, Str name, Err *err)
     if (!disk_has_file(model->disk, path))
         return DAMAGED(err, "the file of the variable '%s' is missing", name.at);
     TRY(format_open_source(model, path, &source, err));
-    TRY(format_check_impostor(source, err));
+    TRY(impostor_check(source, err));
     int rc = read_records(model, source, (Vars){&var, var ? 1 : 0, 0}, &records, err);
     if (rc == 0 && records.n != 1)
         rc = DAMAGED(err, "it holds %zu records, where 1 was expected", records.n);
     return rc < 0 ? FAIL_WITHIN(err, rc, "'%s'", name.at)
                   : add_record(model, part, records.at[0], var, name, err);
+}
+
+static void warn_of_undeclared(Model *model, const char *folder, StrVec declared)
+{
+    Arena *scratch = arena_child(&model->arena);
+    StrVec names = disk_list(model->disk, folder), others = {0};
+    Map known = {0};
+    for (size_t i = 0; i < declared.n; i++)
+        *map_slot(scratch, &known, declared.at[i]) = model;
+    for (size_t i = 0; i < names.n; i++)
+        if (!map_get(&known, names.at[i]) && !path_is_backup(names.at[i]) &&
+            paddle_is_one_record(model->disk, path_join(scratch, folder, names.at[i].at)))
+            PUSH(scratch, &others, names.at[i]);
+    if (others.n)
+        model_warn(
+            model,
+            "left out %zu file%s of a tensor that the program does not declare, such as '%s'; "
+            "each opens by its own name",
+            others.n, others.n == 1 ? "" : "s", others.at[0].at);
+    arena_free(scratch);
 }
 
 static int load_separate(Model *model, Part *part, Err *err)
@@ -180,9 +201,13 @@ static int load_separate(Model *model, Part *part, Err *err)
         any = any || (path_stays_inside(names.at[i]) &&
                       disk_has_file(model->disk, path_join(&model->arena, folder, names.at[i].at)));
     }
-    if (!any && vars.n)
+    if (!any && vars.n) {
         model_warn(model, "no parameter file goes with '%s', so only its program is shown",
                    path_name(model->main));
+        model->incomplete = arena_printf(
+            &model->arena, "the %zu parameter%s that '%s' declares ha%s no file", vars.n,
+            vars.n == 1 ? "" : "s", path_name(model->main), vars.n == 1 ? "s" : "ve");
+    }
     if (!any)
         return 0;
     ((PaddleExport *)part->own)->folder = folder;
@@ -194,6 +219,8 @@ static int load_separate(Model *model, Part *part, Err *err)
             PUSH(&model->arena, &model->lost, names.at[i]);
         TRY(model_tolerate(model, rc, err));
     }
+    if (model->declared)
+        warn_of_undeclared(model, folder, names);
     return 0;
 }
 
@@ -253,12 +280,8 @@ static void freeze(Model *model, const char *rival)
         model,
         "'%s' depends on the same parameters, so their names, shapes and dtypes cannot change",
         path_name(rival));
-    model->root->flags &= ~ITEM_OPEN;
-    EACH_CHILD (item, model->root) {
-        item->flags &= ~ITEM_FREE;
-        if (item->kind == ITEM_TENSOR)
-            item->tensor->flags |= TENSOR_RIGID;
-    }
+    model_fix(model,
+              arena_printf(&model->arena, "'%s' depends on the same parameters", path_name(rival)));
 }
 
 static int load(Model *model, Part *part, Err *err)
@@ -280,7 +303,28 @@ static int load(Model *model, Part *part, Err *err)
         TRY(load_info(model, export, err));
     if (rival)
         freeze(model, rival);
+    if (model->declared && combined && !model->inner)
+        TRY(export_find_copies(model, export, err));
     warn_of_disagreement(model);
+    return 0;
+}
+
+static int verify(const Part *part, Arena *arena, StrVec *faults, Err *err)
+{
+    const PaddleExport *export = part->own;
+    for (size_t i = 0; i < export->programs.n; i++) {
+        Source *source = export->programs.at[i];
+        Str bytes;
+        TRY(blob_load(arena, blob_whole(&source->blob), &bytes, err));
+        const ProgramCodec *codec = codec_for(bytes);
+        int rc = codec && codec->verify ? codec->verify(bytes, err) : 0;
+        if (rc == -EBADMSG)
+            PUSH(arena, faults,
+                 str(arena_printf(arena, "the program '%s': %s", path_name(source->path),
+                                  err->msg)));
+        else
+            TRY(rc);
+    }
     return 0;
 }
 
@@ -319,5 +363,6 @@ const Format format_paddle_export = {
     .holds = holds,
     .takes_key = takes_key,
     .rewrite = export_rewrite,
+    .verify = verify,
     .create = export_create,
 };

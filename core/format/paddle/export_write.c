@@ -1,12 +1,11 @@
-/* The files of an exported Paddle model, as a draft or an export has them. */
+/* The files of an exported Paddle model, as a draft has them. */
 #include "core/base/path.h"
 #include "core/format/paddle/export.h"
 #include "core/format/paddle/record.h"
+#include "core/format/paddle/rules.h"
 #include "core/pickle/pickle.h"
 
 #include <stdlib.h>
-
-typedef VEC(const Item *) Items;
 
 /* What a draft does to the set of stored variables. */
 typedef struct {
@@ -66,7 +65,8 @@ static int plan_program(const Draft *draft, size_t index, Source *source, const 
     return 0;
 }
 
-/* jit.load wants every stored variable listed. */
+/* jit.load wants every stored variable listed, and paddle.load a structured name of its own for
+ * each. */
 static int plan_info(const Draft *draft, Source *source, const Changes *c, Plan *plan, Err *err)
 {
     Pickle info, *p = &info;
@@ -90,10 +90,19 @@ static int plan_info(const Draft *draft, Source *source, const Changes *c, Plan 
             *key = NULL;
     }
     pk_compact(info.root);
+    Map taken = {0};
+    for (size_t i = 1; i < info.root->items.n; i += 2)
+        *map_slot(plan->arena, &taken, pk_text(pk_get(info.root->items.at[i], "structured_name"))) =
+            p;
     EACH_CHILD (item, draft->root) {
         if (item->origin)
             continue;
+        Str name = item->key;
+        for (unsigned n = 2; map_get(&taken, name); n++)
+            name = str(arena_printf(plan->arena, "%.*s_%u", STR_ARG(item->key), n));
+        *map_slot(plan->arena, &taken, name) = p;
         Pk *entry = pk_new(p, PK_DICT);
+        pk_put(p, entry, pk_str(p, "structured_name"), pk_string(p, PK_STR, name));
         pk_put(p, entry, pk_str(p, "stop_gradient"), pk_bool(p, false));
         pk_put(p, entry, pk_str(p, "trainable"), pk_bool(p, true));
         pk_put(p, info.root, pk_string(p, PK_STR, item->key), entry);
@@ -108,7 +117,7 @@ static int by_key(const void *a, const void *b)
     return str_cmp((*(const Item *const *)a)->key, (*(const Item *const *)b)->key);
 }
 
-static Items children_of(Arena *arena, const Item *folder, bool sorted)
+Items export_children(Arena *arena, const Item *folder, bool sorted)
 {
     Items items = {0};
     EACH_CHILD (item, folder)
@@ -118,7 +127,7 @@ static Items children_of(Arena *arena, const Item *folder, bool sorted)
     return items;
 }
 
-static Blob *combine(Arena *arena, const Draft *draft, Items items)
+Blob *export_combine(Arena *arena, const Draft *draft, Items items)
 {
     Rope *rope = rope_new(arena);
     for (size_t i = 0; i < items.n; i++)
@@ -132,7 +141,7 @@ static void plan_separate(const Draft *draft, const char *folder, Plan *plan)
     EACH_CHILD (item, draft->model->root)
         *map_slot(plan->arena, &file_of, item->key) = ((Record *)item->own)->source;
     EACH_CHILD (item, draft->root) {
-        Blob *content = combine(plan->arena, draft, (Items){(const Item *[]){item}, 1, 1});
+        Blob *content = export_combine(plan->arena, draft, (Items){(const Item *[]){item}, 1, 1});
         void **old = map_slot(plan->arena, &file_of, item->key);
         if (*old)
             plan_put(plan, *old, content);
@@ -150,74 +159,18 @@ int export_rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err)
 {
     const PaddleExport *export = part->own;
     Changes changes = find_changes(draft);
+    EACH_CHILD (item, draft->root)
+        if (!item->origin && draft->model->programs.n)
+            TRY(paddle_check_dtype(draft->model->programs.at[0], item->tensor->dtype, err));
+    for (size_t i = 0; i < export->copies.n; i++)
+        TRY(format_plan_patched(export->copies.at[i], draft, plan, err));
     if (export->params)
         plan_put(plan, export->params,
-                 combine(plan->arena, draft,
-                         children_of(plan->arena, draft->root, draft->model->declared)));
+                 export_combine(plan->arena, draft,
+                                export_children(plan->arena, draft->root, draft->model->declared)));
     if (export->folder)
         plan_separate(draft, export->folder, plan);
     for (size_t i = 0; i < export->programs.n; i++)
         TRY(plan_program(draft, i, export->programs.at[i], &changes, plan, err));
     return export->info ? plan_info(draft, export->info, &changes, plan, err) : 0;
-}
-
-/* The program's variables, found by their own names or by those that its .info gives them. */
-static int match_program(Export *export, Items *items, Err *err)
-{
-    Arena *arena = export->arena;
-    Source *source;
-    Program *program;
-    Pickle info = {0};
-    Map by_name = {0};
-    Str stem = path_stem(export->program);
-    TRY(source_open(arena, export->program, &source, err));
-    TRY(export_read_program(arena, arena, source, &program, NULL, err));
-    if (source_open(arena,
-                    arena_printf(arena, "%.*s.pdiparams.info",
-                                 (int)(stem.at + stem.n - export->program), export->program),
-                    &source, err) == 0)
-        TRY(pickle_read(arena, &source->blob, 0, &info, err));
-    Map entry_of = pk_index(arena, info.root);
-    EACH_CHILD (item, export->root)
-        if (item_note(item, "name"))
-            *map_slot(arena, &by_name, *item_note(item, "name")) = item;
-    EACH_CHILD (item, export->root)
-        *map_slot(arena, &by_name, item->key) = item;
-
-    Vars vars = export_stored_vars(arena, &program, 1, STORED_SOMETIMES);
-    for (size_t i = 0; i < vars.n; i++) {
-        const Var *var = vars.at[i];
-        const Pk *structured = pk_get(map_get(&entry_of, var->name), "structured_name");
-        const Item *item = structured ? map_get(&by_name, pk_text(structured)) : NULL;
-        if (!item && !(item = map_get(&by_name, var->name)))
-            return REFUSE(err, "the program declares '%.*s', and the input has no tensor for it",
-                          STR_ARG(var->name));
-        if (var->shape.value.type != VALUE_SHAPE ||
-            !shape_fits(item->tensor->shape, var->shape.value.shape))
-            return REFUSE(err,
-                          "'%.*s' is %s, and the program declares '%.*s' as %s; nothing is "
-                          "transposed or reshaped",
-                          STR_ARG(item->key),
-                          layout_text(item->tensor->dtype, item->tensor->shape).at,
-                          STR_ARG(var->name), var_layout_text(var).at);
-        PUSH(arena, items, item);
-    }
-    return 0;
-}
-
-int export_create(Export *export, Blob **out, Err *err)
-{
-    Items all = children_of(export->arena, export->root, true), items = {0};
-    if (export->program)
-        TRY(match_program(export, &items, err));
-    else
-        PUSH(export->arena, &export->remarks,
-             "a combined file holds no names: its records are in the order of their names, and "
-             "--program checks them against a program");
-    if (export->program && items.n < all.n)
-        PUSH(export->arena, &export->remarks,
-             arena_printf(export->arena, "left out %zu tensors that the program does not declare",
-                          all.n - items.n));
-    *out = combine(export->arena, NULL, export->program ? items : all);
-    return 0;
 }

@@ -5,6 +5,8 @@
 #include "core/format/paddle/record.h"
 #include "core/pickle/pickle.h"
 
+#include <ctype.h>
+
 typedef enum { IS_OTHER, IS_PICKLE, IS_PROGRAM, IS_ONE_RECORD, IS_RECORDS } Content;
 
 static Content content_of(const Probe *probe)
@@ -215,13 +217,73 @@ static const char *principal_of(Disk *disk, const char *path)
     return found;
 }
 
+/* A model with a file for each variable may have more such files than its program declares, such as
+ * an optimizer's. They do not make the folder several checkpoints. */
+static bool probe_folder(Probe *probe)
+{
+    const char *program = NULL;
+    StrVec names = {0};
+    if (paddle_list_variables(probe->disk, probe->path, "", &names) && names.n)
+        return true;
+    for (size_t i = 0; i < probe->found.n; i++) {
+        const char *path = probe->found.at[i].at;
+        Content content = sniff(probe->disk, path);
+        if (content == IS_PROGRAM && !program)
+            program = path;
+        else if (content != IS_ONE_RECORD || paddle_named_as_params(path))
+            return false;
+    }
+    if (program)
+        probe->main = probe->program = program;
+    return program;
+}
+
+bool paddle_is_one_record(Disk *disk, const char *path)
+{
+    return sniff(disk, path) == IS_ONE_RECORD;
+}
+
+static bool is_identifier(Str name)
+{
+    for (size_t i = 0; i < name.n; i++)
+        if (name.at[i] != '_' && !(i ? isalnum((uint8_t)name.at[i]) : isalpha((uint8_t)name.at[i])))
+            return false;
+    return name.n;
+}
+
+/* PREFIX.METHOD has no .info of its own, as a model that was exported by itself does. */
+static bool is_method(Disk *disk, const char *path, Str prefix)
+{
+    Str stem = path_stem(path);
+    return stem.n > prefix.n && str_eq((Str){stem.at, prefix.n}, prefix) &&
+           stem.at[prefix.n] == '.' && is_identifier(str_from(stem, prefix.n + 1)) &&
+           !path_is_backup(stem) && !sibling(disk, path, stem, ".pdiparams.info");
+}
+
+StrVec paddle_params_of_methods(Disk *disk, const char *params)
+{
+    const char *folder = path_folder(disk->arena, params);
+    Str prefix = path_stem(arena_str(disk->arena, path_stem(params)).at);
+    StrVec names = disk_list(disk, folder), found = {0};
+    if (!is_method(disk, params, prefix) || !(sibling(disk, params, prefix, ".pdiparams") ||
+                                              sibling(disk, params, prefix, ".pdiparams.info")))
+        prefix = path_stem(params);
+    for (size_t i = 0; paddle_named_as_params(params) && i < names.n; i++) {
+        if (!str_ends(names.at[i], ".pdiparams") || str_is(names.at[i], path_name(params)))
+            continue;
+        const char *path = path_join(disk->arena, folder, names.at[i].at);
+        if (str_eq(path_stem(path), prefix) || is_method(disk, path, prefix))
+            PUSH(disk->arena, &found, str(path));
+    }
+    return found;
+}
+
 int paddle_probe(Probe *probe, Err *err)
 {
     Disk *disk = probe->disk;
     const char *path = probe->path;
-    StrVec names = {0};
     if (!probe->blob)
-        return paddle_list_variables(disk, path, "", &names) && names.n;
+        return probe_folder(probe);
     Content content = content_of(probe);
     if (content == IS_PICKLE) {
         if (!(path = principal_of(disk, path)))

@@ -17,6 +17,9 @@ StrVec paddle_programs_beside(Disk *disk, const char *program);
 const char *paddle_info_of(Disk *disk, const char *main);
 /* Adds the path below `folder` of each file that is one record. False if one holds several. */
 bool paddle_list_variables(Disk *disk, const char *folder, const char *below, StrVec *names);
+/* The other parameter files that jit.load takes along with this one: one for each method. */
+StrVec paddle_params_of_methods(Disk *disk, const char *params);
+bool paddle_is_one_record(Disk *disk, const char *path);
 bool paddle_named_as_params(const char *path);
 
 #endif

@@ -132,7 +132,8 @@ static void add_attrs(Loader *l, Op *op, Json *list, bool may_write)
         bool writable;
         Value value = pir_attr_get(l->arena, attr, &writable);
         codec_add_attr(l->arena, op, json_str(json_get(json_at(list, i), "N")), value,
-                       writable && may_write, attr);
+                       writable && may_write, attr)
+            ->choices = pir_attr_choices(attr);
     }
 }
 
@@ -278,6 +279,16 @@ static int load(Arena *arena, Arena *scratch, Str bytes, Program *program, Err *
     return 0;
 }
 
+/* Paddle 3.3 writes a NaN so, and then cannot read it. */
+static int verify(Str bytes, Err *err)
+{
+    static const char *const spellings[] = {"\"VD\":\"NaN\"", "\"VD\": \"NaN\""};
+    for (size_t i = 0; i < COUNT(spellings); i++)
+        if (memmem(bytes.at, bytes.n, spellings[i], strlen(spellings[i])))
+            return DAMAGED(err, "an attribute is spelled \"NaN\", and Paddle reads only \"NAN\"");
+    return json_check_strict(text_trim(bytes), err);
+}
+
 static void declare(Arena *arena, Program *program, Str name, DType dtype, Shape shape)
 {
     Document *document = program->own;
@@ -373,4 +384,5 @@ static Str save(Arena *arena, const Program *program)
     return buf_view(&text);
 }
 
-const ProgramCodec pir_codec = {recognizes, load, declare, set, undeclare, rename_vars, save};
+const ProgramCodec pir_codec = {recognizes, load,      verify,      declare,
+                                set,        undeclare, rename_vars, save};

@@ -61,6 +61,20 @@ Value pir_attr_get(Arena *arena, Json *attr, bool *writable)
     return get(arena, attr, writable);
 }
 
+const char *pir_attr_choices(Json *attr)
+{
+    Str tag = json_str(json_get(attr, "#"));
+    if (str_is(tag, "0.a_array") && json_count(json_get(attr, "D")))
+        return pir_attr_choices(json_at(json_get(attr, "D"), 0));
+    if (str_is(tag, "1.a_layout"))
+        return "NCHW NHWC NCDHW NDHWC AnyLayout Undefined(AnyLayout) SPARSE_COO "
+               "SPARSE_CSR PSTRING_UNION STRIDED";
+    if (str_is(tag, "1.a_dtype"))
+        return "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 "
+               "float64 complex64 complex128 float8_e4m3fn float8_e5m2 Undefined(ALL_DTYPE)";
+    return NULL;
+}
+
 Json *pir_ints(Shape ints)
 {
     Json *array = json_made(json_object_new_array());
@@ -99,7 +113,7 @@ static void set_real(Json *attr, double real)
     char text[NUMBER_TEXT + 2];
     json_object_object_del(attr, isfinite(real) ? "VD" : "D");
     if (!isfinite(real)) {
-        json_set(attr, "VD", json_string(str(isnan(real) ? "NaN" : real > 0 ? "INF" : "-INF")));
+        json_set(attr, "VD", json_string(str(isnan(real) ? "NAN" : real > 0 ? "INF" : "-INF")));
         return;
     }
     size_t n = real_print(text, DT_FLOAT64, real);

@@ -10,6 +10,8 @@ Value pir_attr_get(Arena *arena, Json *attr, bool *writable);
 /* The value must be of the type that pir_attr_get() gave. */
 void pir_attr_set(Json *attr, const Value *value);
 
+/* Field.choices */
+const char *pir_attr_choices(Json *attr);
 Json *pir_ints(Shape ints);
 /* {"#": tag}, and "D": data unless that is NULL. */
 Json *pir_tagged(const char *tag, Json *data);

@@ -1,6 +1,7 @@
 #include "core/format/paddle/programs.h"
 
 #include "core/base/path.h"
+#include "core/format/impostor.h"
 
 #include <stdlib.h>
 
@@ -22,7 +23,7 @@ int export_read_program(Arena *arena, Arena *scratch, Source *source, Program **
     TRY(blob_load(scratch, blob_whole(&source->blob), &bytes, err));
     const ProgramCodec *found = codec_for(bytes);
     if (!found) {
-        TRY(format_check_impostor(source, err));
+        TRY(impostor_check(source, err));
         return FAIL(err, ENOEXEC, "'%s' is not a Paddle program", name);
     }
     if (codec)

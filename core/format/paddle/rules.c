@@ -1,5 +1,6 @@
 #include "core/format/paddle/rules.h"
 
+#include "core/base/text.h"
 #include "core/format/paddle/proto.h"
 
 bool paddle_names_other_variable(const Model *model, Str key)
@@ -14,6 +15,14 @@ bool paddle_names_other_variable(const Model *model, Str key)
     return false;
 }
 
+int paddle_check_dtype(const Program *program, DType dtype, Err *err)
+{
+    if (program->lacks_float8 && (dtype == DT_E4M3FN || dtype == DT_E5M2))
+        return REFUSE(err, "this program is of a release of Paddle that has no %s",
+                      dtype_name(dtype));
+    return 0;
+}
+
 /* Only what changes must agree: a record that already contradicts its program wins. */
 static int check_layout(const Proposal *proposal, const Item *item, Err *err)
 {
@@ -24,6 +33,8 @@ static int check_layout(const Proposal *proposal, const Item *item, Err *err)
                     *dtype = proposed_value(proposal, &var->dtype);
         if (shape->type != VALUE_SHAPE)
             continue;
+        if (item->tensor->dtype != layout->dtype)
+            TRY(paddle_check_dtype(var->block->program, layout->dtype, err));
         bool reshaped =
             shape != &var->shape.value || !shape_eq(item->tensor->shape, layout_shape(layout));
         bool retyped =
@@ -47,26 +58,69 @@ static const Item *item_named(const Model *model, Str key)
     return NULL;
 }
 
+/* Whether a variable has its value by the time that an op runs. In a block around the op's, that is
+ * the time at which the op that runs the inner block has begun. One that no op of its block makes
+ * is given to the block from outside. */
+static bool is_made_before(const Var *var, const Op *user)
+{
+    const Block *block = var->block;
+    const Field *feeds = fields_get(&block->program->facts, "feeds");
+    const Op *around = user;
+    while (around && around->block != block)
+        around = around->block->owner;
+    if (!around || var->persistable.value.integer)
+        return true;
+    for (size_t i = 0; i < block->ops.n; i++)
+        if (fields_name(&block->ops.at[i]->outputs, var->name))
+            return i < around->index + (around != user);
+    return around != user || block->index || !feeds || !feeds->value.list.n;
+}
+
 static int check_input(const Proposal *proposal, const Field *field, const Value *names, Err *err)
 {
     if (field_program(field)->single_inputs && names->list.n > 1)
         return REFUSE(err, "an input of this program is one variable");
     for (size_t i = 0; i < names->list.n; i++) {
         Str name = names->list.at[i].text;
-        if (!block_find_var(field->op->block, name, field->op) && !proposal_adds(proposal, name))
+        const Var *var = block_find_var(field->op->block, name, field->op);
+        if (!var && !proposal_adds(proposal, name))
             return REFUSE(err, "'%.*s' is neither a variable that this op can see nor a new tensor",
+                          STR_ARG(name));
+        if (var && !fields_name(&field->op->inputs, name) && !is_made_before(var, field->op))
+            return REFUSE(err, "'%.*s' is neither fed nor stored, and no earlier op makes it",
                           STR_ARG(name));
     }
     return 0;
 }
 
+static int check_choice(const Proposal *proposal, const Field *field, const Value *value, Err *err)
+{
+    Buf text = {.arena = proposal->arena};
+    Str choices = str(field->choices);
+    for (size_t i = 0; value->type == VALUE_LIST && i < value->list.n; i++)
+        TRY(check_choice(proposal, field, &value->list.at[i], err));
+    if (value->type == VALUE_LIST)
+        return 0;
+    value_print(&text, value);
+    buf_cut(&text, text.n - 1);
+    for (Str choice; (choice = text_token(&choices, " ")).n;)
+        if (str_eq(choice, buf_view(&text)))
+            return 0;
+    return REFUSE(err, "Paddle has no '%.*s' for this attribute, which takes one of: %s",
+                  STR_ARG(buf_view(&text)), field->choices);
+}
+
 static int check_field(const Proposal *proposal, const Field *field, Err *err)
 {
     const Value *value = proposed_value(proposal, field);
-    if (field->role == ROLE_ATTR || value_eq(&field->value, value))
+    if (value_eq(&field->value, value))
         return 0;
+    if (field->role == ROLE_ATTR)
+        return field->choices ? check_choice(proposal, field, value, err) : 0;
     if (field->role == ROLE_INPUT)
         return check_input(proposal, field, value, err);
+    if (field->role == ROLE_DTYPE)
+        TRY(paddle_check_dtype(field_program(field), (DType)value->integer, err));
     TRY(field->role == ROLE_SHAPE
             ? paddle_holds((DType)field->var->dtype.value.integer, value->shape, err)
             : paddle_holds((DType)value->integer, (Shape){0}, err));

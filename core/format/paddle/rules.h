@@ -4,6 +4,9 @@
 
 #include "core/format/format.h"
 
+/* Fails if the release that wrote the program could not parse it with this dtype in it. */
+int paddle_check_dtype(const Program *program, DType dtype, Err *err);
+
 extern const ProgramRules paddle_rules;
 
 /* Whether a program has a variable of this name that is not one of the model's tensors. */

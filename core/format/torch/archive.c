@@ -1,6 +1,7 @@
 #include "core/format/torch/archive.h"
 
 #include "core/base/path.h"
+#include "core/format/impostor.h"
 #include "core/format/torch/bytecode.h"
 #include "core/format/torch/types.h"
 
@@ -170,6 +171,8 @@ static int read_directory(const Loader *l, Err *err)
     Archive *a = l->archive;
     Blob *file = &l->part->source->blob;
     int rc = zip_read(&l->model->arena, file, &a->zip, err);
+    if (rc == -ENOEXEC)
+        return FAIL_WITHIN(err, rc, "cannot load '%s'", path_name(l->part->source->path));
     TRY(model_tolerate(l->model, rc, err));
     if (rc < 0)
         TRY(zip_scan(&l->model->arena, file, &a->zip, err));
@@ -185,11 +188,26 @@ static int read_directory(const Loader *l, Err *err)
         return DAMAGED(
             err, "it ends at byte %" PRIu64 ", before the end of the pickle that names its tensors",
             file->size);
-    return a->pickle
-               ? 0
-               : FAIL(err, ENOEXEC,
-                      "'%s' is a ZIP archive, but not a PyTorch checkpoint: it has no data.pkl",
-                      path_name(l->part->source->path));
+    return a->pickle ? 0 : impostor_reject_zip(l->part->source, &a->zip, err);
+}
+
+/* Entries that no pickle names are kept, but not shown. */
+static void name_others(const Loader *l, Storage *const *of_entry)
+{
+    enum { LARGE = 1024 };
+    const Archive *a = l->archive;
+    for (size_t i = 0; i < a->zip.entries.n && !l->model->damage.n; i++) {
+        const ZipEntry *entry = &a->zip.entries.at[i];
+        Str path = str_from(entry->name, MIN(entry->name.n, a->prefix.n));
+        bool storage = str_starts(path, "data/") || str_starts(path, "constants/");
+        bool known = entry == a->pickle || of_entry[i] || str_starts(path, "code/") ||
+                     (a->flavor == FLAVOR_CPP && str_ends(path, ".pkl"));
+        if (!known && entry->size >= (storage ? 1 : LARGE))
+            model_add_unshown(l->model, NULL, (Span){a->zip.file, entry->data, entry->stored},
+                              "the ZIP entry '%.*s', which no pickle names (%" PRIu64 " bytes)",
+                              STR_ARG(entry->name), entry->size);
+    }
+    format_note_trailer(l->model, l->part, a->zip.end);
 }
 
 static int load(Model *model, Part *part, Err *err)
@@ -209,20 +227,25 @@ static int load(Model *model, Part *part, Err *err)
     Storage **of_entry = NEW_ARRAY(l.scratch, Storage *, a->zip.entries.n);
     TRY(read_pickle(&l, a->pickle, (const char *[]){"data/", NULL}, of_entry, &pickle, &a->scope,
                     err));
-    a->flavor = torch_unwrap(pickle.root) ? FLAVOR_CPP : FLAVOR_PYTHON;
+    a->flavor = torch_wrapper(pickle.root, &(Pk **){0}) == WRAPS_TYPED ? FLAVOR_CPP : FLAVOR_PYTHON;
     TRY(torch_load_pickle(model, part, &pickle, &a->scope, err));
     TRY(load_code(&l, of_entry, err));
     /* C++ gives each dict one type for all its values. */
     for (Item *item = model->root; a->flavor == FLAVOR_CPP && item;
          item = item_after(item, model->root))
         item->flags &= item == model->root ? ~ITEM_NESTS : ~(ITEM_NESTS | ITEM_OPEN);
+    name_others(&l, of_entry);
+    if (a->scope.big_endian)
+        model->why_fixed = "the file is big-endian; 'ckptfs convert' makes a little-endian one";
+    else if (a->flavor == FLAVOR_PYTHON)
+        part->copies_as = &format_torch_zip;
     arena_free(l.scratch);
     return 0;
 }
 
 static int probe(Probe *probe, Err *err)
 {
-    return str_starts(probe->head, "PK\3\4") && !str_ends_nocase(str(probe->path), ".npz");
+    return str_starts(probe->head, "PK\3\4");
 }
 
 static int update_checksums(const Part *part, Arena *arena, Patches *patches, Err *err)
@@ -233,36 +256,24 @@ static int update_checksums(const Part *part, Arena *arena, Patches *patches, Er
 static int verify(const Part *part, Arena *arena, StrVec *faults, Err *err)
 {
     const Archive *a = part->own;
-    for (size_t i = 0; a && i < a->zip.entries.n; i++) {
-        const ZipEntry *entry = &a->zip.entries.at[i];
-        Arena *scratch = arena_child(arena);
-        uint32_t crc = 0;
-        int rc =
-            entry->crc ? zip_crc(blob_whole(zip_content(scratch, &a->zip, entry)), &crc, err) : 0;
-        arena_free(scratch);
-        if (rc == 0 && crc != entry->crc)
-            rc = DAMAGED(err, "its CRC is %08x, where %08x was expected", crc, entry->crc);
-        if (rc == -EBADMSG)
-            PUSH(arena, faults,
-                 str(arena_printf(arena, "the entry '%.*s': %s", STR_ARG(entry->name), err->msg)));
-        else
-            TRY(rc);
-    }
-    return 0;
+    return a ? zip_verify(arena, &a->zip, faults, err) : 0;
 }
 
 const Format format_torch_zip = {
     .name = "torch",
     .notes = TORCH_NOTES,
     .suffixes = ".pt .pth .bin .ckpt",
+    .framework = TORCH_FRAMEWORK,
     .ties = true,
     .nests = true,
+    .embeds = true,
     .probe = probe,
     .load = load,
     .holds = torch_holds,
     .update_checksums = update_checksums,
     .rewrite = archive_rewrite,
     .verify = verify,
+    .copy = format_copy_by_rewrite,
     .create = archive_create,
 };
 

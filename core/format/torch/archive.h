@@ -19,7 +19,11 @@ typedef struct {
 
 enum { DEFAULT_ALIGNMENT = 64 };
 
+extern const Format format_torch_zip;
+
 int archive_rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err);
+/* A new archive of a pickle that has been written, and its storages. */
+int archive_pack(const TorchOutput *output, Blob **out, Err *err);
 int archive_create(Export *export, Blob **out, Err *err);
 int archive_create_mobile(Export *export, Blob **out, Err *err);
 

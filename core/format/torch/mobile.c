@@ -372,6 +372,8 @@ static int probe(Probe *probe, Err *err)
 const Format format_torch_flatbuffer = {
     .name = "flatbuffer",
     .notes = TORCH_NOTES,
+    .framework = TORCH_FRAMEWORK,
+    .embeds = true,
     .ties = true,
     .probe = probe,
     .load = load,

@@ -1,36 +1,33 @@
 #include "core/format/torch/pickled.h"
 
+#include "core/format/embedded.h"
 #include "core/format/torch/types.h"
 
-/* The items of a storage's id, and the arguments that every tensor's call starts with. */
-enum { ID_KIND, ID_CLASS, ID_KEY, ID_LOCATION, ID_COUNT, ID_VIEW };
-enum { ARG_STORAGE, ARG_OFFSET, ARG_SHAPE, ARG_STRIDES, ARG_QUANTIZER = 4, ARG_DTYPE = 6 };
+enum { ARG_QUANTIZER = 4, ARG_DTYPE = 6 };
 
-static const Pk *storage_id(const Pk *persid)
+DType torch_storage_dtype(const Pk *class)
 {
-    const Pk *id = pk_is_kind(persid, PK_PERSID) ? persid->items.at[0] : NULL;
-    return pk_is(pk_at(id, ID_KIND), "storage") ? id : NULL;
-}
-
-static DType storage_dtype(const Pk *id)
-{
-    const Pk *class = pk_at(id, ID_CLASS);
     if (!pk_is_kind(class, PK_GLOBAL))
         return DT_NONE;
     return str_is(class->name, "UntypedStorage") ? DT_UINT8
                                                  : torch_type_of_storage(class->name)->dtype;
 }
 
+static DType storage_dtype(const Pk *id)
+{
+    return torch_storage_dtype(pk_at(id, ID_CLASS));
+}
+
 TorchStorage *torch_storage_of(const TorchScope *scope, const Pk *persid)
 {
-    const Pk *id = storage_id(persid);
+    const Pk *id = torch_storage_id(persid);
     return id ? map_get(&scope->by_key, pk_text(pk_at(id, ID_KEY))) : NULL;
 }
 
 int torch_find_storages(Model *model, const Pickle *pickle, TorchScope *out, Err *err)
 {
     for (size_t i = 0; i < pickle->nodes.n; i++) {
-        const Pk *id = storage_id(pickle->nodes.at[i]), *count = pk_at(id, ID_COUNT);
+        const Pk *id = torch_storage_id(pickle->nodes.at[i]), *count = pk_at(id, ID_COUNT);
         if (!id || torch_storage_of(out, pickle->nodes.at[i]))
             continue;
         Str key = arena_str(&model->arena, pk_text(pk_at(id, ID_KEY)));
@@ -47,48 +44,6 @@ int torch_find_storages(Model *model, const Pickle *pickle, TorchScope *out, Err
         PUSH(&model->arena, &out->storages, storage);
     }
     return 0;
-}
-
-Pk **torch_unwrap(Pk *node)
-{
-    bool wraps = pk_arg(node, 0) && node->callee->kind == PK_GLOBAL &&
-                 str_is(node->callee->module, "torch.jit._pickle") &&
-                 (str_starts(node->callee->name, "build_") ||
-                  str_is(node->callee->name, "restore_type_tag"));
-    return wraps && !str_is(node->callee->name, "build_tensor_from_id") ? &node->args->items.at[0]
-                                                                        : NULL;
-}
-
-/* With a subclass or attributes, the function and its arguments are arguments themselves. */
-static bool is_from_type(const Pk *node)
-{
-    return (pk_calls(node, "torch._tensor._rebuild_from_type_v2") ||
-            pk_calls(node, "torch._tensor._rebuild_from_type")) &&
-           pk_count(node->args) == 4;
-}
-
-static bool find_call(Pk *node, Rebuild *out)
-{
-    out->parameter = NULL;
-    if (pk_calls(node, "torch._utils._rebuild_parameter") ||
-        pk_calls(node, "torch._utils._rebuild_parameter_with_state")) {
-        out->parameter = node;
-        node = pk_arg(node, 0);
-    }
-    if (!pk_is_kind(node, PK_CALL))
-        return false;
-    out->call = node;
-    out->callee = is_from_type(node) ? &node->args->items.at[0] : &node->callee;
-    out->args = is_from_type(node) ? &node->args->items.at[2] : &node->args;
-    return (*out->callee)->kind == PK_GLOBAL && str_is((*out->callee)->module, "torch._utils");
-}
-
-bool torch_find_rebuild(Pk *node, Rebuild *out)
-{
-    return find_call(node, out) &&
-           (str_starts((*out->callee)->name, "_rebuild_tensor") ||
-            str_is((*out->callee)->name, "_rebuild_qtensor")) &&
-           storage_id(pk_at(*out->args, ARG_STORAGE));
 }
 
 static bool is_true(const Pk *node)
@@ -108,7 +63,7 @@ static int add_tensor(Walk *walk, Item *folder, Str key, const Pk *persid, const
 {
     const TorchScope *scope = walk->context;
     const TorchStorage *storage = torch_storage_of(scope, persid);
-    const Pk *id = storage_id(persid), *slice = pk_at(id, ID_VIEW),
+    const Pk *id = torch_storage_id(persid), *slice = pk_at(id, ID_VIEW),
              *metadata = pk_at(args, pk_count(args) - 1), *dtype = pk_at(args, ARG_DTYPE);
     Layout layout = {storage_dtype(id),
                      1,
@@ -148,7 +103,7 @@ static int add_tensor(Walk *walk, Item *folder, Str key, const Pk *persid, const
                  (is_true(pk_get(metadata, "conj")) ? TENSOR_CONJUGATED : 0) |
                  (is_true(pk_get(metadata, "neg")) ? TENSOR_NEGATED : 0);
     TRY(model_add_tensor(walk->model, &spec, &tensor, err));
-    if (walk->frozen || !args || dtype_quantized(layout.dtype))
+    if (walk->frozen || !callee || !str_starts(callee->name, "_rebuild_tensor"))
         tensor->flags |= TENSOR_RIGID;
     walk_add_item(walk, folder, ITEM_TENSOR, key)->tensor = tensor;
     return 0;
@@ -169,7 +124,7 @@ static int add_parts(Walk *walk, Item *parts, Pk *tuple, const char *const *name
     return 0;
 }
 
-static int add_sparse(Walk *walk, Item *folder, Str key, Pk *args, Err *err)
+static int add_sparse(Walk *walk, Item *parts, Pk *args, Err *err)
 {
     static const char *const coordinates[] = {"indices", "values", "size"};
     static const char *const by_row[] = {"crow_indices", "col_indices", "values", "size"};
@@ -177,14 +132,56 @@ static int add_sparse(Walk *walk, Item *folder, Str key, Pk *args, Err *err)
     const Pk *layout = pk_at(args, 0);
     Str name = layout->kind == PK_GLOBAL ? layout->name : pk_text(pk_arg(layout, 0));
     bool coo = str_ends(name, "coo");
-    return add_parts(walk, walk_add_item(walk, folder, ITEM_FOLDER, key), pk_at(args, 1),
+    return add_parts(walk, parts, pk_at(args, 1),
                      coo                   ? coordinates
                      : str_ends(name, "r") ? by_row
                                            : by_column,
                      coo ? 3 : 4, err);
 }
 
-static int add_rebuilt(Walk *walk, Item *folder, Str key, const Rebuild *r, Err *err)
+/* The parts are in a dict, or in a pair of them: one for attributes, and one for slots. */
+static int add_named_parts(Walk *walk, Item *parts, Pk *state, Err *err)
+{
+    Pk *dicts[] = {state, pk_at(state, 0), pk_at(state, 1)};
+    bool frozen = walk->frozen;
+    parts->flags |= ITEM_PARTS;
+    walk->frozen = true;
+    for (size_t i = 0; i < COUNT(dicts); i++)
+        if (pk_is_kind(dicts[i], PK_DICT))
+            TRY(walk_entries(walk, parts, dicts[i], err));
+    walk->frozen = frozen;
+    return 0;
+}
+
+/* The tensors that are made of other tensors. */
+typedef enum { NOT_COMPOSITE, SPARSE, NESTED, JAGGED, SUBCLASS } Composite;
+
+static Composite composite_of(const Rebuild *r)
+{
+    if (pk_names(*r->callee, "torch._utils._rebuild_sparse_tensor") && pk_count(*r->args) == 2)
+        return SPARSE;
+    if (pk_names(*r->callee, "torch._utils._rebuild_nested_tensor"))
+        return NESTED;
+    if (pk_names(*r->callee, "torch.nested._internal.nested_tensor._rebuild_njt"))
+        return JAGGED;
+    return pk_names(*r->callee, "torch._utils._rebuild_wrapper_subclass") && r->state
+               ? SUBCLASS
+               : NOT_COMPOSITE;
+}
+
+static int add_composite(Walk *walk, Item *folder, Str key, const Rebuild *r, Err *err)
+{
+    static const char *const nested[] = {"values", "sizes", "strides", "offsets"};
+    Item *parts = walk_add_item(walk, folder, ITEM_FOLDER, key);
+    Composite kind = composite_of(r);
+    return kind == SPARSE ? add_sparse(walk, parts, *r->args, err)
+           : kind == NESTED
+               ? add_parts(walk, parts, *r->args, nested, COUNT(nested), err)
+               : add_named_parts(walk, parts, kind == JAGGED ? pk_at(*r->args, 0) : r->state, err);
+}
+
+static int add_rebuilt(Walk *walk, Item *folder, Str key, const Pk *node, const Rebuild *r,
+                       Err *err)
 {
     static const char *const per_channel[] = {NULL, "scales", "zero_points", "axis"};
     Model *model = walk->model;
@@ -196,13 +193,10 @@ static int add_rebuilt(Walk *walk, Item *folder, Str key, const Rebuild *r, Err 
         TRY(add_parts(walk, folder, quantizer, per_channel, COUNT(per_channel), err));
     }
     const Item *last = folder->last;
-    r->call->marks |= MARK_SEEN;
     TRY(add_tensor(walk, folder, key, pk_at(*r->args, ARG_STORAGE), *r->callee, *r->args, err));
     if (folder->last == last)
         return 0;
-    ((Place *)folder->last->own)->node = r->call->id + 1;
-    if (r->parameter)
-        model_note(model, folder->last, "kind", str("parameter"));
+    ((Place *)folder->last->own)->node = node->id + 1;
     if (pk_is_kind(pk_at(quantizer, 1), PK_FLOAT) && pk_is_kind(pk_at(quantizer, 2), PK_INT))
         torch_note_quantizer(model, folder->last, pk_at(quantizer, 1)->real,
                              pk_at(quantizer, 2)->integer);
@@ -272,31 +266,37 @@ static int add_own(Walk *walk, Item *folder, Str key, Pk *node, Err *err)
     Rebuild r;
     int rc;
     if (node->kind == PK_PERSID) {
-        TRY(storage_id(node) ? add_tensor(walk, folder, key, node, NULL, NULL, err) : 0);
+        TRY(torch_storage_id(node) ? add_tensor(walk, folder, key, node, NULL, NULL, err) : 0);
         return 1;
     }
     if (is_module(node)) {
-        if (!(node->marks & MARK_ON_PATH))
-            TRY(add_module(walk, walk_add_item(walk, folder, ITEM_FOLDER, key), str(""), node,
-                           err));
+        if (node->marks & MARK_ON_PATH)
+            return 1;
+        Item *module = walk_add_item(walk, folder, ITEM_FOLDER, key);
+        module->flags = ITEM_OBJECT;
+        TRY(add_module(walk, module, str(""), node, err));
         return 1;
     }
     bool dense = torch_find_rebuild(node, &r);
-    if (!dense && !(find_call(node, &r) && str_is((*r.callee)->name, "_rebuild_sparse_tensor") &&
-                    pk_count(*r.args) == 2))
-        return 0;
+    if (!dense && !(torch_find_call(node, &r) && composite_of(&r)))
+        return embedded_add(walk, folder, key, node, err);
     if ((rc = walk_enter(walk, node, err)) <= 0)
         return rc < 0 ? rc : 1;
-    rc = dense ? add_rebuilt(walk, folder, key, &r, err)
-               : add_sparse(walk, folder, key, *r.args, err);
+    rc = dense ? add_rebuilt(walk, folder, key, node, &r, err)
+               : add_composite(walk, folder, key, &r, err);
     walk_leave(walk, node);
     return rc < 0 ? rc : 1;
 }
 
-static bool is_bare_tensor(const Pk *node)
+static bool is_tensor(Walk *walk, Pk *node)
 {
-    Rebuild r;
-    return torch_find_rebuild((Pk *)node, &r) && !r.parameter;
+    return torch_find_rebuild(node, &(Rebuild){0});
+}
+
+static bool is_unused_storage(Walk *walk, Pk *node)
+{
+    const TorchStorage *storage = torch_storage_of(walk->context, node);
+    return storage && storage->storage && !storage->storage->first;
 }
 
 Walk torch_walk(Model *model, Part *part, Pickle *pickle, TorchScope *scope)
@@ -327,14 +327,41 @@ static void note_optimizer(Model *model, Item *folder)
                 model_note(model, item, "kind", str("optimizer"));
 }
 
+static void note_wrappers(const Walk *walk, Item *item)
+{
+    Pk *node = walk->pickle->nodes.at[((Place *)item->own)->node - 1], **parts;
+    Wrapper wrapper = torch_wrapper(node, &parts);
+    if ((wrapper == WRAPS_PARAMETER || wrapper == WRAPS_IN_STATE) && !item_note(item, "kind"))
+        model_note(walk->model, item, "kind", str("parameter"));
+    if (wrapper == WRAPS_IN_STATE)
+        item->tensor->flags |= TENSOR_RIGID;
+}
+
+static void warn_of_meta_tensors(Model *model, const Pickle *pickle)
+{
+    size_t count = 0;
+    Rebuild r;
+    for (size_t i = 0; i < pickle->nodes.n; i++)
+        count += torch_find_call(pickle->nodes.at[i], &r) &&
+                 pk_names(*r.callee, "torch._utils._rebuild_meta_tensor_no_storage");
+    if (count)
+        model_warn(model, "%zu of its tensors %s saved from the meta device, with no data to show",
+                   count, count == 1 ? "was" : "were");
+}
+
 int torch_load_pickle(Model *model, Part *part, Pickle *pickle, TorchScope *scope, Err *err)
 {
     Walk walk = torch_walk(model, part, pickle, scope);
     TRY(walk_root(&walk, err));
-    TRY(walk_strays(&walk, is_bare_tensor, err));
+    TRY(walk_strays(&walk, is_tensor, err));
+    TRY(walk_strays(&walk, is_unused_storage, err));
     scope->root_mapping = walk.root_mapping;
-    for (Item *item = model->root; item; item = item_after(item, model->root))
+    for (Item *item = model->root; item; item = item_after(item, model->root)) {
         if (item->kind == ITEM_FOLDER)
             note_optimizer(model, item);
-    return 0;
+        else if (item->kind == ITEM_TENSOR && item->part == part)
+            note_wrappers(&walk, item);
+    }
+    warn_of_meta_tensors(model, pickle);
+    return walk_unshown(&walk, err);
 }

@@ -4,6 +4,7 @@
 #ifndef CKPTFS_TORCH_PICKLED_H
 #define CKPTFS_TORCH_PICKLED_H
 
+#include "core/format/torch/forms.h"
 #include "core/pickle/tree.h"
 
 typedef struct {
@@ -27,16 +28,10 @@ Walk torch_walk(Model *model, Part *part, Pickle *pickle, TorchScope *scope);
 /* Walks the whole pickle. */
 int torch_load_pickle(Model *model, Part *part, Pickle *pickle, TorchScope *scope, Err *err);
 
-/* The call that rebuilds a tensor, found within any wrappers. */
-typedef struct {
-    Pk **callee, **args;
-    Pk *parameter; /* the wrapper that makes it a Parameter, or NULL */
-    Pk *call;      /* the node that holds `callee` */
-} Rebuild;
-bool torch_find_rebuild(Pk *node, Rebuild *out);
 /* The scope's storage that a persistent id names, or NULL. */
 TorchStorage *torch_storage_of(const TorchScope *scope, const Pk *persid);
-Pk **torch_unwrap(Pk *node);
+/* The dtype of the elements that the class of a storage counts, or DT_NONE. */
+DType torch_storage_dtype(const Pk *class);
 
 /* A storage in a pickle that has been written. */
 typedef struct {
@@ -50,11 +45,14 @@ typedef enum {
     FLAVOR_PYTHON,
     FLAVOR_LEGACY, /* its ids have a sixth item */
     FLAVOR_CPP,    /* every dtype has a storage class */
+    FLAVOR_ARRAYS, /* it has no storages, so a new tensor is a NumPy array */
 } TorchFlavor;
 
 typedef struct {
     TorchFlavor flavor;
     Rope *out;
+    /* Optional: makes something else of each storage's persistent id, just before it is written. */
+    int (*inline_storage)(Pickle *pickle, Pk *persid, const WrittenStorage *storage, Err *err);
     VEC(WrittenStorage *)
     storages; /* a result: keyed 0, 1, ... in the order of their first mention */
 } TorchOutput;
@@ -62,7 +60,7 @@ typedef struct {
 /* Writes the pickle, which is as it was read, as the draft has it. */
 int torch_rewrite_pickle(const Part *part, const Draft *draft, Pickle *pickle,
                          const TorchScope *scope, TorchOutput *output, Err *err);
-/* Writes a dict of the items in a folder. */
+/* Writes the items in a folder. */
 int torch_create_pickle(const Item *root, TorchOutput *output, Err *err);
 
 #endif

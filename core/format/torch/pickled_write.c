@@ -2,7 +2,7 @@
 #include "core/format/torch/types.h"
 #include "core/model/strides.h"
 
-enum { ID_KEY = 2, ID_LOCATION = 3, ARG_REQUIRES_GRAD = 4, PARAMETER_REQUIRES_GRAD = 1 };
+enum { ARG_REQUIRES_GRAD = 4 };
 
 typedef struct {
     Edit edit;
@@ -49,7 +49,8 @@ static void set_call(Writer *w, const Tensor *tensor, const Pk *old_args, Pk **c
                          location, pk_int(p, (int64_t)(tensor->bytes->size / width)));
     if (w->output->flavor == FLAVOR_LEGACY)
         PUSH(p->arena, &id->items, pk_new(p, PK_NONE));
-    const Pk *grad = pk_at(old_args, ARG_REQUIRES_GRAD);
+    /* torch cannot load the call for newer dtypes if it asks for a gradient. */
+    const Pk *grad = typed ? pk_at(old_args, ARG_REQUIRES_GRAD) : NULL;
     *callee = pk_global(p, "torch._utils", typed ? "_rebuild_tensor_v2" : "_rebuild_tensor_v3");
     *args = PK_TUPLE_OF(
         p, pk_sequence(p, PK_PERSID, &id, 1), pk_int(p, 0),
@@ -66,16 +67,42 @@ static int update(Edit *edit, Pk *node, const Tensor *tensor, Err *err)
     if (!torch_find_rebuild(node, &r))
         return REFUSE(err, "a bare storage cannot change its shape or dtype");
     set_call(edit->context, tensor, *r.args, r.callee, r.args);
-    if (pk_arg(r.parameter, PARAMETER_REQUIRES_GRAD) && !can_have_grad(tensor->dtype))
-        r.parameter->args->items.at[PARAMETER_REQUIRES_GRAD] = pk_bool(edit->pickle, false);
     return 0;
+}
+
+static void set_part(Pickle *p, Pk **parts, size_t index, Pk *node)
+{
+    *parts = pk_clone(p, *parts);
+    if (index < (*parts)->items.n)
+        (*parts)->items.at[index] = node;
+    else
+        PUSH(p->arena, &(*parts)->items, node);
+}
+
+static void retype(Edit *edit, Pk *outer, DType dtype)
+{
+    enum { PARAMETER_GRAD = 1, DEVICE_DTYPE = 1, DEVICE_GRAD = 3 };
+    Pickle *p = edit->pickle;
+    Pk **parts;
+    Wrapper wrapper;
+    for (int i = 0; i < MOST_NESTING && (wrapper = torch_wrapper(outer, &parts)); i++) {
+        if (wrapper == WRAPS_DEVICE)
+            set_part(p, parts, DEVICE_DTYPE, pk_global(p, "torch", dtype_name(dtype)));
+        if (!can_have_grad(dtype) && (wrapper == WRAPS_DEVICE || wrapper == WRAPS_PARAMETER))
+            set_part(p, parts, wrapper == WRAPS_DEVICE ? DEVICE_GRAD : PARAMETER_GRAD,
+                     pk_bool(p, false));
+        outer = pk_at(*parts, 0);
+    }
 }
 
 static int create(Edit *edit, const Item *item, Pk **out, Err *err)
 {
+    Writer *w = edit->context;
+    if (w->output->flavor == FLAVOR_ARRAYS)
+        return edit_new_array(edit, item->tensor, out, err);
     TRY(torch_holds(NULL, item->tensor->dtype, item->tensor->shape, err));
     *out = pk_call(edit->pickle, NULL, NULL);
-    set_call(edit->context, item->tensor, NULL, &(*out)->callee, &(*out)->args);
+    set_call(w, item->tensor, NULL, &(*out)->callee, &(*out)->args);
     return 0;
 }
 
@@ -84,7 +111,11 @@ static int number_storage(void *context, Pk *persid, Err *err)
     Writer *w = context;
     Pickle *p = w->edit.pickle;
     Pk *id = persid->items.at[0];
-    if (!pk_is(pk_at(id, 0), "storage"))
+    /* Only the legacy format can give a class along with its source. */
+    if (w->output->flavor == FLAVOR_PYTHON && pk_is(pk_at(id, ID_KIND), "module") &&
+        pk_is_kind(pk_at(id, ID_CLASS), PK_GLOBAL))
+        pk_become(persid, pk_at(id, ID_CLASS));
+    if (!torch_storage_id(persid))
         return 0;
     WrittenStorage **written =
         (WrittenStorage **)map_slot(p->arena, &w->by_key, pk_text(pk_at(id, ID_KEY)));
@@ -101,11 +132,13 @@ static int number_storage(void *context, Pk *persid, Err *err)
     /* A copy, as another persistent id may share the tuple and must still find its old key. */
     id = pk_clone(p, id);
     id->items.at[ID_KEY] = pk_str(p, (*written)->key);
+    id->items.n = w->output->flavor == FLAVOR_PYTHON ? ID_VIEW : id->items.n;
     persid->items.at[0] = id;
-    return 0;
+    return w->output->inline_storage ? w->output->inline_storage(p, persid, *written, err) : 0;
 }
 
-static const Dialect dialect = {.unwrap = torch_unwrap, .update = update, .create = create};
+static const Dialect dialect = {
+    .unwrap = torch_unwrap, .update = update, .retype = retype, .create = create};
 
 int torch_rewrite_pickle(const Part *part, const Draft *draft, Pickle *pickle,
                          const TorchScope *scope, TorchOutput *output, Err *err)

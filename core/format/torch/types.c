@@ -72,7 +72,8 @@ int torch_holds(const Tensor *old, DType dtype, Shape shape, Err *err)
                    ? 0
                    : REFUSE(err, "it is a NumPy array, and NumPy has no %s", dtype_name(dtype));
     if (dtype_quantized(dtype))
-        return REFUSE(err, "a %s tensor needs a scale and a zero point, which cannot be given",
+        return REFUSE(err,
+                      "ckptfs cannot give a new %s tensor the scale and zero point that it needs",
                       dtype_name(dtype));
     return torch_type(dtype)->dtype ? 0 : REFUSE(err, "torch has no %s", dtype_name(dtype));
 }

@@ -16,8 +16,9 @@ const TorchType *torch_type(DType dtype);
 const TorchType *torch_type_numbered(int scalar_type);
 const TorchType *torch_type_of_storage(Str class_name);
 
-/* Format.notes, for all of torch's formats. */
+/* Format.notes and Format.framework, for all of torch's formats. */
 #define TORCH_NOTES "kind scale zero_point"
+#define TORCH_FRAMEWORK "pt"
 
 /* Format.holds, for the formats that have all of them. */
 int torch_holds(const Tensor *old, DType dtype, Shape shape, Err *err);

@@ -1,0 +1,97 @@
+#include "core/format/sets.h"
+
+#include "core/base/path.h"
+#include "core/format/numbered.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+typedef struct {
+    Model *model;
+    Arena *arena;
+    const char *folder, *name;
+} Member;
+
+/* Another file of the folder whose name ends so, or NULL. */
+static const char *neighbour(const Member *m, const char *ending)
+{
+    StrVec names = disk_list(m->model->disk, m->folder);
+    for (size_t i = 0; i < names.n; i++)
+        if (str_ends_nocase(names.at[i], ending) && !str_is(names.at[i], m->name))
+            return names.at[i].at;
+    return NULL;
+}
+
+/* A rank's number follows `mark`. Ranks count from 0, which tells them from, say, a LoRA's rank. */
+static const char *other_rank(const Member *m, const char *mark)
+{
+    for (const char *at = m->name; (at = strcasestr(at, mark)); at++) {
+        const char *digits = at + strlen(mark) + strspn(at + strlen(mark), "_-"), *names[2];
+        char *after;
+        unsigned long rank = strtoul(digits, &after, 10);
+        bool all = isdigit((uint8_t)*digits);
+        int width = *digits == '0' ? (int)(after - digits) : 1;
+        for (unsigned long i = 0; i < COUNT(names) && all; i++) {
+            names[i] = arena_printf(m->arena, "%.*s%0*lu%s", (int)(digits - m->name), m->name,
+                                    width, i ? MAX(rank, 2UL) - 1 : 0, after);
+            all = disk_has_file(m->model->disk, path_join(m->arena, m->folder, names[i]));
+        }
+        if (all)
+            return names[rank == 0];
+    }
+    return NULL;
+}
+
+/* DeepSpeed keeps each weight in the model's file, and again among the optimizer's masters. */
+static const char *fellow_rank(const Member *m)
+{
+    const char *found = other_rank(m, "rank");
+    found = found ? found : other_rank(m, "consolidated.");
+    if (!found && str_ends(str(m->name), "_model_states.pt"))
+        return neighbour(m, "_optim_states.pt");
+    if (!found && str_ends(str(m->name), "_optim_states.pt"))
+        return neighbour(m, "_model_states.pt");
+    return found;
+}
+
+/* torch stores a replica once, and has a hidden .metadata. Paddle may store it in every rank's
+ * file, and has a numbered one. Both repeat each name, shape and dtype there. */
+static void note_distributed(const Member *m)
+{
+    Model *model = m->model;
+    bool hidden = disk_has_file(model->disk, path_join(m->arena, m->folder, ".metadata"));
+    const char *metadata = hidden ? ".metadata" : neighbour(m, ".metadata"),
+               *fellow = neighbour(m, ".distcp");
+    model_warn(model,
+               "'%s' is one file of a distributed checkpoint, and only its own pieces are shown",
+               m->name);
+    if (metadata)
+        model_fix(
+            model,
+            arena_printf(m->arena, "'%s' describes this file, and would be out of step", metadata));
+    if (fellow && metadata && !hidden)
+        model->why_read_only =
+            arena_printf(m->arena, "'%s' may hold copies of its tensors", fellow);
+}
+
+void set_note(Model *model)
+{
+    Member m = {model, &model->arena, path_folder(&model->arena, model->main),
+                path_name(model->main)};
+    ShardName shard;
+    const char *fellow;
+    if (str_ends_nocase(str(m.name), ".distcp")) {
+        note_distributed(&m);
+    } else if (shard_name_parse(m.name, &shard)) {
+        model_warn(model,
+                   "'%s' is shard %lu of %lu, and the others are not shown; name their folder "
+                   "to open them all",
+                   m.name, shard.number, shard.count);
+    } else if ((fellow = fellow_rank(&m))) {
+        model_warn(model,
+                   "'%s' is one file of a distributed checkpoint, and the others, such as '%s', "
+                   "are not shown",
+                   m.name, fellow);
+        model->why_read_only = arena_printf(m.arena, "'%s' may hold copies of its tensors", fellow);
+    }
+}

@@ -1,0 +1,235 @@
+#include "core/task/carry.h"
+
+#include "core/base/text.h"
+
+typedef enum {
+    VALUES_LEFT,
+    TIES_COPIED,
+    LODS_LEFT,
+    PARTS_APART,
+    CLASSES_LOST,
+    LISTS_KEYED,
+    KEYS_RETYPED,
+    NUMBERS_RETYPED,
+    ARRAYS_RETYPED,
+    PATHS_JOINED,
+    RESPELLED,
+    STRUCTURED,
+    UNSTRUCTURED,
+    KINDS_OF_REMARK
+} Remark;
+
+typedef struct {
+    const Conversion *c;
+    Arena *arena;
+    const Format *format;
+    Tensor **made; /* by the index of the input's tensor */
+    Map names;     /* the keys that are taken, each after its folder's address */
+    Tally tallies[KINDS_OF_REMARK];
+} Carrier;
+
+static int make_tensor(Carrier *k, const Item *from, Tensor **out, Err *err)
+{
+    Layout layout = layout_of(k->c->dtypes[from->tensor->index], from->tensor->shape),
+           other = layout;
+    int rc = k->format->holds(NULL, layout.dtype, layout_shape(&layout), err);
+    if (rc < 0 && layout_respell(&other) &&
+        k->format->holds(NULL, other.dtype, layout_shape(&other), &(Err){0}) == 0) {
+        tally_add(&k->tallies[RESPELLED], from);
+        layout = other;
+    } else if (rc < 0) {
+        return FAIL_WITHIN(err, rc, "cannot convert '%s'", conversion_path(k->c, from));
+    }
+    Tensor *made = *out = NEW(k->arena, Tensor);
+    *made = (Tensor){.dtype = layout.dtype,
+                     .shape = shape_copy(k->arena, layout_shape(&layout)),
+                     .storage = NEW(k->arena, Storage)};
+    TRY(conversion_bytes(k->c, from->tensor, k->c->meter, &made->bytes, err));
+    made->extent = made->bytes->size;
+    made->storage->blob = made->bytes;
+    return 0;
+}
+
+static int carry_tensor(Carrier *k, const Item *from, Item *to, Err *err)
+{
+    Tensor **made = &k->made[from->tensor->index];
+    if (*made && !k->format->ties)
+        tally_add(&k->tallies[TIES_COPIED], from);
+    if (item_note(from, "lod"))
+        tally_add(&k->tallies[LODS_LEFT], from);
+    if ((from->tensor->flags & TENSOR_ARRAY) && k->c->export->framework && k->format->nests)
+        tally_add(&k->tallies[ARRAYS_RETYPED], from);
+    if (!*made)
+        TRY(make_tensor(k, from, made, err));
+    to->tensor = *made;
+    to->notes = from->notes;
+    to->var = from->var;
+    return 0;
+}
+
+/* An object's attributes are left behind, as they would be strays in a dict of its tensors. */
+static bool is_kept(const Carrier *k, const Item *value)
+{
+    if (value->parent->flags & ITEM_STRINGS)
+        return k->format->strings;
+    return k->format->nests && value->field->writable &&
+           ((value->flags & ITEM_FREE) || (value->parent->flags & (ITEM_LIST | ITEM_LONE)));
+}
+
+static bool has_numpy(const Value *value)
+{
+    for (size_t i = 0; value->type == VALUE_LIST && i < value->list.n; i++)
+        if (has_numpy(&value->list.at[i]))
+            return true;
+    return value->form == FORM_NUMPY;
+}
+
+/* A key keeps its type only in a format that nests, and only if it can be made again. */
+static void type_key(Carrier *k, const Item *from, Str prefix, Item *to)
+{
+    bool typed = k->format->nests && !prefix.n;
+    if (typed && (from->flags & ITEM_NUMBERED))
+        to->flags |= ITEM_NUMBERED;
+    else if (typed && from->odd_key && from->odd_key->type != VALUE_TEXT)
+        to->odd_key = from->odd_key;
+    else if (!prefix.n && (from->odd_key || (from->flags & ITEM_NUMBERED)))
+        tally_add(&k->tallies[KEYS_RETYPED], from);
+    if (to->odd_key && has_numpy(to->odd_key))
+        tally_add(&k->tallies[NUMBERS_RETYPED], from);
+}
+
+static int choose_key(Carrier *k, const Item *from, Str prefix, Item *to, Err *err)
+{
+    const Str *structured =
+        k->format->structured && from->var ? item_note(from, "structured_name") : NULL;
+    Buf key = {.arena = k->arena}, unique = {.arena = k->arena};
+    buf_str(&key, prefix);
+    buf_str(&key, structured ? *structured : from->key);
+    to->key = buf_view(&key);
+    type_key(k, from, prefix, to);
+    if (structured)
+        to->notes = arena_copy(k->arena, &(Note){"name", from->key, to->notes}, sizeof(Note));
+    if (k->format->structured && from->var)
+        tally_add(&k->tallies[structured ? STRUCTURED : UNSTRUCTURED], from);
+    if (prefix.n)
+        tally_add(&k->tallies[PATHS_JOINED], from);
+    buf_printf(&unique, "%p/%d/", (void *)to->parent, to->odd_key || (to->flags & ITEM_NUMBERED));
+    buf_str(&unique, to->key);
+    void **taken = map_slot(k->arena, &k->names, buf_view(&unique));
+    int rc = *taken                 ? REFUSE(err, "another would have the same name")
+             : !utf8_valid(to->key) ? REFUSE(err, "its name is not UTF-8")
+             : k->format->takes_key && !(from->flags & ITEM_STRINGS)
+                 ? k->format->takes_key(NULL, to->key, err)
+                 : 0;
+    *taken = to;
+    return rc < 0 ? FAIL_WITHIN(err, rc, "cannot convert '%s'", conversion_path(k->c, from)) : 0;
+}
+
+static bool stays_folder(const Carrier *k, const Item *folder)
+{
+    if (folder->flags & ITEM_STRINGS)
+        return k->format->strings && folder->first;
+    return k->format->nests && (folder->flags & (ITEM_PARAMS | ITEM_OPEN | ITEM_LIST));
+}
+
+static int carry_folder(Carrier *k, const Item *from, Str prefix, Item *into, Err *err);
+
+static int carry_item(Carrier *k, const Item *item, Str prefix, Item *into, Err *err)
+{
+    if (item->flags & ITEM_PARTS)
+        tally_add(&k->tallies[PARTS_APART], item);
+    /* The name of the framework that wrote a file is no part of the model. */
+    if (item->kind == ITEM_VALUE && !is_kept(k, item)) {
+        if (!item->field->incidental)
+            tally_add(&k->tallies[VALUES_LEFT], item);
+        return 0;
+    }
+    /* A format that does not nest gets the path, joined by dots, as a name. */
+    if (item->kind == ITEM_FOLDER && !stays_folder(k, item)) {
+        if (!item->first && !(item->flags & ITEM_STRINGS))
+            tally_add(&k->tallies[VALUES_LEFT], item);
+        return carry_folder(k, item,
+                            str(arena_printf(k->arena, "%.*s%.*s.", (int)prefix.n, prefix.at,
+                                             (int)item->key.n, item->key.at)),
+                            into, err);
+    }
+    Item *copy = NEW(k->arena, Item);
+    *copy = (Item){
+        .kind = item->kind, .flags = item->flags & (ITEM_LIST | ITEM_TUPLE), .field = item->field};
+    item_attach(copy, into);
+    if (item->kind == ITEM_TENSOR)
+        TRY(carry_tensor(k, item, copy, err));
+    if (item->kind == ITEM_VALUE && has_numpy(&item->field->value))
+        tally_add(&k->tallies[NUMBERS_RETYPED], item);
+    TRY(choose_key(k, item, prefix, copy, err));
+    return carry_folder(k, item, str(""), copy, err);
+}
+
+/* A list that loses an item becomes a dict, so that the others keep their numbers. */
+static int carry_folder(Carrier *k, const Item *from, Str prefix, Item *into, Err *err)
+{
+    bool whole = true;
+    if ((from->flags & ITEM_OBJECT) && k->format->nests && !prefix.n)
+        tally_add(&k->tallies[CLASSES_LOST], from);
+    EACH_CHILD (item, from) {
+        const Item *last = into->last;
+        TRY(carry_item(k, item, prefix, into, err));
+        whole &= into->last != last && into->last->previous == last &&
+                 str_eq(into->last->key, item->key);
+    }
+    if (!whole && !prefix.n && (into->flags & ITEM_LIST))
+        tally_add(&k->tallies[LISTS_KEYED], from);
+    if (!whole && !prefix.n)
+        into->flags &= ~(ITEM_LIST | ITEM_TUPLE);
+    return 0;
+}
+
+static void add_remarks(const Carrier *k)
+{
+    const Conversion *c = k->c;
+    const char *names_file = c->model->parts.at[0]->format->names_file;
+    const char *const words[KINDS_OF_REMARK] = {
+        [VALUES_LEFT] = "left out values that the output cannot hold",
+        [TIES_COPIED] = "the output has no ties, so these are copies",
+        [LODS_LEFT] = "left out the LoD",
+        [PARTS_APART] = "these are written as their parts",
+        [CLASSES_LOST] = "these lose their class, and become plain dicts",
+        [LISTS_KEYED] = "these lists lose items, so they become dicts with the numbers as keys",
+        [KEYS_RETYPED] = "these keys become strings",
+        [NUMBERS_RETYPED] = "these NumPy numbers become Python's own",
+        [ARRAYS_RETYPED] = "these NumPy arrays become tensors",
+        [PATHS_JOINED] = "the output has no folders, so these paths are joined with dots",
+        [RESPELLED] = "one format counts float4 by pairs, so the last dimension of these changes",
+        [STRUCTURED] =
+            !names_file
+                ? NULL
+                : arena_printf(k->arena, "these take their training names from the %s", names_file),
+        [UNSTRUCTURED] =
+            !names_file
+                ? NULL
+                : arena_printf(k->arena, "no %s gives a training name, so these keep the program's",
+                               names_file),
+    };
+    for (size_t i = 0; i < KINDS_OF_REMARK; i++)
+        if (words[i])
+            conversion_remark(c, &k->tallies[i], words[i]);
+    if (c->model->programs.n && !c->export->program)
+        PUSH(k->arena, &c->export->remarks, "left out the program");
+}
+
+int carry_model(const Conversion *c, Blob **out, Err *err)
+{
+    const Model *model = c->model;
+    Carrier k = {.c = c,
+                 .arena = c->arena,
+                 .format = c->format,
+                 .made = NEW_ARRAY(c->arena, Tensor *, model->tensors.n)};
+    Item *root = c->export->root = NEW(c->arena, Item);
+    c->export->framework = model->parts.at[model->parts.n - 1]->format->framework;
+    root->flags = c->format->nests ? model->root->flags & (ITEM_LIST | ITEM_TUPLE | ITEM_LONE) : 0;
+    TRY(carry_folder(&k, model->root, str(""), root, err));
+    if (!root->first || root->first->next)
+        root->flags &= ~ITEM_LONE;
+    add_remarks(&k);
+    return c->format->create(c->export, out, err);
+}
