@@ -51,8 +51,10 @@ char *arena_printf(Arena *arena, const char *format, ...) PRINTF(2, 3)
          arena_grow(arena, (vec)->at, (vec)->n, &(vec)->cap, sizeof(__typeof__(*(vec)->at))), \
      (vec)->at[(vec)->n] = (__VA_ARGS__), (void)(vec)->n++)
 /* An empty array has no address, and C allows no arithmetic on NULL. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */
 #define EACH(Type, item, vec) \
     for (Type * (item) = (vec).at; (item) && (item) < (vec).at + (vec).n; (item)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 void *arena_grow(Arena *arena, void *at, size_t n, size_t *cap, size_t size)
     __attribute__((returns_nonnull));
 

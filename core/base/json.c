@@ -30,7 +30,7 @@ static int surrogate_at(Str text, size_t i)
 {
     if (i + 4 > text.n || !str_starts(str_from(text, i), "\\u") || (text.at[i + 2] | ' ') != 'd')
         return 0;
-    return memchr("89ab", text.at[i + 3] | ' ', 4) ? 1 : text.at[i + 3] > '9' ? 2 : 0;
+    return char_in(text.at[i + 3], "89abAB") ? 1 : text.at[i + 3] > '9' ? 2 : 0;
 }
 
 /* json-c's strict mode still takes single quotes around a key, NaN and Infinity, control

@@ -96,4 +96,9 @@ static inline bool within(uint64_t off, uint64_t len, uint64_t size)
     return off <= size && len <= size - off;
 }
 
+static inline bool char_in(char c, const char *set)
+{
+    return c && strchr(set, c);
+}
+
 #endif

@@ -194,6 +194,8 @@ int lines_import(Blob *text, Blob *old, DType dtype, Stage *out, Err *err)
 int lines_check(Str text, DType dtype, Err *err)
 {
     Parser p = {.dtype = shown_as(dtype)};
-    TRY(parse_chunk(&p, (char *)text.at, text.n, 0, err));
-    return end_token(&p, err);
+    int rc = parse_chunk(&p, (char *)text.at, text.n, 0, err);
+    rc = rc == 0 ? end_token(&p, err) : rc;
+    free(p.given);
+    return rc;
 }

@@ -83,7 +83,7 @@ static bool is_paddle_lite(Str head)
 static const char *kind_of_protobuf(Str head)
 {
     if (head.n < 16 || head.at[0] != 0x08 || head.at[1] <= 0 || head.at[1] > 32 ||
-        !memchr("\x12\x1a\x22\x28\x32\x3a\x42", head.at[2], 7))
+        !char_in(head.at[2], "\x12\x1a\x22\x28\x32\x3a\x42"))
         return NULL;
     return head.at[1] == 1 ? TENSORFLOW
                            : "an ONNX model" UNREAD "use the onnx package, or " FROM_SOURCE;

@@ -147,6 +147,13 @@ static Str entry_name(Arena *arena, const Item *item)
     return str(arena_printf(arena, "%.*s" SUFFIX, (int)item->key.n, item->key.at));
 }
 
+static int put_new_array(ZipWriter *writer, const Item *item, Err *err)
+{
+    Arena *arena = writer->out->arena;
+    return zip_put_new(writer, entry_name(arena, item),
+                       new_file(arena, item->tensor, item->tensor->bytes), err);
+}
+
 /* `now` is the directory as it is, with the CRCs that patches have left. An array that is only
  * renamed stays deflated if it was. */
 static int put_array(ZipWriter *writer, const Draft *draft, const Zip *now, const Item *item,
@@ -156,7 +163,7 @@ static int put_array(ZipWriter *writer, const Draft *draft, const Zip *now, cons
     const Storage *storage = item->tensor->storage;
     Str name = entry_name(arena, item);
     if (!storage->part)
-        return zip_put_new(writer, name, new_file(arena, item->tensor, item->tensor->bytes), err);
+        return put_new_array(writer, item, err);
     ZipEntry entry =
         now->entries.at[(ZipEntry *)storage->own - ((Zip *)storage->part->own)->entries.at];
     const StorageEdit *edit = draft->edit_of[storage->index];
@@ -199,7 +206,7 @@ static int create_archive(Export *export, Blob **out, Err *err)
 {
     ZipWriter writer = zip_writer(export->arena, ALIGNMENT);
     EACH_CHILD (item, export->root)
-        TRY(put_array(&writer, NULL, NULL, item, err));
+        TRY(put_new_array(&writer, item, err));
     *out = zip_finish(&writer);
     return 0;
 }

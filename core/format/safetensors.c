@@ -248,7 +248,7 @@ static int check_header(Arena *arena, Str text, Err *err)
 {
     for (Map keys = {0};;) {
         Json *json;
-        while (text.n && memchr(" \t\r\n:,}", text.at[0], 7))
+        while (text.n && char_in(text.at[0], " \t\r\n:,}"))
             text = str_from(text, 1);
         Str start = text;
         if (!text.n)

@@ -24,9 +24,9 @@ static bool is_dills(const Pk *node)
 /* The state of an array that is made empty and then filled, or NULL for any other node. */
 static Pk *state_of(const Pk *node)
 {
-    Pk *state = is_dills(node)                ? pk_arg(node, DILL_STATE)
-                : pk_calls(node, RECONSTRUCT) ? node->state
-                                              : NULL;
+    Pk *state = is_dills(node)                        ? pk_arg(node, DILL_STATE)
+                : node && pk_calls(node, RECONSTRUCT) ? node->state
+                                                      : NULL;
     return pk_count(state) == STATE_COUNT ? state : NULL;
 }
 
@@ -105,7 +105,7 @@ Pk *numpy_other_array(const Pk *node)
                       : pk_calls(node, FROM_BUFFER) ? pk_arg(node, ARG_DTYPE)
                                                     : NULL;
     Str code = pk_text(pk_arg(dtype, 0));
-    if (!dtype || numpy_array(node, &array) || (code.n && memchr("OUS", code.at[0], 3)))
+    if (!dtype || numpy_array(node, &array) || (code.n && char_in(code.at[0], "OUS")))
         return NULL;
     return pk_payload(parts ? pk_at(parts, STATE_DATA) : pk_arg(node, ARG_DATA));
 }

@@ -483,7 +483,7 @@ bool pickle_recognizes_early(Arena *arena, Str head, uint64_t size)
     enum { FEWEST_NODES = 4 };
     Pickle pickle;
     Err ignored;
-    if (!head.n || !memchr("(]}c", head.at[0], 4))
+    if (!head.n || !char_in(head.at[0], "(]}c"))
         return false;
     int rc = pickle_read(arena, blob_memory(arena, head), 0, &pickle, &ignored);
     return rc == 0 ? pickle.end == size || pickle.nodes.n >= FEWEST_NODES

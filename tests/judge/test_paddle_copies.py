@@ -23,7 +23,7 @@ def test_a_weight_that_two_methods_store_changes_in_both(mount, file, options):
     before = methods(m.path.parent)
     weight = next(name for name, (_, shape) in m.index().items() if shape == "4,3")
     m.write(weight, bytes(48))
-    for found, old in zip(methods(m.path.parent), before):
+    for found, old in zip(methods(m.path.parent), before, strict=True):
         assert not np.allclose(found, old)
         assert_close(found[0], found[1])
     run(f"ckptfs undo {m.dir}; diff -r {m.path.parent} {FIXTURES}/{OWN}/functions-apart")

@@ -35,8 +35,8 @@ def random_tree(r, depth):
     if depth == 0 or r.random() < 0.3:
         return r.choice([random_tensor(r)] * 7 + [None, True, -3, 0.25, "猫", (1, 2), [0.5]])
     items = [random_tensor(r)] + [random_tree(r, depth - 1) for _ in range(r.randrange(3))]
-    keys = r.choice([["a", "b.c", "d"], [0, 1, 5]])
-    return r.choice([items, tuple(items), dict(zip(keys, items)), dict(zip(keys, items))])
+    entries = dict(zip(r.choice([["a", "b.c", "d"], [0, 1, 5]]), items, strict=False))
+    return r.choice([items, tuple(items), entries, entries])
 
 
 def flat(tree, prefix=""):
@@ -114,7 +114,7 @@ def test_every_pair_of_formats_keeps_what_both_can_hold(tmp_path):
             wanted.append([packed for _, packed in result] if to == "pdiparams" else result)
         else:
             check(load(out), result, out)
-    for job, found, result in zip(jobs, in_paddle(jobs, tmp_path), wanted):
+    for job, found, result in zip(jobs, in_paddle(jobs, tmp_path), wanted, strict=True):
         check(found, result, job)
 
 
