@@ -49,8 +49,22 @@ static int commit_all(Editor *ed, Buf *report)
     return rc < 0 || pending < 0 ? TROUBLE : pending ? REFUSED : COMMITTED;
 }
 
-static int conclude_edit(Editor *ed, bool commit, Buf *report, Err *err)
+/* The log goes with the private mount, and may say why the command failed. */
+static void repeat_log(const Daemon *d, Buf *report)
 {
+    enum { MOST_LINES = 5 };
+    Str log = buf_view(&d->editor.tree.log);
+    size_t start = log.n;
+    for (int lines = 0; start > d->log_told && lines <= MOST_LINES; lines += log.at[start] == '\n')
+        start--;
+    buf_str(report, str_from(log, start));
+}
+
+static int conclude_edit(Daemon *d, bool commit, Buf *report, Err *err)
+{
+    Editor *ed = &d->editor;
+    if (!commit)
+        repeat_log(d, report);
     int code = commit ? commit_all(ed, report) : REFUSED;
     const Store *store = &ed->tree.store;
     int kept = edit_save(ed, UNSAVED_IN_HISTORY, report, err);
@@ -77,7 +91,7 @@ int daemon_conclude(Daemon *d, Buf *report, Err *err)
         continue;
     daemon_begin_edit(d);
     edit_drop_writers(ed);
-    int rc = d->options.overseer ? conclude_edit(ed, verdict == VERDICT_COMMIT, report, err)
+    int rc = d->options.overseer ? conclude_edit(d, verdict == VERDICT_COMMIT, report, err)
                                  : conclude_mount(ed, report, err);
     edit_remarks(ed, report);
     daemon_end_edit(d);

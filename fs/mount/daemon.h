@@ -35,6 +35,7 @@ typedef struct {
     gid_t gid;
     mode_t mode_mask;
     struct fuse_session *session;
+    size_t log_told; /* how much of the log went to standard error before the mount began */
 } Daemon;
 
 /* Sets up the locks, and makes the daemon the owner of its tree. */

@@ -186,6 +186,7 @@ static int open_and_serve(const char *checkpoint, const char *mountpoint,
         copy_permissions(&d);
         edit_mention_unsaved(&d.editor);
         tell(buf_view(&d.editor.tree.log));
+        d.log_told = d.editor.tree.log.n;
         rc = run_session(&d, mountpoint, err);
     }
     editor_close(&d.editor);

@@ -116,6 +116,23 @@ def test_nested_tensors_are_folders_of_their_parts(mount):
         assert [row.tolist() for row in load(m.path)[kind].unbind()] == [[[0] * 3] * 2, [[0] * 3]]
 
 
+class Wrapper(torch.Tensor):
+    def __new__(cls, inner):
+        made = torch.Tensor._make_wrapper_subclass(cls, inner.shape)
+        made.inner = inner
+        return made
+
+    @classmethod
+    def __torch_dispatch__(cls, *arguments):
+        return NotImplemented
+
+
+def test_a_tensor_within_a_subclass_keeps_its_path(tmp_path):
+    torch.save({"w": Wrapper(torch.ones(2))}, tmp_path / "a.pt")
+    run("ckptfs edit a.pt -- sh -c 'head -c 8 /dev/zero > params/w/args/3/inner'", tmp_path)
+    assert load(tmp_path / "a.pt")["w"].inner.tolist() == [0, 0]
+
+
 def test_an_archive_kept_as_bytes_is_shown_and_outlives_a_rewrite(mount):
     m = mount("forms/inner.pt")
     before = load(m.path)["encoder"]

@@ -114,3 +114,9 @@ left_alone() {
     ckptfs edit ckpt -o output=copy -- ckptfs restore .
     [[ $(ckptfs cat copy index.tsv | cut -f 1 | xargs) == "path t1" ]]
 }
+
+@test "edit says why the mount refused a command" {
+    copy torch/module.pt
+    run -1 ckptfs edit ckpt -- mv params/0.bias params/other
+    [[ $output == *"ckptfs: params/other: cannot take"* ]]
+}

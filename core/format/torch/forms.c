@@ -16,8 +16,8 @@ bool torch_find_call(Pk *node, Rebuild *out)
                       pk_calls(node, "torch.tensor._rebuild_from_type")) &&
                      pk_count(node->args) == ALL;
     Pk **parts = node->args->items.at;
-    *out = from_type ? (Rebuild){&parts[FUNCTION], &parts[ARGS], parts[STATE]}
-                     : (Rebuild){&node->callee, &node->args, NULL};
+    *out = from_type ? (Rebuild){&parts[FUNCTION], &parts[ARGS]}
+                     : (Rebuild){&node->callee, &node->args};
     return (*out->callee)->kind == PK_GLOBAL && str_starts((*out->callee)->module, "torch");
 }
 

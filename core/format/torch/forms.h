@@ -12,10 +12,9 @@ enum { ARG_STORAGE, ARG_OFFSET, ARG_SHAPE, ARG_STRIDES };
 Pk *torch_storage_id(const Pk *persid);
 
 /* A call of a named function. For a tensor with a subclass or attributes, the function and its
- * arguments are arguments themselves, and `state` has the attributes. */
+ * arguments are arguments themselves. */
 typedef struct {
     Pk **callee, **args;
-    Pk *state;
 } Rebuild;
 
 bool torch_find_call(Pk *node, Rebuild *out);

@@ -139,22 +139,18 @@ static int add_sparse(Walk *walk, Item *parts, Pk *args, Err *err)
                      coo ? 3 : 4, err);
 }
 
-/* The parts are in a dict, or in a pair of them: one for attributes, and one for slots. */
-static int add_named_parts(Walk *walk, Item *parts, Pk *state, Err *err)
+static int add_jagged(Walk *walk, Item *parts, Pk *dict, Err *err)
 {
-    Pk *dicts[] = {state, pk_at(state, 0), pk_at(state, 1)};
     bool frozen = walk->frozen;
     parts->flags |= ITEM_PARTS;
     walk->frozen = true;
-    for (size_t i = 0; i < COUNT(dicts); i++)
-        if (pk_is_kind(dicts[i], PK_DICT))
-            TRY(walk_entries(walk, parts, dicts[i], err));
+    TRY(walk_entries(walk, parts, dict, err));
     walk->frozen = frozen;
     return 0;
 }
 
 /* The tensors that are made of other tensors. */
-typedef enum { NOT_COMPOSITE, SPARSE, NESTED, JAGGED, SUBCLASS } Composite;
+typedef enum { NOT_COMPOSITE, SPARSE, NESTED, JAGGED } Composite;
 
 static Composite composite_of(const Rebuild *r)
 {
@@ -162,10 +158,9 @@ static Composite composite_of(const Rebuild *r)
         return SPARSE;
     if (pk_names(*r->callee, "torch._utils._rebuild_nested_tensor"))
         return NESTED;
-    if (pk_names(*r->callee, "torch.nested._internal.nested_tensor._rebuild_njt"))
-        return JAGGED;
-    return pk_names(*r->callee, "torch._utils._rebuild_wrapper_subclass") && r->state
-               ? SUBCLASS
+    return pk_names(*r->callee, "torch.nested._internal.nested_tensor._rebuild_njt") &&
+                   pk_is_kind(pk_at(*r->args, 0), PK_DICT)
+               ? JAGGED
                : NOT_COMPOSITE;
 }
 
@@ -174,10 +169,9 @@ static int add_composite(Walk *walk, Item *folder, Str key, const Rebuild *r, Er
     static const char *const nested[] = {"values", "sizes", "strides", "offsets"};
     Item *parts = walk_add_item(walk, folder, ITEM_FOLDER, key);
     Composite kind = composite_of(r);
-    return kind == SPARSE ? add_sparse(walk, parts, *r->args, err)
-           : kind == NESTED
-               ? add_parts(walk, parts, *r->args, nested, COUNT(nested), err)
-               : add_named_parts(walk, parts, kind == JAGGED ? pk_at(*r->args, 0) : r->state, err);
+    return kind == SPARSE   ? add_sparse(walk, parts, *r->args, err)
+           : kind == NESTED ? add_parts(walk, parts, *r->args, nested, COUNT(nested), err)
+                            : add_jagged(walk, parts, pk_at(*r->args, 0), err);
 }
 
 static int add_rebuilt(Walk *walk, Item *folder, Str key, const Pk *node, const Rebuild *r,
