@@ -7,7 +7,7 @@ _ckptfs() {
         [mount]="--foreground --options" [umount]="--discard" [status]="" [commit]="" [revert]=""
         [restore]="" [ls]="--stats --json --alone" [cat]="" [extract]="--npy"
         [diff]="--json --rtol --atol --alone"
-        [check]="" [convert]="--dtype --format --program --force" [graph]="" [edit]="--options"
+        [check]="" [convert]="--dtype --format --program --force --alone" [graph]="" [edit]="--options"
         [history]="--options --json --clear" [undo]="--options --steps --force" [redo]="--options --steps"
     )
     [[ $command && ${options[$command]+known} ]] || command=mount

@@ -54,7 +54,7 @@ convert) specs=(
     '--dtype=[cast floating tensors]:dtype:(float16 bfloat16 float32 float64 float8_e4m3fn float8_e5m2)'
     '--format=[the format of the output]:format:(torch mobile safetensors pdiparams pdparams npz npy)'
     '--program=[order the tensors for a Paddle program]:program:_files'
-    '--force[replace the output]'
+    '--force[replace the output]' '--alone[open the input by itself]'
 ) ;;
 esac
 _arguments $specs '--help[show help]' '*:file:_files'

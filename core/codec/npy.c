@@ -112,6 +112,9 @@ int npy_read_header(Arena *arena, Blob *file, Tensor *out, Err *err)
     TRY(blob_load(arena, span, &header, err));
     Str rest = value_of(header, "descr"), descr = text_token(&rest, "'\"");
     DType dtype = dtype_from_numpy(str_from(descr, descr.n && strchr("<>|=", descr.at[0])));
+    if (str_is(descr, "|O"))
+        return REFUSE(err, "it holds pickled Python objects; load it with allow_pickle, and save "
+                           "its arrays with numpy.savez");
     if (!dtype)
         return REFUSE(err, "its elements, '%.*s', are not numbers of a type that a tensor can have",
                       (int)MIN(descr.n, 20U), descr.at);

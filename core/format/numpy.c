@@ -113,7 +113,7 @@ static int add_entry(Model *model, Part *part, const ZipEntry *entry, Err *err)
     int rc = named ? add_array(model, part, key, zip_content(&model->arena, zip, entry), &end, err)
                    : REFUSE(err, "it is not a .npy file");
     if (rc == -EINVAL && entry->size)
-        model_add_unshown(model, NULL, (Span){zip->file, entry->data, entry->stored},
+        model_add_unshown(model, NULL, blob_whole(zip_content(&model->arena, zip, entry)),
                           "the entry '%.*s', as %s", STR_ARG(entry->name), err->msg);
     if (rc < 0)
         return rc == -EINVAL ? 0 : FAIL_WITHIN(err, rc, "'%.*s'", STR_ARG(entry->name));

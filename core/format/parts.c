@@ -57,8 +57,32 @@ static void merge_metadata(Model *model)
         item->part = NULL;
 }
 
+static void mark_doubles(Model *model)
+{
+    Arena *scratch = arena_child(&model->arena);
+    Map first_named = {0};
+    bool warned = false;
+    EACH_CHILD (item, model->root) {
+        Item **first = item->kind == ITEM_TENSOR
+                           ? (Item **)map_slot(scratch, &first_named, item->key)
+                           : &(Item *){0};
+        *first = *first ? *first : item;
+        if ((*first)->part == item->part)
+            continue;
+        (*first)->tensor->flags |= TENSOR_DOUBLED | TENSOR_RIGID;
+        item->tensor->flags |= TENSOR_DOUBLED | TENSOR_RIGID;
+        if (!warned)
+            model_warn(model, "'%s' and '%s' both have '%.*s', and a loader may take either",
+                       path_name((*first)->part->source->path), path_name(item->part->source->path),
+                       STR_ARG(item->key));
+        warned = true;
+    }
+    arena_free(scratch);
+}
+
 void parts_merge(Model *model)
 {
+    mark_doubles(model);
     model->root->flags &= ITEM_OPEN;
     merge_metadata(model);
 }

@@ -42,11 +42,20 @@ static const char *other_rank(const Member *m, const char *mark)
     return NULL;
 }
 
+/* Megatron gives each rank a folder, such as mp_rank_00, and its files the same names. */
+static const char *other_ranks_folder(const Member *m)
+{
+    Member within = {m->model, m->arena, path_folder(m->arena, m->folder),
+                     path_join(m->arena, path_name(m->folder), m->name)};
+    return other_rank(&within, "mp_rank");
+}
+
 /* DeepSpeed keeps each weight in the model's file, and again among the optimizer's masters. */
 static const char *fellow_rank(const Member *m)
 {
     const char *found = other_rank(m, "rank");
     found = found ? found : other_rank(m, "consolidated.");
+    found = found ? found : other_ranks_folder(m);
     if (!found && str_ends(str(m->name), "_model_states.pt"))
         return neighbour(m, "_optim_states.pt");
     if (!found && str_ends(str(m->name), "_optim_states.pt"))

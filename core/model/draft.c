@@ -42,10 +42,9 @@ int draft_write(Draft *draft, const Tensor *tensor, Blob *bytes, const Ranges *w
     Patches patches = {0};
     Blob *old =
         blob_slice(draft->arena, (Span){tensor->storage->blob, tensor->offset, tensor->extent});
-    if (tensor->flags & TENSOR_INNER) {
+    if (tensor_why_read_only(tensor)) {
         int same = blob_equal(blob_whole(bytes), blob_whole(tensor->bytes), err);
-        return same ? MIN(same, 0)
-                    : REFUSE(err, "it is in a checkpoint that this one holds as bytes");
+        return same ? MIN(same, 0) : REFUSE(err, "%s", tensor_why_read_only(tensor));
     }
     TRY(storage_check_copies(tensor->storage, err));
     if (!tensor_is_plain(tensor)) {

@@ -29,6 +29,7 @@ enum {
     TENSOR_ARRAY = 16,  /* a NumPy array, in a format that has other tensors too */
     TENSOR_UNTIED = 32, /* the format has ties, but not for this one */
     TENSOR_INNER = 64,  /* it is in a checkpoint that this one holds as bytes, so it is read-only */
+    TENSOR_DOUBLED = 128, /* another shard has a tensor of its name, so it is read-only too */
 };
 
 struct Tensor {
@@ -45,5 +46,16 @@ struct Tensor {
     DType dtype;
     uint8_t flags;
 };
+
+/* Why its bytes cannot change, or NULL. The tensor may be NULL. */
+static inline const char *tensor_why_read_only(const Tensor *tensor)
+{
+    if (tensor && (tensor->flags & TENSOR_INNER))
+        return "it is in a checkpoint that this one holds as bytes, so it is read-only";
+    if (tensor && (tensor->flags & TENSOR_DOUBLED))
+        return "another shard has a tensor of the same name, and a loader may take either; remove "
+               "the one that the index does not list";
+    return NULL;
+}
 
 #endif

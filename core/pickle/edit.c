@@ -155,10 +155,43 @@ static int apply_folder(Edit *e, const Item *folder, Pk *mapping, Err *err)
     return 0;
 }
 
+static bool are_alike(const Item *a, const Item *b)
+{
+    if (!a || !b)
+        return a == b;
+    return a->kind == b->kind && a->parent == b->parent && str_eq(a->key, b->key) &&
+           (a->kind == ITEM_FOLDER ||
+            (a->kind == ITEM_TENSOR ? a->tensor == b->tensor
+                                    : value_eq(&a->field->value, &b->field->value)));
+}
+
+/* An EasyDict, say, stores each key as an item and again as an attribute. */
+static int check_twins(const Edit *e, const Item *folder, Err *err)
+{
+    Map first_named = {0};
+    EACH_CHILD (item, folder) {
+        void **first = map_slot(e->pickle->arena, &first_named, item->key);
+        const Item *twin = *first;
+        *first = item;
+        if (twin && are_alike(twin, item) &&
+            place_of(twin)->container != place_of(item)->container &&
+            !are_alike(draft_kept(e->draft, twin), draft_kept(e->draft, item)))
+            return REFUSE(err,
+                          "'%s' is stored as an item and again as the attribute '%s', and one "
+                          "cannot change without the other",
+                          twin->name, item->name);
+    }
+    return 0;
+}
+
 int edit_apply(Edit *e, Err *err)
 {
     const Draft *draft = e->draft;
     PkVec thinned = {0};
+    for (const Item *old = draft->model->root; old; old = item_after(old, draft->model->root))
+        if ((old->flags & ITEM_OBJECT) && (old->flags & ITEM_OPEN) &&
+            old->part == (old->parent ? e->part : NULL))
+            TRY(check_twins(e, old, err));
     TRY(apply_folder(e, draft->root, node_with(e, e->root_mapping), err));
     for (size_t i = 1; i < draft->model->items.n; i++) {
         const Item *old = draft->model->items.at[i];

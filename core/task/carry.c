@@ -146,8 +146,10 @@ static int carry_item(Carrier *k, const Item *item, Str prefix, Item *into, Err 
     }
     /* A format that does not nest gets the path, joined by dots, as a name. */
     if (item->kind == ITEM_FOLDER && !stays_folder(k, item)) {
-        if (!item->first && !(item->flags & ITEM_STRINGS))
+        if ((!item->first || k->format->nests) && !(item->flags & ITEM_STRINGS)) {
             tally_add(&k->tallies[VALUES_LEFT], item);
+            return 0;
+        }
         return carry_folder(k, item,
                             str(arena_printf(k->arena, "%.*s%.*s.", (int)prefix.n, prefix.at,
                                              (int)item->key.n, item->key.at)),

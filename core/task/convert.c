@@ -98,7 +98,8 @@ static int choose_dtypes(Conversion *c, DType dtype, Err *err)
         c->dtypes[i] = tensor->dtype;
         if (!purposes || dtypes[tensor->dtype].class != CLASS_FLOAT || tensor->dtype == dtype)
             continue;
-        if (purposes[i] == PURPOSE_COUNTER || purposes[i] == PURPOSE_SCALE)
+        if (purposes[i] == PURPOSE_COUNTER || purposes[i] == PURPOSE_SCALE ||
+            purposes[i] == PURPOSE_BOUND)
             tally_add(purposes[i] == PURPOSE_COUNTER ? &counters : &scales, tensor->item);
         else if (is_copy(c) && ((tensor->flags & TENSOR_RIGID) ||
                                 (c->format->holds(tensor, dtype, tensor->shape, err) < 0 &&
@@ -107,8 +108,9 @@ static int choose_dtypes(Conversion *c, DType dtype, Err *err)
         else
             c->dtypes[i] = dtype;
     }
-    conversion_remark(c, &counters, "these count steps, so they keep their dtype");
-    conversion_remark(c, &scales, "these scale quantized weights, so they keep their dtype");
+    conversion_remark(c, &counters, "these are counters or settings, so they keep their dtype");
+    conversion_remark(
+        c, &scales, "these are scales or other state of a quantization, so they keep their dtype");
     conversion_remark(c, &fixed,
                       "these are arrays or parts that cannot take the dtype, so they keep theirs");
     return dtype ? drop_misfits(c, err) : 0;

@@ -30,6 +30,17 @@ static Blob *flip(Arena *arena, const Tensor *a, const Tensor *b, Blob *bytes)
     return mirrored && bytes->size ? tensor_over(arena, &flipped, bytes) : NULL;
 }
 
+static const char *other_quantization(const Item *a, const Item *b)
+{
+    static const char *const names[] = {"scale", "zero_point"};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        const Str *x = item_note(a, names[i]), *y = item_note(b, names[i]);
+        if (x && y && !str_eq(*x, *y))
+            return names[i];
+    }
+    return NULL;
+}
+
 static int compare_pair(void *context, size_t index, Err *err)
 {
     const Pairs *all = context;
@@ -50,7 +61,9 @@ static int compare_pair(void *context, size_t index, Err *err)
     TRY(equal);
     if (comparable && !equal && p->flipped)
         TRY(transposed = compare_equal((Operand){p->flipped, a->dtype}, p->b, all->tolerance, err));
-    p->differs = !equal || !same_shape || (a->dtype != b->dtype && !all->tolerance->given);
+    p->change.xattr = other_quantization(p->change.a, p->change.b);
+    p->differs = p->change.xattr || !equal || !same_shape ||
+                 (a->dtype != b->dtype && !all->tolerance->given);
     p->change.kind = transposed             ? TRANSPOSED
                      : !same_shape          ? RESHAPED
                      : a->dtype != b->dtype ? CAST
@@ -160,7 +173,7 @@ static int find_renames(Arena *arena, Changes *changes, Meter meter, Err *err)
             TRY(blob_xxh3(blob_whole(blob_metered(arena, tensor->bytes, meter)), &hash, err));
             Candidate **first =
                 (Candidate **)map_slot(arena, &removed, layout_key(arena, tensor, hash));
-            int same = side == ADDED && *first
+            int same = side == ADDED && *first && !other_quantization((*first)->change->a, c->b)
                            ? blob_equal(blob_whole((*first)->change->a->tensor->bytes),
                                         blob_whole(tensor->bytes), err)
                            : 0;
@@ -260,6 +273,17 @@ static int diff_values(Arena *arena, const Model *a, const Model *b, Changes *ou
             PUSH(arena, out, *c);
     }
     return 0;
+}
+
+/* What a conversion has left out is no difference. */
+static int diff_unshown(Arena *arena, const Model *a, const Model *b, bool *differs, Err *err)
+{
+    Map ropes[] = {gather_unshown(arena, a), gather_unshown(arena, b)};
+    Rope *x = map_get_by_address(&ropes[0], NULL), *y = map_get_by_address(&ropes[1], NULL);
+    int same = x && y ? blob_equal(blob_whole(&x->blob), blob_whole(&y->blob), err)
+                      : x == y || a->parts.at[0]->format != b->parts.at[0]->format;
+    *differs = same == 0;
+    return MIN(same, 0);
 }
 
 static const char *key_type(const Item *item)
@@ -366,6 +390,7 @@ int model_diff(Arena *arena, const Model *a, const Model *b, const Tolerance *to
     *out = (ModelDiff){0};
     TRY(diff_tensors(arena, a, b, tolerance, meter, &out->tensors, err));
     TRY(diff_values(arena, a, b, &out->values, err));
+    TRY(diff_unshown(arena, a, b, &out->unshown, err));
     diff_keys(arena, a->root, b->root, out);
     if (a->programs.n && b->programs.n)
         diff_lines(arena, describe_programs(arena, a), describe_programs(arena, b), out);

@@ -12,6 +12,7 @@ typedef struct {
     ChangeKind kind;
     const char *path, *old_path; /* the second only if it is another */
     const Item *a, *b;           /* NULL on the side that lacks it */
+    const char *xattr;           /* the note that gives its elements another meaning, or NULL */
     bool measured;               /* `difference` is set: some of its elements differ */
     Difference difference;
 } DiffEntry;
@@ -31,6 +32,7 @@ typedef struct {
 typedef struct {
     Changes tensors, values; /* by path */
     VEC(KeyChange) keys;
+    bool unshown;            /* data that is in no tensor and no value differs */
     VEC(LineChange) program; /* only if both have one */
 } ModelDiff;
 

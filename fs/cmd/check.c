@@ -4,7 +4,14 @@
 
 #include <inttypes.h>
 
-/* A score starts as infinite, so that any result is better. */
+static const char *excuse_for_inf(Purpose purpose)
+{
+    return purpose == PURPOSE_SCORE   ? "one number beside the weights"
+           : purpose == PURPOSE_BOUND ? "an observer's bound"
+           : purpose == PURPOSE_MASK  ? "a mask"
+                                      : NULL;
+}
+
 static void check_tensor(Arena *arena, Listed listed, const Stats *stats, const char *fault,
                          Purpose purpose, StrVec *findings)
 {
@@ -17,9 +24,8 @@ static void check_tensor(Arena *arena, Listed listed, const Stats *stats, const 
                               var_layout_text(var).at)));
     if (fault)
         PUSH(arena, findings, str(arena_printf(arena, "%s: %s", listed.path, fault)));
-    else if (stats->inf && purpose == PURPOSE_SCORE)
-        say("'%s' is infinite, which is no fault, as it is one number beside the weights",
-            listed.path);
+    else if (stats->inf && !stats->nan && excuse_for_inf(purpose))
+        say("'%s' has Inf, which is no fault, as it is %s", listed.path, excuse_for_inf(purpose));
     else if (stats->nan || stats->inf)
         PUSH(arena, findings,
              str(arena_printf(arena, "%s: %" PRIu64 " NaN and %" PRIu64 " Inf", listed.path,

@@ -2,6 +2,7 @@
 
 #include "core/base/path.h"
 #include "core/store/store.h"
+#include "core/task/replace.h"
 #include "fs/cmd/cmd.h"
 
 #include <unistd.h>
@@ -46,37 +47,26 @@ static int check_output(const Args *args, const char *path, Replaced *old, Err *
     return open_replaced(args->arena, path, old, err);
 }
 
-/* The checkpoint whose history the step joins, or NULL if the file is a checkpoint of its own
- * afterwards. */
-static const Model *owner_of(const Replaced *old, Blob *content)
+static int install(Export *export, const char *path, const Replaced *old, Blob *content, Err *err)
 {
-    const Model *model = old->store.writable ? old->store.model : NULL;
-    Model *next;
-    if (!model || model->sources.n < 2 || !model_source(model, old->file->real))
-        return NULL;
-    Location location = model_location(model);
-    Outcome outcome = {old->file->real, content, source_stat(old->file)};
-    if (model_open_planned(&location, &outcome, 1, &next, &(Err){0}) < 0)
-        return NULL;
-    model_free(next);
-    return model;
-}
-
-static int install(Arena *arena, const char *path, const Replaced *old, Blob *content, Err *err)
-{
+    Arena *arena = export->arena;
     Plan plan = {.arena = arena, .new_mode = 0666};
     Commit commit = {.io = &io_system, .journal = journal_path(arena, path), .replaced = true};
     if (!old->file) {
         plan_create(&plan, path_absolute(arena, path), content);
         return commit_run(&commit, &plan, err);
     }
-    const Model *owner = owner_of(old, content);
+    const Model *owner = old->store.model;
+    Source *file = owner && owner->sources.n > 1 ? model_source(owner, old->file->real) : NULL;
+    owner = file ? owner : NULL;
+    if (owner)
+        TRY(replace_check(owner, file, content, export, err));
     History history = {.place = history_folder_of(arena, &io_system, owner ? owner->main : path,
                                                   &(HistoryOptions){0})};
     Intent intent = {.step.facts.kind = STEP_CONVERTS};
     summary_add(&intent.step.facts.summary, WAS_CHANGED, str("the whole file, by 'ckptfs convert'"),
                 1);
-    plan_put(&plan, owner ? model_source(owner, old->file->real) : old->file, content);
+    plan_put(&plan, owner ? file : old->file, content);
     int rc = history_commit(&history, owner, &commit, &plan, &intent, err);
     history_end_step(&history);
     if (rc == 0 && intent.lost)
@@ -102,14 +92,14 @@ int cmd_convert(const Args *args, Err *err)
         return FAIL(err, ENOEXEC, "the format %s takes no --program", format->name);
     TRY(check_output(args, path, old, err));
     TRY(open_model(args, args->operands[0], false, &model, err));
-    if (old->file && !model->tensors.n && !model->incomplete)
-        return REFUSE(err, "'%s' has no tensors, so it is not written over '%s'", args->operands[0],
-                      path);
+    if (old->file && !tensor_bytes(model) && !model->incomplete)
+        return REFUSE(err, "'%s' has no tensor data, so it is not written over '%s'",
+                      args->operands[0], path);
     progress_begin("reading", tensor_bytes(model));
     TRY(convert_model(model, format, dtype, progress_meter, &export, &content, err));
     progress_begin("writing", tensor_bytes(model));
     TRY(strcmp(path, "-") == 0 ? blob_scan(blob_whole(content), print_chunk, NULL, err)
-                               : install(args->arena, path, old, content, err));
+                               : install(&export, path, old, content, err));
     for (size_t i = 0; i < export.remarks.n; i++)
         say("%s", export.remarks.at[i]);
     return 0;

@@ -52,6 +52,9 @@ static void print_changes(Buf *out, Changes changes, const char *folder)
         table_cell(&table, "%s%s%s%s", c->old_path ? c->old_path : "", c->old_path ? " -> " : "",
                    folder, c->path);
         table_cell(&table, "%s%s%s", a ? a : b, both ? " -> " : "", both ? b : "");
+        if (c->xattr && c->a && c->b)
+            table_cell(&table, "user.%s %s -> %s", c->xattr, item_note(c->a, c->xattr)->at,
+                       item_note(c->b, c->xattr)->at);
         if (!c->measured || !c->b)
             continue;
         const Difference *d = &c->difference;
@@ -81,6 +84,7 @@ static void print_text(Buf *out, const ModelDiff *diff)
     print_changes(out, diff->tensors, "");
     print_changes(out, diff->values, "meta/");
     print_keys(out, diff);
+    buf_puts(out, diff->unshown ? "changed  data that is not shown\n" : "");
     buf_puts(out, diff->program.n ? "program:\n" : "");
     for (size_t i = 0; i < diff->program.n; i++) {
         const LineChange *line = &diff->program.at[i];
@@ -119,6 +123,8 @@ static void json_changes(Buf *out, const char *key, Changes changes)
         const Difference *d = &c->difference;
         buf_printf(out, "%s\n  {\"change\": \"%s\", \"path\": ", i ? "," : "", KINDS[c->kind]);
         json_quote(out, str(c->path));
+        if (c->xattr)
+            buf_printf(out, ", \"xattr\": \"user.%s\"", c->xattr);
         if (c->old_path) {
             buf_puts(out, ", \"old_path\": ");
             json_quote(out, str(c->old_path));
@@ -147,6 +153,7 @@ static void print_json(Buf *out, const ModelDiff *diff, bool equal)
     buf_printf(out, "{\"equal\": %s, ", equal ? "true" : "false");
     json_changes(out, "tensors", diff->tensors);
     json_changes(out, "meta", diff->values);
+    buf_puts(out, diff->unshown ? "\"unshown\": true, " : "");
     buf_puts(out, diff->keys.n ? "\"keys\": [" : "");
     EACH (const KeyChange, key, diff->keys) {
         buf_printf(out, "%s\n  {\"path\": ", key == diff->keys.at ? "" : ",");
@@ -185,7 +192,8 @@ int cmd_diff(const Args *args, Err *err)
             args->operands[!a->programs.n]);
     progress_begin("comparing", tensor_bytes(b));
     TRY(model_diff(args->arena, a, b, &tolerance, progress_meter, &diff, err));
-    bool equal = diff.tensors.n + diff.values.n + diff.keys.n + diff.program.n == 0;
+    bool equal =
+        diff.tensors.n + diff.values.n + diff.keys.n + diff.program.n == 0 && !diff.unshown;
     if (args->option[OPT_JSON])
         print_json(&out, &diff, equal);
     else

@@ -27,7 +27,8 @@ const CommandInfo commands[] = {
      TAKES(OPT_RTOL) | TAKES(OPT_ATOL) | TAKES(OPT_JSON) | TAKES(OPT_ALONE)},
     {"check", "CKPT", "look for damage, NaN and Inf", cmd_check, 1, 1, 0},
     {"convert", "IN OUT", "write a checkpoint in another format; OUT may be -", cmd_convert, 2, 2,
-     TAKES(OPT_DTYPE) | TAKES(OPT_FORMAT) | TAKES(OPT_PROGRAM) | TAKES(OPT_FORCE)},
+     TAKES(OPT_DTYPE) | TAKES(OPT_FORMAT) | TAKES(OPT_PROGRAM) | TAKES(OPT_FORCE) |
+         TAKES(OPT_ALONE)},
     {"graph", "CKPT", "print the program for Graphviz", cmd_graph, 1, 1, 0},
     {0},
 };

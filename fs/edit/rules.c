@@ -23,9 +23,8 @@ int check_writable(const Tree *tree, const Node *node, Err *err)
     TRY(tree_check_usable(tree, err));
     if (tree_is_writable(tree, node))
         return 0;
-    if (node_named(node)->tensor && (node_named(node)->tensor->flags & TENSOR_INNER))
-        return FAIL(err, EACCES,
-                    "it is in a checkpoint that this one holds as bytes, so it is read-only");
+    if (tensor_why_read_only(node_named(node)->tensor))
+        return FAIL(err, EACCES, "%s", tensor_why_read_only(node_named(node)->tensor));
     return role_of(node) == AREA_META ? refuse(tree, EACCES, "it cannot be changed", err)
                                       : FAIL(err, EACCES, "it cannot be changed");
 }

@@ -179,6 +179,9 @@ static int open_and_serve(const char *checkpoint, const char *mountpoint,
     const Store *store = &d.editor.tree.store;
     if (rc == 0)
         rc = check_outside(&d.editor.tree.store, mountpoint, err);
+    if (rc == 0 && options->overseer && !store->writable && store->model->why_read_only)
+        rc = REFUSE(err, "'%s' is read-only, as %s; -o output=PATH commits edits to a copy",
+                    checkpoint, store->model->why_read_only);
     if (rc == 0 && options->overseer && !store->writable)
         rc = REFUSE(err, "'%s' %s; -o output=PATH commits edits to a copy", checkpoint,
                     store->model->past ? "is an earlier state" : "cannot be written to");

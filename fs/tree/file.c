@@ -62,8 +62,7 @@ int size_of_text(Tree *tree, Node *file, uint64_t version, uint64_t *size, Err *
 bool tree_is_writable(const Tree *tree, const Node *node)
 {
     const Tensor *tensor = node_named(node)->tensor;
-    bool fixed =
-        (tensor && (tensor->flags & TENSOR_INNER)) || (node->field && !node->field->writable);
+    bool fixed = tensor_why_read_only(tensor) || (node->field && !node->field->writable);
     return tree->store.writable && (node->kind->mode & S_IWUSR) && (!fixed || node->content);
 }
 

@@ -84,7 +84,8 @@ static void edit_and_reload(Editor *ed)
     const Tensor *tensor = model->tensors.n ? model->tensors.at[0] : NULL;
     Node *node = tensor ? tree->node_of[0] : NULL;
     Err err;
-    if (!node || !tree->store.writable || tensor->bytes->size > SMALL || tensor->extent > SMALL)
+    if (!node || !tree_is_writable(tree, node) || tensor->bytes->size > SMALL ||
+        tensor->extent > SMALL)
         return;
     size_t size = tensor->bytes->size;
     memset(bytes, 0x81, size);

@@ -35,6 +35,13 @@ def test_a_weight_that_two_methods_store_keeps_its_name(mount):
     assert "model.infer." in m.text(".ckptfs/log")
 
 
+def test_convert_does_not_replace_one_copy(tmp_path):
+    folder = shutil.copytree(FIXTURES / OWN / "functions-apart", tmp_path / "model")
+    command = "ckptfs convert --force --dtype float16 model.pdiparams model.pdiparams"
+    assert "would break" in said(command, folder, 1)
+    run(f"diff -r . {FIXTURES}/{OWN}/functions-apart", folder)
+
+
 class Recurrent(paddle.nn.Layer):
     def __init__(self):
         super().__init__()
@@ -67,12 +74,19 @@ def test_a_recurrent_export_converts_with_both_keys(tmp_path):
 
 @pytest.mark.skipif(not PIR, reason="Paddle 2 cannot save these without ranks")
 def test_a_distributed_file_keeps_what_its_metadata_records(mount, tmp_path):
-    paddle.distributed.save_state_dict({"bias": paddle.ones([2])}, str(tmp_path / "saved"))
-    m = mount(tmp_path / "saved", inside="0_0.distcp")
-    changes = ["mv bias b", "rm bias", "cp bias b", "setfattr -n user.cast -v float16 bias"]
+    paddle.distributed.save_state_dict(
+        {"bias": paddle.ones([2]), "w": paddle.ones([1])}, str(tmp_path / "saved")
+    )
+    changes = [
+        "mv bias b",
+        "rm bias",
+        "cp ../.npy/{bias,b}.npy",
+        "setfattr -n user.cast -v float16 bias",
+    ]
     for change in changes:
-        m.sh(f"cd params; {change}", 1)
-        assert "0.metadata" in m.text(".ckptfs/log").split("\n")[-1]
+        command = f"ckptfs edit saved/0_0.distcp -- bash -c 'cd params; {change}'"
+        assert "0.metadata" in said(command, tmp_path, 1)
+    m = mount(tmp_path / "saved", inside="0_0.distcp")
     m.write("bias", bytes(8))
     paddle.distributed.load_state_dict(state := {"bias": paddle.ones([2])}, str(m.path.parent))
     assert state["bias"].tolist() == [0, 0]

@@ -4,7 +4,7 @@ import math
 
 import paddle
 import pytest
-from conftest import run, said
+from conftest import FIXTURES, run, said
 from with_paddle import OWN, PIR, desc_only, op, predict
 
 pir_only = pytest.mark.skipif(not PIR, reason="only Paddle 3 writes PIR")
@@ -39,6 +39,20 @@ def test_float8_needs_a_release_that_has_it(mount):
         assert "has no float8_e4m3fn" in refusal(m, cast)
 
 
+DTYPES = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 bfloat16 float64 complex64"
+DTYPES += " complex128 float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e8m0fnu"
+
+
+@pytest.mark.parametrize("dtype", DTYPES.split())
+def test_paddle_loads_every_cast_that_is_accepted(tmp_path, dtype):
+    run(f"cp {FIXTURES}/{OWN}/net/* .", tmp_path)
+    name = run("ckptfs cat . index.tsv | cut -f 1 | grep linear | head -n 1", tmp_path).strip()
+    cast = f"yes 1 | head -n 3 > .text/{name}; setfattr -n user.cast -v {dtype} params/{name}"
+    told = said(f"ckptfs edit . -- sh -ec '{cast}' || true", tmp_path)
+    assert "committed one step" in told or dtype in told
+    assert len(paddle.jit.load(f"{tmp_path}/model").state_dict()) == 8
+
+
 @desc_only
 def test_an_added_parameter_has_a_training_name(mount):
     m = mount("paddle2/net")
@@ -52,7 +66,8 @@ def test_an_added_parameter_has_a_training_name(mount):
 def test_nan_is_written_as_paddle_reads_it(mount):
     m = mount("paddle3/net")
     m.sh(f"echo nan > {op(m, 'leaky_relu')}/attrs/negative_slope")
-    ops = paddle.jit.load(f"{m.path}/model").program().global_block().ops
+    layer = paddle.jit.load(f"{m.path}/model")
+    ops = layer.program().global_block().ops
     assert math.isnan(next(o for o in ops if "leaky" in o.name()).attrs()["negative_slope"])
 
 

@@ -110,3 +110,40 @@ def test_float4_keeps_its_bytes_both_ways(tmp_path):
     for found in load_file(tmp_path / "b.safetensors"), torch.load(tmp_path / "c.pt"):
         assert (found["w"].dtype, found["w"].shape) == (pairs.dtype, pairs.shape)
         assert found["w"].view(torch.uint8).equal(pairs.view(torch.uint8))
+
+
+def test_a_cast_keeps_counts_and_settings_whatever_their_names(tmp_path):
+    kept = {"globalStep": torch.tensor(1001.0), "ema.decay": torch.tensor(0.9999)}
+    kept["linear_0.w_0_beta2_pow_0"] = torch.full((2, 2), 0.999)
+    found = converted(tmp_path, {**kept, "gain": torch.tensor(1.001)}, "--dtype bf16")
+    assert found.pop("gain").dtype == torch.bfloat16 and repr(found) == repr(kept)
+
+
+@pytest.mark.parametrize("scheme", ["default_dynamic_qconfig", "per_channel_dynamic_qconfig"])
+def test_a_quantized_layer_still_runs_after_a_cast(tmp_path, scheme):
+    quantization = torch.ao.quantization
+    layers = {torch.nn.Linear: getattr(quantization, scheme)}
+    net = quantization.quantize_dynamic(torch.nn.Sequential(torch.nn.Linear(2, 2)), layers)
+    before = net(torch.ones(1, 2))
+    net.load_state_dict(converted(tmp_path, net.state_dict(), "--dtype float16"))
+    assert net(torch.ones(1, 2)).equal(before)
+
+
+def test_an_object_that_cannot_be_carried_is_left_out_whole(tmp_path):
+    torch.save(trained(), tmp_path / "a.pt")
+    assert "scheduler/milestones" in said("ckptfs convert a.pt a.pdparams", tmp_path)
+    assert "milestones" not in run(
+        "ckptfs diff a.pt a.pdparams | grep -v ^removed || true", tmp_path
+    )
+
+
+def test_a_shard_is_replaced_only_by_what_goes_with_its_set(tmp_path):
+    run(f"cp -r {FIXTURES}/torch/shards .", tmp_path)
+    shard = min((tmp_path / "shards").glob("*.safetensors"))
+    for source in shard, FIXTURES / "torch/long.safetensors":
+        assert "would break" in said(f"ckptfs convert --force {source} {shard}", code=1)
+    run(f"diff -r shards {FIXTURES}/torch/shards", tmp_path)
+    run(f"ckptfs convert --force --alone --dtype float16 {shard} {shard}")
+    assert {k: v.dtype for k, v in load_file(shard).items()} == dict.fromkeys(
+        ["0.bias", "0.weight"], torch.float16
+    )

@@ -2,6 +2,7 @@
 
 import collections
 import io
+import json
 import pickle
 import pickletools
 import shutil
@@ -183,9 +184,49 @@ def test_tensors_that_have_no_data_are_named(tmp_path):
 
 
 def test_diff_sees_data_that_is_not_shown(tmp_path):
-    for name, last in ("a.pt", b"a"), ("b.pt", b"b"):
-        torch.save({"w": torch.ones(2), "blob": bytes(9000) + last}, tmp_path / name)
-    assert run("ckptfs diff a.pt b.pt", tmp_path, 1)
+    for name in "ab":
+        torch.save(
+            {"w": torch.ones(2), "blob": bytes(9000) + name.encode()}, tmp_path / f"{name}.pt"
+        )
+        np.savez(tmp_path / f"{name}.npz", w=np.ones(2), words=np.array([name]))
+        (tmp_path / f"{name}.pkl").write_bytes(pickle.dumps(np.ones(2)) + pickle.dumps(name))
+    for suffix in "pt", "npz", "pkl":
+        assert run(f"ckptfs diff a.{suffix} b.{suffix}", tmp_path, 1)
+        run(f"ckptfs diff a.{suffix} a.{suffix}", tmp_path)
+    assert json.loads(run("ckptfs diff --json a.npz b.npz", tmp_path, 1))["unshown"]
+
+
+class Easy(dict):
+    def __setitem__(self, key, value):
+        super().__setitem__(key, value)
+        vars(self)[key] = value
+
+
+@pytest.mark.parametrize("folder", ["", "cfg/"])
+def test_a_key_that_is_an_attribute_too_changes_in_both_places(mount, tmp_path, folder):
+    config = Easy()
+    config["lr"], config["w"], config["v"] = 0.1, torch.ones(2), torch.ones(1)
+    torch.save({"cfg": config} if folder else config, tmp_path / "a.pt")
+    for change in f"echo 0.5 > meta/{folder}lr", f"rm params/{folder}w":
+        assert "the attribute" in said(f"! ckptfs edit a.pt -- sh -c '{change}'", tmp_path)
+    m = mount(tmp_path / "a.pt")
+    m.sh(f"for f in meta/{folder}lr*; do echo 0.5 > $f; done")
+    m.commit()
+    found = load(m.path)["cfg"] if folder else load(m.path)
+    assert found["lr"] == found.lr == 0.5
+
+
+def test_a_name_in_two_shards_is_read_only_until_one_is_removed(mount, tmp_path):
+    folder = shutil.copytree(FIXTURES / "torch/shards", tmp_path / "shards")
+    last = max(folder.glob("model-*"))
+    save_file({**{k: v.clone() for k, v in load_file(last).items()}, "0.bias": torch.ones(3)}, last)
+    m = mount(folder)
+    assert "both have '0.bias'" in m.text(".ckptfs/log")
+    m.sh("head -c 12 /dev/zero > params/0.bias", 1)
+    m.sh("rm params/0.bias%~2; sync .; head -c 12 /dev/zero > params/0.bias")
+    assert not load_file(min(m.path.glob("model-*")))["0.bias"].any() and "0.bias" not in load_file(
+        m.path / last.name
+    )
 
 
 def test_other_kinds_of_file_are_named(tmp_path):
@@ -213,11 +254,13 @@ def test_a_file_of_a_distributed_checkpoint_is_never_taken_for_a_whole_one(tmp_p
         assert (tmp_path / folder / "__0_0.distcp").read_bytes() == before
 
 
-def test_one_rank_of_several_is_read_only(tmp_path):
-    for rank in 0, 1:
-        torch.save({"norm": torch.ones(2)}, tmp_path / f"mp_rank_{rank:02}.pt")
-    told = said("ckptfs edit mp_rank_00.pt -- rm params/norm", tmp_path, 1)
-    assert "mp_rank_01.pt" in said("ckptfs ls mp_rank_00.pt", tmp_path) and "output=" in told
+@pytest.mark.parametrize("name", ["model_rank_{}.pt", "consolidated.0{}.pth", "mp_rank_0{}/a.pt"])
+def test_one_rank_of_several_is_read_only(tmp_path, name):
+    for path in tmp_path / name.format(0), tmp_path / name.format(1):
+        path.parent.mkdir(exist_ok=True)
+        torch.save({"norm": torch.ones(2)}, path)
+    assert name.format(1) in said(f"ckptfs ls {name.format(0)}", tmp_path)
+    assert name.format(0) in said(f"ckptfs edit {name.format(1)} -- true", tmp_path, 1)
 
 
 def test_numbered_shards_need_no_index(mount, tmp_path):

@@ -1,5 +1,6 @@
 """check and diff agree with the libraries on what is healthy, and on what is the same."""
 
+import json
 import struct
 
 import pytest
@@ -77,3 +78,20 @@ def test_diff_pairs_by_a_prefix_though_a_tied_head_is_left_out(tmp_path):
         ["changed", key, "->", f"module.{key}"] for key in body
     ]
     assert lines[0].split()[:2] == ["added", "module.lm_head.weight"]
+
+
+def test_masks_and_observers_may_be_infinite(tmp_path):
+    net = torch.nn.ModuleDict({"activation_post_process": torch.ao.quantization.MinMaxObserver()})
+    net.register_buffer("attn_mask", torch.nn.Transformer.generate_square_subsequent_mask(3))
+    torch.save({"state_dict": net.state_dict()}, tmp_path / "a.pt")
+    assert said("ckptfs check a.pt", tmp_path).count("no fault") == 3
+
+
+def test_diff_sees_another_scale_of_the_same_integers(tmp_path):
+    for name, scale in ("a.pt", 0.5), ("b.pt", 0.25):
+        integers = torch.tensor([1, 2], dtype=torch.int8)
+        torch.save(
+            {"w": torch._make_per_tensor_quantized_tensor(integers, scale, 0)}, tmp_path / name
+        )
+    assert "user.scale 0.5 -> 0.25" in run("ckptfs diff a.pt b.pt", tmp_path, 1)
+    assert json.loads(run("ckptfs diff --json a.pt b.pt", tmp_path, 1))["tensors"][0]["xattr"]

@@ -344,6 +344,8 @@ static int takes_key(const Part *part, Str key, Err *err)
                      !memmem(key.at, key.n, ".ckptfs-", 8);
     if (part && paddle_names_other_variable(((PaddleExport *)part->own)->model, key))
         return REFUSE(err, "the program has another variable of that name");
+    if (key.n && memmem(key.at, key.n, "@GRAD", 5))
+        return REFUSE(err, "Paddle takes a name with '@GRAD' for that of a gradient");
     if (separate && !file_name)
         return REFUSE(err, "each variable of this model is a file, and that cannot be its name");
     return key.n && !memchr(key.at, '\0', key.n)

@@ -12,7 +12,7 @@ static bool is_declared_tensor(const Item *item)
 
 /* A file whose program is this very one is a spare copy of the model, and no method. One that has
  * another shape under the same name is another model's. */
-static bool is_method(const Model *model, const Model *other, const Map *item_named)
+static bool is_method(Model *model, const Model *other, const Map *item_named)
 {
     const Field *mine = fields_get(&model->programs.at[0]->facts, "hash"),
                 *its = other->declared ? fields_get(&other->programs.at[0]->facts, "hash") : NULL;
@@ -23,8 +23,12 @@ static bool is_method(const Model *model, const Model *other, const Map *item_na
         const Item *item = map_get(item_named, copy->key);
         if (is_declared_tensor(copy) && is_declared_tensor(item) &&
             (copy->tensor->dtype != item->tensor->dtype ||
-             !shape_eq(copy->tensor->shape, item->tensor->shape)))
+             !shape_eq(copy->tensor->shape, item->tensor->shape))) {
+            model_warn(model,
+                       "'%s' has '%.*s' with another dtype or shape, so no edit reaches that file",
+                       path_name(other->main), STR_ARG(copy->key));
             return false;
+        }
     }
     return true;
 }

@@ -71,7 +71,7 @@ const char *pir_attr_choices(Json *attr)
                "SPARSE_CSR PSTRING_UNION STRIDED";
     if (str_is(tag, "1.a_dtype"))
         return "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 "
-               "float64 complex64 complex128 float8_e4m3fn float8_e5m2 Undefined(ALL_DTYPE)";
+               "float64 complex64 complex128 float8_e4m3fn Undefined(ALL_DTYPE)";
     return NULL;
 }
 

@@ -203,7 +203,8 @@ static void name_others(const Loader *l, Storage *const *of_entry)
         bool known = entry == a->pickle || of_entry[i] || str_starts(path, "code/") ||
                      (a->flavor == FLAVOR_CPP && str_ends(path, ".pkl"));
         if (!known && entry->size >= (storage ? 1 : LARGE))
-            model_add_unshown(l->model, NULL, (Span){a->zip.file, entry->data, entry->stored},
+            model_add_unshown(l->model, NULL,
+                              blob_whole(zip_content(&l->model->arena, &a->zip, entry)),
                               "the ZIP entry '%.*s', which no pickle names (%" PRIu64 " bytes)",
                               STR_ARG(entry->name), entry->size);
     }

@@ -1,0 +1,61 @@
+#include "core/task/replace.h"
+
+#include "core/base/path.h"
+#include "core/store/load.h"
+
+typedef struct {
+    size_t doubled, copies, contradictions;
+} Census;
+
+static Census take_census(const Model *model)
+{
+    Census census = {0};
+    for (size_t i = 0; i < model->tensors.n; i++) {
+        const Tensor *tensor = model->tensors.at[i];
+        census.doubled += (tensor->flags & TENSOR_DOUBLED) != 0;
+        census.contradictions += item_contradicts(tensor->item) != NULL;
+        for (const Storage *copy = tensor->storage->next_copy; copy; copy = copy->next_copy)
+            census.copies += source_beneath(blob_whole(copy->blob)) !=
+                             source_beneath(blob_whole(tensor->storage->blob));
+    }
+    return census;
+}
+
+static int compare(const Model *model, const Model *next, Export *export, Err *err)
+{
+    Census before = take_census(model), after = take_census(next);
+    if (after.doubled > before.doubled)
+        return REFUSE(
+            err, "two shards would have the same tensor; --alone converts one shard by itself");
+    if (after.copies < before.copies)
+        return REFUSE(err, "another file would keep an old copy of one of its weights");
+    for (size_t i = 0; i < next->tensors.n; i++)
+        TRY(storage_check_copies(next->tensors.at[i]->storage, err));
+    if (after.contradictions > before.contradictions)
+        PUSH(export->arena, &export->remarks,
+             "the program beside the output declares other dtypes or shapes, and may not run");
+    return 0;
+}
+
+static void free_model(void *model)
+{
+    model_free(model);
+}
+
+int replace_check(const Model *model, Source *file, Blob *content, Export *export, Err *err)
+{
+    Location location = model_location(model);
+    Outcome outcome = {file->real, content, source_stat(file)};
+    Model *next;
+    int rc = model_open_planned(&location, &outcome, 1, &next, err);
+    if (rc == 0) {
+        arena_defer(export->arena, free_model, next);
+        rc = compare(model, next, export, err);
+    }
+    if (rc != -EINVAL && rc != -EBADMSG && rc != -ENOEXEC && rc != -ENOTUNIQ)
+        return rc;
+    return FAIL_WITHIN(
+        err, -EINVAL,
+        "'%s' is one file of a checkpoint that this would break, so it is not replaced",
+        path_name(file->path));
+}
