@@ -1,6 +1,13 @@
 #compdef ckptfs
 
-local command=mount
+# Offers the tensors of the first operand, each after $folder.
+_ckptfs_tensors() {
+    local checkpoint=${${(Q)line[1]}/#\~\//$HOME/}
+    local -a names=(${(f)"$(ckptfs cat -- $checkpoint index.tsv 2>/dev/null | tail -n +2 | cut -f 1)"})
+    compadd -- $folder$^names
+}
+
+local command=mount folder
 local -a specs commands=(
     'mount:show a checkpoint as files'
     'umount:commit everything, and unmount'
@@ -13,6 +20,7 @@ local -a specs commands=(
     'undo:take back the last step'
     'redo:make a step that was undone again'
     'ls:list the tensors'
+    'show:describe one tensor, or a part of it'
     'cat:print any file of the tree'
     'extract:write one file for each tensor'
     'diff:compare every element of two checkpoints'
@@ -34,7 +42,11 @@ elif ((${commands[(I)${(b)words[2]}:*]})); then
 fi
 
 local -a steps=({-n+,--steps=}'[so many steps]:number:') mount_options=(
-    '*'{-o+,--options=}'[mount options]:option:_values -s , option ro batch atomic inplace history\:folder\:_files history_size\:size\: nohistory output\:path\:_files program\:path\:_files direct_io'
+    '*'{-o+,--options=}'[mount options]:option:_values -s , option ro nest batch atomic inplace history\:folder\:_files history_size\:size\: nohistory output\:path\:_files program\:path\:_files direct_io'
+)
+local -a operands=('*:file:_files') tensors=(':checkpoint:_files' '*:tensor:_ckptfs_tensors') choose=(
+    '*--only=[take only these tensors]:pattern:_ckptfs_tensors'
+    '*--drop=[leave out these tensors]:pattern:_ckptfs_tensors'
 )
 
 case $command in
@@ -44,17 +56,30 @@ history) specs=($mount_options '--json[print JSON]' '--clear[remove the history]
 undo) specs=($mount_options $steps '--force[undo what cannot then be redone]') ;;
 redo) specs=($mount_options $steps) ;;
 umount) specs=('--discard[drop what cannot be committed]') ;;
-ls) specs=('--stats[add statistics]' '--json[print JSON]' '--alone[open the file by itself]') ;;
-extract) specs=('--npy[write NumPy files]') ;;
+ls) operands=($tensors) specs=(
+    $choose '--stats[add statistics]' '--json[print JSON]' '--alone[open the file by itself]'
+    '--human[print sizes in units]' '--depth=[total by prefix]:parts:' '--sort=[the order]:key:(name size order)'
+) ;;
+show) operands=($tensors) specs=('--values[print only the values]' '--npy[write a NumPy file]' '--png[write a picture]') ;;
+cat) operands=($tensors) folder=params/ ;;
+extract) specs=($choose '--npy[write NumPy files]') ;;
+check) specs=($choose) ;;
 diff) specs=(
-    '--json[print JSON]' '--alone[open each file by itself]'
+    $choose '--json[print JSON]' '--alone[open each file by itself]'
     '--rtol=[relative tolerance]:number:' '--atol=[absolute tolerance]:number:'
+    '--summary[count the changes]' '--depth=[total by prefix]:parts:' '--sort=[the order]:key:(name change)'
+    '--top=[print only so many tensors]:number:' '--ignore-names[take a renamed tensor as equal]'
+    '--no-program[do not compare the programs]'
 ) ;;
 convert) specs=(
     '--dtype=[cast floating tensors]:dtype:(float16 bfloat16 float32 float64 float8_e4m3fn float8_e5m2)'
     '--format=[the format of the output]:format:(torch mobile safetensors pdiparams pdparams npz npy)'
     '--program=[order the tensors for a Paddle program]:program:_files'
-    '--force[replace the output]' '--alone[open the input by itself]'
+    '--force[replace the output]' '--alone[open the input by itself]' $choose
+    '*--transpose=[swap the last two axes]:pattern:_ckptfs_tensors' '*--strip=[take a prefix off]:prefix:_ckptfs_tensors'
+    '*--prefix=[put a prefix on]:prefix:' '*--rename=[change the names as sed -E would]:expression:'
+    '*--names-from=[take the names of equal tensors]:checkpoint:_files'
+    '--shard-size=[write shards]:size:' '--dry-run[list the names, and write nothing]'
 ) ;;
 esac
-_arguments $specs '--help[show help]' '*:file:_files'
+_arguments $specs '--help[show help]' $operands

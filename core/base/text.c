@@ -131,19 +131,3 @@ Str text_token(Str *rest, const char *separators)
     *rest = str_from(*rest, token.n);
     return token;
 }
-
-size_t text_distance(Str a, const char *b)
-{
-    enum { LONGEST = 16 };
-    size_t n = MIN(a.n, (size_t)LONGEST), m = strnlen(b, LONGEST), d[LONGEST + 1][LONGEST + 1];
-    for (size_t i = 0; i <= n; i++) {
-        for (size_t k = 0; k <= m; k++) {
-            d[i][k] = !i || !k ? i + k
-                               : MIN(MIN(d[i - 1][k], d[i][k - 1]) + 1,
-                                     d[i - 1][k - 1] + (tolower((uint8_t)a.at[i - 1]) != b[k - 1]));
-            if (i > 1 && k > 1 && a.at[i - 1] == b[k - 2] && a.at[i - 2] == b[k - 1])
-                d[i][k] = MIN(d[i][k], d[i - 2][k - 2] + 1);
-        }
-    }
-    return d[n][m];
-}

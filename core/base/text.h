@@ -26,8 +26,4 @@ Str text_trim(Str s);
 /* Takes the next run of bytes that are not in `separators` off `rest`. Empty at the end. */
 Str text_token(Str *rest, const char *separators);
 
-/* How many letters must be added, dropped, changed or swapped to make the lower-case word `b` of
- * `a`. Only the first 16 bytes of each count. */
-size_t text_distance(Str a, const char *b);
-
 #endif

@@ -56,6 +56,7 @@ struct Format {
     const char *notes;      /* the names of the notes that it gives tensors, separated by spaces */
     const char *names_file; /* for messages: the file that has its tensors' training names */
     const char *framework;  /* Hugging Face's word for the one that writes it, or NULL */
+    const char *hub_name;   /* that of its file in a Hugging Face folder, or NULL */
     const ProgramRules *rules; /* NULL unless its programs can be edited or declare its tensors */
     bool ties;                 /* two names can be one tensor */
     bool nests;                /* `create` takes folders and values */

@@ -432,6 +432,7 @@ static int takes_key(const Part *part, Str key, Err *err)
 const Format format_safetensors = {
     .name = "safetensors",
     .suffixes = ".safetensors",
+    .hub_name = "model.safetensors",
     .strings = true,
     .embeds = true,
     .probe = probe,

@@ -45,6 +45,7 @@ enum {
     ITEM_TUPLE = 4096,        /* a list that is a tuple */
     ITEM_OBJECT = 8192,       /* a folder that has a class, other than a dict, list or tuple */
     ITEM_LONE = 16384,        /* a root whose one item is all that the checkpoint holds */
+    ITEM_PREFIX = 32768,      /* a folder of a nested model that is only the start of some keys */
 };
 
 /* What a key that reads as a number is stored as. Any other key is KEY_UNKNOWN. */
@@ -62,6 +63,7 @@ struct Item {
     const Value *odd_key; /* what `key` spells, if that is neither a string nor an integer */
     Var *var;             /* its first declaration, if a program declares it */
     Part *part;           /* NULL if it stands in every part */
+    const Item *stored;   /* in a nested model: the flat one's item, unless this is a prefix */
     const Item *origin;   /* in a draft: the item whose place this one has */
     const Item *landed;   /* in a draft: what it is in the model that follows */
     void *own;
@@ -91,6 +93,8 @@ typedef struct Model {
     VEC(Source *) sources;
     Source *keystone; /* the file without which no loader takes the others: a program, an index */
     VEC(Part *) parts;
+    struct Model *flat; /* see nest.h; NULL unless this model is nested */
+    Item **shown;       /* by the index of the flat model's item */
     Item *root;
     VEC(Item *) items; /* by index, once finished */
     size_t item_count;

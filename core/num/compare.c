@@ -13,7 +13,7 @@ typedef struct {
     bool stop_early;
     Difference *out;
     uint64_t first; /* that differs */
-    long double dot, squares_a, squares_b;
+    long double dot, squares_a, squares_b, errors;
 } Pass;
 
 bool compare_possible(DType a, DType b)
@@ -55,6 +55,7 @@ static void add_element(Pass *p, const char *at_a, const char *at_b, uint64_t in
                                                         ? (double)hypotl(a[0] - b[0], a[1] - b[1])
                                                         : INFINITY;
     note_errors(p, index, abs, same ? 0 : finite ? abs / size : INFINITY);
+    p->errors += (long double)abs * abs;
     if (finite) {
         p->dot += a[0] * b[0] + a[1] * b[1];
         p->squares_a += a[0] * a[0] + a[1] * a[1];
@@ -69,15 +70,15 @@ static void add_element(Pass *p, const char *at_a, const char *at_b, uint64_t in
 }
 
 typedef struct {
-    double dot, squares_a, squares_b, abs, beyond, rel_beaten, zeros;
+    double dot, squares_a, squares_b, errors, abs, beyond, rel_beaten, zeros;
 } Sums;
 
 /* `rel` is the largest relative error so far: telling whether it is beaten needs no division. */
 VECTORIZED static Sums sum_batch(const double *a, const double *b, double rtol, double atol,
                                  double rel)
 {
-    double dot[LANES] = {0}, aa[LANES] = {0}, bb[LANES] = {0}, abs[LANES] = {0},
-           beyond[LANES] = {0}, beaten[LANES] = {0}, zeros[LANES] = {0};
+    double dot[LANES] = {0}, aa[LANES] = {0}, bb[LANES] = {0}, errors[LANES] = {0},
+           abs[LANES] = {0}, beyond[LANES] = {0}, beaten[LANES] = {0}, zeros[LANES] = {0};
     for (size_t i = 0; i < BATCH; i += LANES) {
 #pragma GCC unroll 1
         for (size_t k = 0; k < LANES; k++) {
@@ -85,13 +86,14 @@ VECTORIZED static Sums sum_batch(const double *a, const double *b, double rtol, 
             dot[k] += x * y;
             aa[k] += x * x;
             bb[k] += y * y;
+            errors[k] += error * error;
             abs[k] = error > abs[k] ? error : abs[k];
             beyond[k] += error > atol + rtol * fabs(y) ? 1.0 : 0.0;
             beaten[k] += error > rel * fabs(y) ? 1.0 : 0.0;
             zeros[k] += fabs(x) + fabs(y) == 0 ? 1.0 : 0.0;
         }
     }
-    Sums s = {lanes_sum(dot),    lanes_sum(aa),     lanes_sum(bb),   0,
+    Sums s = {lanes_sum(dot),    lanes_sum(aa),     lanes_sum(bb),   lanes_sum(errors), 0,
               lanes_sum(beyond), lanes_sum(beaten), lanes_sum(zeros)};
     for (size_t k = 0; k < LANES; k++)
         s.abs = MAX(s.abs, abs[k]);
@@ -124,6 +126,7 @@ static bool add_batch(Pass *p, const char *bytes_a, const char *bytes_b, uint64_
     p->dot += s.dot;
     p->squares_a += s.squares_a;
     p->squares_b += s.squares_b;
+    p->errors += s.errors;
     return true;
 }
 
@@ -164,6 +167,7 @@ int compare_fully(Operand a, Operand b, const Tolerance *tolerance, Difference *
     TRY(run(&p, err));
     if (out->abs == 0)
         out->abs_at = out->rel_at = p.first;
+    out->rel_l2 = p.errors == 0 ? 0 : (double)(sqrtl(p.errors) / sqrtl(p.squares_a));
     out->cosine = (double)(p.dot / (sqrtl(p.squares_a) * sqrtl(p.squares_b)));
     if (isnan(out->cosine))
         out->cosine = NAN;

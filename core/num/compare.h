@@ -24,6 +24,7 @@ typedef struct {
     double abs, rel;
     uint64_t abs_at, rel_at; /* the first element that has each */
     double cosine;
+    double rel_l2; /* the norm of the errors over that of a */
 } Difference;
 
 /* Whether elements of these two types can be set side by side. Packed ones compare as bytes. */

@@ -169,3 +169,11 @@ void number_decode(DType dtype, const void *from, double *to, size_t n)
         for (size_t i = 0; i < n; i++)
             to[i] = (double)number_exact(dtype, bytes + width * i);
 }
+
+void number_decode_sizes(DType dtype, const void *from, double *to, size_t n)
+{
+    bool complex = dtypes[dtype].class == CLASS_COMPLEX;
+    number_decode(dtype_scalar(dtype), from, to, complex ? 2 * n : n);
+    for (size_t i = 0; complex && i < n; i++)
+        to[i] = isnan(to[2 * i]) || isnan(to[2 * i + 1]) ? NAN : hypot(to[2 * i], to[2 * i + 1]);
+}

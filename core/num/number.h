@@ -10,7 +10,10 @@ enum { NUMBER_TEXT = 64 };
 
 /* `n` numbers of a dtype that is not complex. Only 64-bit integers can lose precision. */
 void number_decode(DType dtype, const void *from, double *to, size_t n);
-/* The same for one number, without that loss. */
+/* The same for any elements, of which a complex one gives its magnitude. `to` has room for `2 * n`.
+ */
+void number_decode_sizes(DType dtype, const void *from, double *to, size_t n);
+/* One number, without loss. */
 long double number_exact(DType dtype, const void *from);
 /* Stores one number, rounded to nearest even. False if the dtype cannot hold it: a fraction or an
  * overflow for an integer, a finite value beyond the largest for a float. */

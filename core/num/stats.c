@@ -100,15 +100,12 @@ static int add_chunk(void *totals, void *bytes, size_t len, uint64_t at, Err *er
 {
     Totals *t = totals;
     size_t width = dtype_width(t->dtype);
-    bool complex = dtypes[t->dtype].class == CLASS_COMPLEX;
     double x[2 * BATCH];
     XXH3_64bits_update(t->hash, bytes, len);
     for (size_t done = 0; dtypes[t->dtype].class != CLASS_PACKED && done < len / width;
          done += BATCH) {
         size_t n = MIN(len / width - done, (size_t)BATCH);
-        number_decode(dtype_scalar(t->dtype), (char *)bytes + done * width, x, complex ? 2 * n : n);
-        for (size_t i = 0; complex && i < n; i++)
-            x[i] = isnan(x[2 * i]) || isnan(x[2 * i + 1]) ? NAN : hypot(x[2 * i], x[2 * i + 1]);
+        number_decode_sizes(t->dtype, (char *)bytes + done * width, x, n);
         add_batch(t, x, n);
     }
     return 0;
@@ -128,6 +125,46 @@ int stats_compute(Blob *bytes, DType dtype, Stats *out, Err *err)
     out->xxh3 = XXH3_64bits_digest(t.hash);
     XXH3_freeState(t.hash);
     return rc;
+}
+
+double stats_edge(const Stats *stats, size_t bin, size_t bins)
+{
+    return bin == bins ? stats->max
+                       : (double)(stats->min + ((long double)stats->max - stats->min) * bin / bins);
+}
+
+typedef struct {
+    DType dtype;
+    double half_min, scale; /* halves, so that no range overflows */
+    uint64_t *counts;
+    size_t bins;
+} Histogram;
+
+static int count_chunk(void *histogram, void *bytes, size_t len, uint64_t at, Err *err)
+{
+    const Histogram *h = histogram;
+    size_t width = dtype_width(h->dtype);
+    double x[2 * BATCH];
+    for (size_t done = 0; done < len / width; done += BATCH) {
+        size_t n = MIN(len / width - done, (size_t)BATCH);
+        number_decode_sizes(h->dtype, (char *)bytes + done * width, x, n);
+        for (size_t i = 0; i < n; i++) {
+            double place = (x[i] / 2 - h->half_min) * h->scale;
+            h->counts[place >= (double)h->bins ? h->bins - 1
+                      : place > 0              ? (size_t)place
+                                               : 0] += isfinite(x[i]) != 0;
+        }
+    }
+    return 0;
+}
+
+int stats_histogram(Blob *bytes, DType dtype, const Stats *stats, uint64_t *counts, size_t bins,
+                    Err *err)
+{
+    Histogram h = {dtype, stats->min / 2, (double)bins / (stats->max / 2 - stats->min / 2), counts,
+                   bins};
+    memset(counts, 0, bins * sizeof *counts);
+    return blob_scan(blob_whole(bytes), count_chunk, &h, err);
 }
 
 void stats_print(Buf *out, const Stats *s)

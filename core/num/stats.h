@@ -15,6 +15,12 @@ typedef struct {
 } Stats;
 
 int stats_compute(Blob *bytes, DType dtype, Stats *out, Err *err);
+/* Counts the finite elements, of which there are some, in bins of one width from the least to the
+ * greatest. */
+int stats_histogram(Blob *bytes, DType dtype, const Stats *stats, uint64_t *counts, size_t bins,
+                    Err *err);
+/* Where a bin starts, or for the one past the last, where that ends. */
+double stats_edge(const Stats *stats, size_t bin, size_t bins);
 /* Appends the key=value lines of a .stats file. */
 void stats_print(Buf *out, const Stats *stats);
 

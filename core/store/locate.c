@@ -1,7 +1,9 @@
 #include "core/store/locate.h"
 
+#include "core/base/nearest.h"
 #include "core/base/path.h"
 #include "core/format/impostor.h"
+#include "core/store/hub.h"
 
 #include <unistd.h>
 
@@ -100,6 +102,19 @@ static int ask_for_one(Arena *arena, const char *path, const Search *s, Err *err
                 buf_text(&list), s->found.n > MOST_LISTED ? ", ..." : "");
 }
 
+/* Beside weights under their standard name, what a trainer keeps to resume with is no candidate. */
+static void pass_over_trainers(Search *s)
+{
+    bool has_weights = false;
+    size_t kept = 0;
+    EACH (const Location, found, s->found)
+        has_weights |= hub_weights_stem(path_name(found->main)) != NULL;
+    EACH (const Location, found, s->found)
+        if (!has_weights || !hub_is_trainers(path_name(found->main)))
+            s->found.at[kept++] = *found;
+    s->found.n = kept;
+}
+
 /* Looks in a folder, or among its files with a prefix. 1 if that gives one checkpoint. */
 static int find(Disk *disk, const char *folder, const char *prefix, Location *out, Search *s,
                 Err *err)
@@ -111,6 +126,7 @@ static int find(Disk *disk, const char *folder, const char *prefix, Location *ou
         *err = s->err;
         return s->rc;
     }
+    pass_over_trainers(s);
     if (s->found.n == 1)
         *out = s->found.at[0];
     if (s->found.n == 1 || prefix)
@@ -153,5 +169,10 @@ int locate(Disk *disk, const char *given, Location *out, Err *err)
         return ask_for_one(disk->arena, given, &s, err);
     if (is_folder)
         return FAIL(err, ENOEXEC, "the folder '%s' holds no checkpoint", given);
-    return FAIL(err, ENOENT, "cannot open '%s': No such file or directory", given);
+    Nearest nearest = {.arena = disk->arena, .typed = str(path_name(path))};
+    StrVec names = disk_list(disk, folder);
+    EACH (const Str, name, names)
+        nearest_offer(&nearest, *name);
+    return FAIL(err, ENOENT, "cannot open '%s': No such file or directory%s", given,
+                nearest_hint(&nearest));
 }

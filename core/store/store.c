@@ -1,6 +1,7 @@
 #include "core/store/store.h"
 
 #include "core/base/path.h"
+#include "core/model/nest.h"
 #include "core/store/redirect.h"
 
 #include <fcntl.h>
@@ -135,6 +136,9 @@ static int open_guarded(void *context, Err *err)
             store->model = NULL;
             TRY(model_redirect(&store->arena, store->input, o->options->output, &store->model,
                                err));
+            const char *output = path_real(&store->arena, o->options->output);
+            if (store->model->sources.n && path_below(output, store->model->sources.at[0]->real))
+                store->output_folder = arena_str(&store->arena, str(output)).at;
             find_history(store, o->options);
             return 0;
         }
@@ -159,11 +163,18 @@ static int open_guarded(void *context, Err *err)
         err);
 }
 
+static int open_and_nest(void *context, Err *err)
+{
+    const Opening *o = context;
+    TRY(open_guarded(context, err));
+    return o->options->nest ? model_nest(&o->store->model, err) : 0;
+}
+
 int store_open(Store *store, const char *path, const StoreOptions *options, Err *err)
 {
     *store = (Store){
         .io = options->io ? options->io : &io_system, .replacing = options->replacing, .lock = -1};
-    return arena_guard(open_guarded, &(Opening){store, path, options}, err);
+    return arena_guard(open_and_nest, &(Opening){store, path, options}, err);
 }
 
 void store_close(Store *store)

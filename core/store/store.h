@@ -8,7 +8,7 @@
 typedef struct {
     const char *program; /* these two may be NULL */
     const char *output;
-    bool read_only;
+    bool read_only, nest;
     Replacing replacing;
     HistoryOptions history;
     const Io *io; /* NULL for the system's */
@@ -16,7 +16,8 @@ typedef struct {
 
 typedef struct {
     Model *model;
-    Model *input; /* with `output`, what the model reads from until its first commit */
+    Model *input;              /* with `output`, what the model reads from until its first commit */
+    const char *output_folder; /* `output`, if the files keep their names in it; else NULL */
     const Io *io;
     Replacing replacing;
     History history;

@@ -4,6 +4,8 @@
 #include "core/base/path.h"
 #include "core/model/identity.h"
 #include "core/model/landing.h"
+#include "core/model/nest.h"
+#include "core/store/hub.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -130,28 +132,31 @@ static int load_next(const Model *model, Location location, Transaction *t, Err 
     return model_open_planned(&location, outcomes.at, outcomes.n, &t->next, err);
 }
 
-static int preview(const Model *model, Transaction *t, Err *err)
+static int preview(Draft *draft, Transaction *t, Err *err)
 {
+    const Model *model = draft->model;
     int rc = load_next(model, model_location(model), t, err);
     if (rc < 0)
         return FAIL_WITHIN(err, rc == -EBADMSG || rc == -EFBIG ? -EINVAL : rc,
                            "the result would not load");
-    TRY(draft_land(t->draft, t->next, err));
-    identities_inherit(t->next, t->draft);
+    TRY(draft_land(draft, t->next, err));
+    identities_inherit(t->next, draft);
     return 0;
 }
 
-int store_plan(Store *store, Draft *draft, Transaction *t, Err *err)
+/* `draft` is of a flat model. */
+static int plan_draft(Store *store, Draft *draft, Transaction *t, Err *err)
 {
-    const Model *model = store->model;
+    const Model *model = draft->model;
     Arena *arena = draft->arena;
-    *t = (Transaction){.draft = draft, .plan = {.arena = arena, .keystone = model->keystone}};
+    t->plan = (Plan){.arena = arena, .keystone = model->keystone};
     t->commit = (Commit){.io = store->io, .replacing = store->replacing};
     t->plan.new_mode = model->sources.n ? source_stat(model->sources.at[0]).st_mode & 0666 : 0666;
     TRY(store_check_whole(store, err));
     TRY(store_check(store, err));
 
-    bool *rewritten = arena_copy(arena, draft->touched, model->parts.n), reload = store->input;
+    bool *rewritten = arena_copy(arena, draft->touched, model->parts.n),
+         reload = store->input || t->draft->reshaped;
     bool indirect = has_indirect_input(store);
     for (size_t i = 0; i < draft->edits.n; i++)
         rewritten[draft->edits.at[i]->storage->part->index] |=
@@ -170,7 +175,29 @@ int store_plan(Store *store, Draft *draft, Transaction *t, Err *err)
     TRY(commit_prepare(&t->commit, &t->plan, err));
     t->commit.journal = model->parts.at[0]->source ? journal_path(arena, model->main)
                                                    : path_join(arena, model->main, JOURNAL_SUFFIX);
-    return reload ? preview(model, t, err) : 0;
+    return reload ? preview(draft, t, err) : 0;
+}
+
+/* Under nest, the editor has seen only the last part of a key that comes of a renamed prefix. */
+static int check_new_keys(const Draft *draft, Err *err)
+{
+    for (const Item *item = draft->root; item; item = item_after(item, draft->root))
+        if (item->part && item->part->format->takes_key && item->kind == ITEM_TENSOR &&
+            !(item->origin && str_eq(item->key, item->origin->key)))
+            TRY(item->part->format->takes_key(item->part, item->key, err));
+    return 0;
+}
+
+int store_plan(Store *store, Draft *draft, Transaction *t, Err *err)
+{
+    Flattening f;
+    *t = (Transaction){.draft = draft};
+    if (!draft->model->flat)
+        return plan_draft(store, draft, t, err);
+    TRY(nest_flatten(draft, &f, err));
+    TRY(check_new_keys(f.flat, err));
+    TRY(plan_draft(store, f.flat, t, err));
+    return t->next ? nest_land(&f, true, &t->next, err) : 0;
 }
 
 int store_plan_past(Store *store, Draft *draft, Stack stack, Transaction *t, Err *err)
@@ -190,13 +217,20 @@ int store_plan_past(Store *store, Draft *draft, Stack stack, Transaction *t, Err
         rc = REFUSE(err, "it is another kind of checkpoint");
     if (rc < 0)
         return FAIL_WITHIN(err, -EINVAL, "a mount cannot show the result, so unmount first");
-    draft_land_loosely(draft, t->next);
-    identities_inherit(t->next, draft);
-    return 0;
+    Flattening f = {.flat = draft};
+    if (model->flat)
+        TRY(nest_flatten(draft, &f, err));
+    draft_land_loosely(f.flat, t->next);
+    identities_inherit(t->next, f.flat);
+    return model->flat ? nest_land(&f, false, &t->next, err) : 0;
 }
 
 int store_write(Store *store, Transaction *t, Err *err)
 {
+    if (store->input && store->output_folder)
+        TRY(hub_copy_companions(t->plan.arena, store->input,
+                                (CompanionCopy){.io = store->io, .folder = store->output_folder},
+                                NULL, err));
     int rc = history_commit(&store->history, store->model, &t->commit, &t->plan, &t->intent, err);
     store->unfinished = t->commit.unfinished;
     return rc;

@@ -1,10 +1,13 @@
 #include "core/task/carry.h"
 
 #include "core/base/text.h"
+#include "core/store/hub.h"
+#include "core/task/sharding.h"
 
 typedef enum {
     VALUES_LEFT,
     TIES_COPIED,
+    HEADS_LEFT,
     LODS_LEFT,
     PARTS_APART,
     CLASSES_LOST,
@@ -23,41 +26,37 @@ typedef struct {
     const Conversion *c;
     Arena *arena;
     const Format *format;
-    Tensor **made; /* by the index of the input's tensor */
-    Map names;     /* the keys that are taken, each after its folder's address */
+    bool nests;       /* the output takes folders and values */
+    Tensor **made[2]; /* by the index of the input's tensor: as it is, and transposed */
+    Map names;        /* the keys that are taken, each after its folder's address */
     Tally tallies[KINDS_OF_REMARK];
 } Carrier;
 
 static int make_tensor(Carrier *k, const Item *from, Tensor **out, Err *err)
 {
-    Layout layout = layout_of(k->c->dtypes[from->tensor->index], from->tensor->shape),
-           other = layout;
-    int rc = k->format->holds(NULL, layout.dtype, layout_shape(&layout), err);
-    if (rc < 0 && layout_respell(&other) &&
-        k->format->holds(NULL, other.dtype, layout_shape(&other), &(Err){0}) == 0) {
-        tally_add(&k->tallies[RESPELLED], from);
-        layout = other;
-    } else if (rc < 0) {
-        return FAIL_WITHIN(err, rc, "cannot convert '%s'", conversion_path(k->c, from));
-    }
     Tensor *made = *out = NEW(k->arena, Tensor);
-    *made = (Tensor){.dtype = layout.dtype,
-                     .shape = shape_copy(k->arena, layout_shape(&layout)),
-                     .storage = NEW(k->arena, Storage)};
-    TRY(conversion_bytes(k->c, from->tensor, k->c->meter, &made->bytes, err));
-    made->extent = made->bytes->size;
-    made->storage->blob = made->bytes;
+    TRY(conversion_tensor(k->c, from, k->c->request->meter, made, err));
+    Layout other = layout_of(made->dtype, made->shape);
+    int rc = k->format->holds(NULL, made->dtype, made->shape, err);
+    if (rc == 0)
+        return 0;
+    if (!layout_respell(&other) ||
+        k->format->holds(NULL, other.dtype, layout_shape(&other), &(Err){0}) < 0)
+        return FAIL_WITHIN(err, rc, "cannot convert '%s'", conversion_path(k->c, from));
+    tally_add(&k->tallies[RESPELLED], from);
+    made->dtype = other.dtype;
+    made->shape = shape_copy(k->arena, layout_shape(&other));
     return 0;
 }
 
 static int carry_tensor(Carrier *k, const Item *from, Item *to, Err *err)
 {
-    Tensor **made = &k->made[from->tensor->index];
+    Tensor **made = &k->made[k->c->transposed[from->origin->index]][from->tensor->index];
     if (*made && !k->format->ties)
         tally_add(&k->tallies[TIES_COPIED], from);
     if (item_note(from, "lod"))
         tally_add(&k->tallies[LODS_LEFT], from);
-    if ((from->tensor->flags & TENSOR_ARRAY) && k->c->export->framework && k->format->nests)
+    if ((from->tensor->flags & TENSOR_ARRAY) && k->c->export->framework && k->nests)
         tally_add(&k->tallies[ARRAYS_RETYPED], from);
     if (!*made)
         TRY(make_tensor(k, from, made, err));
@@ -72,7 +71,7 @@ static bool is_kept(const Carrier *k, const Item *value)
 {
     if (value->parent->flags & ITEM_STRINGS)
         return k->format->strings;
-    return k->format->nests && value->field->writable &&
+    return k->nests && value->field->writable &&
            ((value->flags & ITEM_FREE) || (value->parent->flags & (ITEM_LIST | ITEM_LONE)));
 }
 
@@ -87,7 +86,7 @@ static bool has_numpy(const Value *value)
 /* A key keeps its type only in a format that nests, and only if it can be made again. */
 static void type_key(Carrier *k, const Item *from, Str prefix, Item *to)
 {
-    bool typed = k->format->nests && !prefix.n;
+    bool typed = k->nests && !prefix.n;
     if (typed && (from->flags & ITEM_NUMBERED))
         to->flags |= ITEM_NUMBERED;
     else if (typed && from->odd_key && from->odd_key->type != VALUE_TEXT)
@@ -102,14 +101,16 @@ static int choose_key(Carrier *k, const Item *from, Str prefix, Item *to, Err *e
 {
     const Str *structured =
         k->format->structured && from->var ? item_note(from, "structured_name") : NULL;
+    bool renamed = k->c->request->renamings.n;
     Buf key = {.arena = k->arena}, unique = {.arena = k->arena};
     buf_str(&key, prefix);
-    buf_str(&key, structured ? *structured : from->key);
+    buf_str(&key, structured && !renamed ? *structured : from->key);
     to->key = buf_view(&key);
     type_key(k, from, prefix, to);
-    if (structured)
-        to->notes = arena_copy(k->arena, &(Note){"name", from->key, to->notes}, sizeof(Note));
     if (k->format->structured && from->var)
+        to->notes =
+            arena_copy(k->arena, &(Note){"name", from->origin->key, to->notes}, sizeof(Note));
+    if (k->format->structured && from->var && (structured || !renamed))
         tally_add(&k->tallies[structured ? STRUCTURED : UNSTRUCTURED], from);
     if (prefix.n)
         tally_add(&k->tallies[PATHS_JOINED], from);
@@ -129,7 +130,7 @@ static bool stays_folder(const Carrier *k, const Item *folder)
 {
     if (folder->flags & ITEM_STRINGS)
         return k->format->strings && folder->first;
-    return k->format->nests && (folder->flags & (ITEM_PARAMS | ITEM_OPEN | ITEM_LIST));
+    return k->nests && (folder->flags & (ITEM_PARAMS | ITEM_OPEN | ITEM_LIST));
 }
 
 static int carry_folder(Carrier *k, const Item *from, Str prefix, Item *into, Err *err);
@@ -146,7 +147,7 @@ static int carry_item(Carrier *k, const Item *item, Str prefix, Item *into, Err 
     }
     /* A format that does not nest gets the path, joined by dots, as a name. */
     if (item->kind == ITEM_FOLDER && !stays_folder(k, item)) {
-        if ((!item->first || k->format->nests) && !(item->flags & ITEM_STRINGS)) {
+        if ((!item->first || k->nests) && !(item->flags & ITEM_STRINGS)) {
             tally_add(&k->tallies[VALUES_LEFT], item);
             return 0;
         }
@@ -164,6 +165,8 @@ static int carry_item(Carrier *k, const Item *item, Str prefix, Item *into, Err 
     if (item->kind == ITEM_VALUE && has_numpy(&item->field->value))
         tally_add(&k->tallies[NUMBERS_RETYPED], item);
     TRY(choose_key(k, item, prefix, copy, err));
+    if (item->kind == ITEM_TENSOR)
+        conversion_note(k->c, item, copy);
     return carry_folder(k, item, str(""), copy, err);
 }
 
@@ -171,13 +174,16 @@ static int carry_item(Carrier *k, const Item *item, Str prefix, Item *into, Err 
 static int carry_folder(Carrier *k, const Item *from, Str prefix, Item *into, Err *err)
 {
     bool whole = true;
-    if ((from->flags & ITEM_OBJECT) && k->format->nests && !prefix.n)
+    long long place = 0;
+    if ((from->flags & ITEM_OBJECT) && k->nests && !prefix.n)
         tally_add(&k->tallies[CLASSES_LOST], from);
     EACH_CHILD (item, from) {
         const Item *last = into->last;
         TRY(carry_item(k, item, prefix, into, err));
         whole &= into->last != last && into->last->previous == last &&
-                 str_eq(into->last->key, item->key);
+                 str_eq(into->last->key, item->key) &&
+                 (!(from->flags & ITEM_LIST) ||
+                  str_is(item->key, arena_printf(k->arena, "%lld", place++)));
     }
     if (!whole && !prefix.n && (into->flags & ITEM_LIST))
         tally_add(&k->tallies[LISTS_KEYED], from);
@@ -193,6 +199,7 @@ static void add_remarks(const Carrier *k)
     const char *const words[KINDS_OF_REMARK] = {
         [VALUES_LEFT] = "left out values that the output cannot hold",
         [TIES_COPIED] = "the output has no ties, so these are copies",
+        [HEADS_LEFT] = "the config ties these to other tensors, so they are not written again",
         [LODS_LEFT] = "left out the LoD",
         [PARTS_APART] = "these are written as their parts",
         [CLASSES_LOST] = "these lose their class, and become plain dicts",
@@ -219,19 +226,52 @@ static void add_remarks(const Carrier *k)
         PUSH(k->arena, &c->export->remarks, "left out the program");
 }
 
-int carry_model(const Conversion *c, Blob **out, Err *err)
+/* Of the names of one tensor, the first that is no head's stays, or else the first. */
+static void leave_out_heads(Carrier *k)
+{
+    const Conversion *c = k->c;
+    Item **keeper = NEW_ARRAY(k->arena, Item *, c->model->tensors.n);
+    VEC(Item *) heads = {0};
+    EACH_ITEM (item, c->draft->root) {
+        if (item->kind != ITEM_TENSOR || c->transposed[item->origin->index])
+            continue;
+        Item **kept = &keeper[item->tensor->index];
+        if (!*kept || (hub_is_head((*kept)->key) && !hub_is_head(item->key)))
+            *kept = item;
+        if (hub_is_head(item->key))
+            PUSH(k->arena, &heads, item);
+    }
+    for (size_t i = 0; i < heads.n; i++) {
+        if (keeper[heads.at[i]->tensor->index] != heads.at[i]) {
+            tally_add(&k->tallies[HEADS_LEFT], heads.at[i]);
+            item_detach(heads.at[i]);
+        }
+    }
+}
+
+int carry_model(const Conversion *c, Err *err)
 {
     const Model *model = c->model;
+    const Item *from = c->draft->root;
     Carrier k = {.c = c,
                  .arena = c->arena,
                  .format = c->format,
-                 .made = NEW_ARRAY(c->arena, Tensor *, model->tensors.n)};
+                 .nests = c->format->nests && !c->request->weights_name,
+                 .made = {NEW_ARRAY(c->arena, Tensor *, model->tensors.n),
+                          NEW_ARRAY(c->arena, Tensor *, model->tensors.n)}};
     Item *root = c->export->root = NEW(c->arena, Item);
+    OutputFile file = {0};
     c->export->framework = model->parts.at[model->parts.n - 1]->format->framework;
-    root->flags = c->format->nests ? model->root->flags & (ITEM_LIST | ITEM_TUPLE | ITEM_LONE) : 0;
-    TRY(carry_folder(&k, model->root, str(""), root, err));
-    if (!root->first || root->first->next)
+    root->flags = k.nests ? from->flags & (ITEM_LIST | ITEM_TUPLE | ITEM_LONE) : 0;
+    if (c->request->ties_heads && !c->format->ties)
+        leave_out_heads(&k);
+    TRY(carry_folder(&k, from, str(""), root, err));
+    if (!root->first || root->first->next || !str_eq(root->first->key, model->root->first->key))
         root->flags &= ~ITEM_LONE;
     add_remarks(&k);
-    return c->format->create(c->export, out, err);
+    if (c->request->weights_name)
+        return sharding_create(c, err);
+    TRY(c->format->create(c->export, &file.content, err));
+    PUSH(c->arena, &c->out->files, file);
+    return 0;
 }

@@ -5,6 +5,6 @@
 
 #include "core/task/conversion.h"
 
-int carry_model(const Conversion *c, Blob **out, Err *err);
+int carry_model(const Conversion *c, Err *err);
 
 #endif

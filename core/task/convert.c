@@ -7,6 +7,7 @@
 #include "core/num/cast.h"
 #include "core/task/carry.h"
 #include "core/task/purpose.h"
+#include "core/task/rearrange.h"
 
 #include <stdlib.h>
 
@@ -66,7 +67,8 @@ static int drop_misfits(Conversion *c, Err *err)
     size_t n = c->model->tensors.n;
     CastCheck check = {c, NEW_ARRAY(c->arena, Blob *, n), NEW_ARRAY(c->arena, char *, n)};
     for (size_t i = 0; i < n; i++)
-        check.metered[i] = blob_metered(c->arena, c->model->tensors.at[i]->bytes, c->meter);
+        check.metered[i] =
+            blob_metered(c->arena, c->model->tensors.at[i]->bytes, c->request->meter);
     int rc = workers_run(n, check_cast, &check, err);
     for (size_t i = 0; i < n; i++) {
         const Tensor *tensor = c->model->tensors.at[i];
@@ -84,11 +86,22 @@ static int drop_misfits(Conversion *c, Err *err)
 static bool is_copy(const Conversion *c)
 {
     return c->model->parts.n == 1 && c->model->parts.at[0]->copies_as == c->format &&
-           !c->model->why_fixed;
+           !c->model->why_fixed && c->in_place && !c->request->weights_name;
+}
+
+/* By tensor index: its first name in the draft, or NULL if it is not chosen. */
+static const Item **first_names(const Conversion *c)
+{
+    const Item **first = NEW_ARRAY(c->arena, const Item *, c->model->tensors.n);
+    EACH_ITEM (item, c->draft->root)
+        if (item->kind == ITEM_TENSOR && !first[item->tensor->index])
+            first[item->tensor->index] = item;
+    return first;
 }
 
 static int choose_dtypes(Conversion *c, DType dtype, Err *err)
 {
+    const Item **names = first_names(c);
     const Model *model = c->model;
     const Purpose *purposes = dtype ? purposes_find(c->arena, model) : NULL;
     Tally counters = {0}, scales = {0}, fixed = {0};
@@ -96,7 +109,8 @@ static int choose_dtypes(Conversion *c, DType dtype, Err *err)
     for (size_t i = 0; i < model->tensors.n; i++) {
         const Tensor *tensor = model->tensors.at[i];
         c->dtypes[i] = tensor->dtype;
-        if (!purposes || dtypes[tensor->dtype].class != CLASS_FLOAT || tensor->dtype == dtype)
+        if (!purposes || !names[i] || dtypes[tensor->dtype].class != CLASS_FLOAT ||
+            tensor->dtype == dtype)
             continue;
         if (purposes[i] == PURPOSE_COUNTER || purposes[i] == PURPOSE_SCALE ||
             purposes[i] == PURPOSE_BOUND)
@@ -116,64 +130,96 @@ static int choose_dtypes(Conversion *c, DType dtype, Err *err)
     return dtype ? drop_misfits(c, err) : 0;
 }
 
+static bool stays_as_it_is(const Conversion *c, const Item *item)
+{
+    return c->dtypes[item->tensor->index] == item->tensor->dtype &&
+           !c->transposed[item->origin->index];
+}
+
 /* A storage is worth keeping whole if its tensors that stay as they are would take as much. */
-static const uint64_t *bytes_kept(const Conversion *c)
+static const uint64_t *bytes_kept(const Conversion *c, const Item *const *names)
 {
     uint64_t *kept = NEW_ARRAY(c->arena, uint64_t, c->model->storages.n);
     for (size_t i = 0; i < c->model->tensors.n; i++) {
         const Tensor *tensor = c->model->tensors.at[i];
-        if (c->dtypes[i] == tensor->dtype)
+        if (names[i] && stays_as_it_is(c, names[i]))
             kept[tensor->storage->index] +=
                 tensor->flags & TENSOR_RIGID ? tensor->storage->blob->size : tensor->bytes->size;
     }
     return kept;
 }
 
+static int check_key(const Conversion *c, const Item *item, Err *err)
+{
+    if (item->origin && str_eq(item->key, item->origin->key))
+        return 0;
+    int rc = !utf8_valid(item->key) ? REFUSE(err, "it is not UTF-8")
+             : c->format->takes_key ? c->format->takes_key(NULL, item->key, err)
+                                    : 0;
+    return rc < 0 ? FAIL_WITHIN(err, rc, "cannot give the name '%.*s'", STR_ARG(item->key)) : 0;
+}
+
 static int draft_copy(const Conversion *c, Draft *draft, Err *err)
 {
-    const uint64_t *kept = bytes_kept(c);
+    const Item **names = first_names(c);
+    const uint64_t *kept = bytes_kept(c, names);
     Tally parted = {0};
     for (size_t i = 0; i < c->model->tensors.n; i++) {
         const Tensor *tensor = c->model->tensors.at[i];
-        Blob *bytes;
-        if (c->dtypes[i] == tensor->dtype &&
-            kept[tensor->storage->index] >= tensor->storage->blob->size)
+        Tensor made;
+        if (!names[i] || (stays_as_it_is(c, names[i]) &&
+                          kept[tensor->storage->index] >= tensor->storage->blob->size))
             continue;
-        int rc = c->format->holds(tensor, c->dtypes[i], tensor->shape, err);
+        TRY(conversion_tensor(c, names[i], NULL, &made, err));
+        int rc = c->format->holds(tensor, made.dtype, made.shape, err);
         if (rc < 0)
-            return FAIL_WITHIN(err, rc, "cannot convert '%s'", conversion_path(c, tensor->item));
-        TRY(conversion_bytes(c, tensor, NULL, &bytes, err));
-        draft_tensor(draft, tensor, c->dtypes[i], tensor->shape, bytes);
+            return FAIL_WITHIN(err, rc, "cannot convert '%s'", conversion_path(c, names[i]));
+        draft_tensor(draft, tensor, made.dtype, made.shape, made.bytes);
         if (tensor->storage->shared)
-            tally_add(&parted, tensor->item);
+            tally_add(&parted, names[i]);
     }
     conversion_remark(c, &parted, "these no longer share a storage with other tensors");
-    draft_item(draft, c->model->root);
-    return draft_finish(draft, err);
-}
-
-/* The copy is loaded and held to the draft, as a commit is. */
-static int edit_copy(const Conversion *c, Blob **out, Err *err)
-{
-    const Part *part = c->model->parts.at[0];
-    Draft *draft = draft_new(c->arena, c->model);
-    Arena *scratch = arena_child(c->arena);
-    Model *copy;
-    TRY(draft_copy(c, draft, err));
-    TRY(part->format->copy(part, draft, out, err));
-    TRY(format_load_copy(scratch, c->model, *out, &copy, err));
-    TRY(draft_land(draft, copy, err));
-    arena_free(scratch);
-    *out = blob_metered(c->arena, *out, c->meter);
+    TRY(draft_finish(draft, err));
+    EACH_ITEM (item, draft->root) {
+        TRY(check_key(c, item, err));
+        if (item->kind == ITEM_TENSOR)
+            conversion_note(c, item, item);
+    }
     return 0;
 }
 
-int convert_model(const Model *model, const Format *format, DType dtype, Meter meter,
-                  Export *export, Blob **out, Err *err)
+/* The copy is loaded and held to the draft, as a commit is. */
+static int edit_copy(const Conversion *c, Err *err)
 {
-    Conversion c = {export->arena, model, format, export, meter, NULL};
+    const Part *part = c->model->parts.at[0];
+    Arena *scratch = arena_child(c->arena);
+    Model *copy;
+    Blob *content;
+    TRY(draft_copy(c, c->draft, err));
+    TRY(part->format->copy(part, c->draft, &content, err));
+    TRY(format_load_copy(scratch, c->model, content, &copy, err));
+    TRY(draft_land(c->draft, copy, err));
+    arena_free(scratch);
+    PUSH(c->arena, &c->out->files,
+         (OutputFile){NULL, blob_metered(c->arena, content, c->request->meter)});
+    return 0;
+}
+
+int convert_model(const Model *model, Request *request, Export *export, Converted *out, Err *err)
+{
+    Conversion c = {.arena = export->arena,
+                    .model = model,
+                    .format = request->format,
+                    .export = export,
+                    .request = request,
+                    .out = out};
+    *out = (Converted){0};
     if (model->incomplete)
         return REFUSE(err, "%s, so there is nothing to convert", model->incomplete);
-    TRY(choose_dtypes(&c, dtype, err));
-    return is_copy(&c) ? edit_copy(&c, out, err) : carry_model(&c, out, err);
+    TRY(rearrange(&c, err));
+    TRY(choose_dtypes(&c, request->dtype, err));
+    TRY(is_copy(&c) ? edit_copy(&c, err) : carry_model(&c, err));
+    if (choice_is_made(&request->choice) && !out->tensors.n)
+        return FAIL(err, ENOENT, "the patterns leave no tensor");
+    return 0;
 }

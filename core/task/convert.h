@@ -2,8 +2,7 @@
 #ifndef CKPTFS_CONVERT_H
 #define CKPTFS_CONVERT_H
 
-#include "core/blob/meter.h"
-#include "core/format/format.h"
+#include "core/task/request.h"
 
 /* A format that can be made: the one with this name, or if that is NULL, with the path's suffix. */
 int convert_find_format(const char *name, const char *path, const Format **out, Err *err);
@@ -11,10 +10,8 @@ int convert_find_format(const char *name, const char *path, const Format **out, 
 /* Appends the names of those formats. */
 void convert_list_formats(Buf *out);
 
-/* Gives the file's content, which reads from the model as it is read. `export` has its arena and
- * program set, and gets its remarks. Floating tensors are cast to `dtype` unless that is DT_NONE.
- * Fails with EINVAL if the format cannot hold some tensor. */
-int convert_model(const Model *model, const Format *format, DType dtype, Meter meter,
-                  Export *export, Blob **out, Err *err);
+/* `export` has its arena and program set, and gets its remarks. Fails with EINVAL if the format
+ * cannot hold some tensor. */
+int convert_model(const Model *model, Request *request, Export *export, Converted *out, Err *err);
 
 #endif

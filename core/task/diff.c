@@ -1,10 +1,12 @@
 #include "core/task/diff.h"
 
-#include "core/base/text.h"
 #include "core/base/workers.h"
 #include "core/model/strides.h"
+#include "core/task/lookalikes.h"
+#include "core/task/pairing.h"
 
-#include <stdlib.h>
+const char *const change_words[CHANGE_KINDS] = {"added", "removed",    "renamed", "reshaped",
+                                                "cast",  "transposed", "changed"};
 
 /* Two tensors of one path. All that they need is made first, as a worker has no arena. */
 typedef struct {
@@ -78,71 +80,20 @@ static int compare_pair(void *context, size_t index, Err *err)
                : 0;
 }
 
-/* Pairs the items by path, less its first `skip` bytes on each side. Those in both come as CHANGED.
- */
-static Changes align(Arena *arena, Listing x, Listing y, const size_t skip[2])
+/* Those that are on both sides come as CHANGED. */
+static Changes changes_of(Arena *arena, Couples couples)
 {
     Changes changes = {0};
-    for (size_t i = 0, k = 0; i < x.n || k < y.n;) {
-        int order = i == x.n   ? 1
-                    : k == y.n ? -1
-                               : strcmp(x.at[i].path + skip[0], y.at[k].path + skip[1]);
-        DiffEntry change = {.kind = order < 0   ? REMOVED
-                                    : order > 0 ? ADDED
-                                                : CHANGED,
-                            .path = order < 0 ? x.at[i].path : y.at[k].path};
-        if (order == 0 && strcmp(x.at[i].path, change.path) != 0)
-            change.old_path = x.at[i].path;
-        change.a = order <= 0 ? x.at[i++].item : NULL;
-        change.b = order >= 0 ? y.at[k++].item : NULL;
-        PUSH(arena, &changes, change);
-    }
+    EACH (const Couple, c, couples)
+        PUSH(arena, &changes,
+             (DiffEntry){.kind = !c->b   ? REMOVED
+                                 : !c->a ? ADDED
+                                         : CHANGED,
+                         .path = c->path,
+                         .old_path = c->old_path,
+                         .a = c->a,
+                         .b = c->b});
     return changes;
-}
-
-typedef VEC(size_t) Lengths;
-
-/* The lengths of what all the paths start with, up to a dot or a slash: the longest first, and 0.
- */
-static Lengths shared_prefixes(Arena *arena, Listing sorted)
-{
-    enum { MOST_TRIED = 8 };
-    Lengths lengths = {0};
-    const char *first = sorted.n > 1 ? sorted.at[0].path : "";
-    size_t n = 0;
-    while (first[n] && first[n] == sorted.at[sorted.n - 1].path[n])
-        n++;
-    for (; n && lengths.n < MOST_TRIED; n--)
-        if (first[n - 1] == '.' || first[n - 1] == '/')
-            PUSH(arena, &lengths, n);
-    PUSH(arena, &lengths, 0);
-    return lengths;
-}
-
-/* Two models with no path in common may differ only by a wrapper's prefix, such as "module.". What
- * all of one's paths share may be longer than that, so shorter prefixes are tried too. */
-static Changes align_tensors(Arena *arena, const Model *a, const Model *b)
-{
-    Listing x = model_list(arena, a, ITEM_TENSOR), y = model_list(arena, b, ITEM_TENSOR);
-    Changes whole = align(arena, x, y, (size_t[2]){0});
-    Lengths of_x = shared_prefixes(arena, x), of_y = shared_prefixes(arena, y);
-    for (size_t i = 0; whole.n == x.n + y.n && i < of_x.n * of_y.n; i++) {
-        Arena *scratch = arena_child(arena);
-        Changes bare = align(scratch, x, y, (size_t[]){of_x.at[i / of_y.n], of_y.at[i % of_y.n]});
-        if (bare.n == x.n || bare.n == y.n)
-            return bare;
-        arena_free(scratch);
-    }
-    return whole;
-}
-
-static Str layout_key(Arena *arena, const Tensor *tensor, uint64_t hash)
-{
-    Buf key = {.arena = arena};
-    buf_le(&key, hash, 8);
-    buf_le(&key, tensor->dtype, 1);
-    buf_add(&key, tensor->shape.dim, tensor->shape.rank * sizeof(int64_t));
-    return buf_view(&key);
 }
 
 typedef struct Candidate {
@@ -194,11 +145,12 @@ static int find_renames(Arena *arena, Changes *changes, Meter meter, Err *err)
     return 0;
 }
 
-static int diff_tensors(Arena *arena, const Model *a, const Model *b, const Tolerance *tolerance,
-                        Meter meter, Changes *out, Err *err)
+static int diff_tensors(Pairing *pairing, const DiffOptions *options, ModelDiff *out, Err *err)
 {
-    Changes all = align_tensors(arena, a, b);
-    Pairs work = {.tolerance = tolerance};
+    Arena *arena = pairing->arena;
+    Meter meter = options->meter;
+    Changes all = changes_of(arena, pair_tensors(pairing, options->by_training_names));
+    Pairs work = {.tolerance = &options->tolerance};
     for (size_t i = 0; i < all.n; i++) {
         if (all.at[i].kind != CHANGED)
             continue;
@@ -214,8 +166,11 @@ static int diff_tensors(Arena *arena, const Model *a, const Model *b, const Tole
     TRY(find_renames(arena, &all, meter, err));
     for (size_t i = 0, k = 0; i < all.n; i++) {
         const Pair *pair = all.at[i].kind == CHANGED ? &work.pairs.at[k++] : NULL;
-        if (pair ? pair->differs : all.at[i].path != NULL)
-            PUSH(arena, out, pair ? pair->change : all.at[i]);
+        DiffEntry change = pair ? pair->change : all.at[i];
+        bool equal = (pair && !pair->differs) || (change.kind == RENAMED && options->ignore_names);
+        Changes *list = equal ? &out->equal : &out->tensors;
+        if (change.path)
+            PUSH(arena, list, change);
     }
     return 0;
 }
@@ -258,10 +213,11 @@ static int same_value(Buf texts[2], const Map unshown[2], const DiffEntry *c, Er
 }
 
 /* The name of the framework that wrote a file counts only if the other file could have one. */
-static int diff_values(Arena *arena, const Model *a, const Model *b, Changes *out, Err *err)
+static int diff_values(const Pairing *pairing, bool with_strings, Changes *out, Err *err)
 {
-    Changes all = align(arena, model_list(arena, a, ITEM_VALUE), model_list(arena, b, ITEM_VALUE),
-                        (size_t[2]){0});
+    Arena *arena = pairing->arena;
+    const Model *a = pairing->models[0], *b = pairing->models[1];
+    Changes all = changes_of(arena, pair_values(pairing));
     Buf texts[] = {{.arena = arena}, {.arena = arena}};
     Map unshown[] = {gather_unshown(arena, a), gather_unshown(arena, b)};
     bool both_could = holds_strings(a) && holds_strings(b);
@@ -269,7 +225,7 @@ static int diff_values(Arena *arena, const Model *a, const Model *b, Changes *ou
         int same = c->kind == CHANGED ? same_value(texts, unshown, c, err)
                                       : (c->a ? c->a : c->b)->field->incidental && !both_could;
         TRY(same);
-        if (!same)
+        if (!same && (with_strings || !((c->a ? c->a : c->b)->parent->flags & ITEM_STRINGS)))
             PUSH(arena, out, *c);
     }
     return 0;
@@ -292,8 +248,9 @@ static const char *key_type(const Item *item)
 }
 
 /* The items of a list have no keys, only places. */
-static void diff_keys(Arena *arena, const Item *a, const Item *b, ModelDiff *out)
+static void diff_keys(const Pairing *pairing, const Item *a, const Item *b, ModelDiff *out)
 {
+    Arena *arena = pairing->arena;
     Arena *scratch = arena_child(arena);
     Map named = {0};
     EACH_CHILD (item, b)
@@ -301,98 +258,30 @@ static void diff_keys(Arena *arena, const Item *a, const Item *b, ModelDiff *out
     EACH_CHILD (item, a) {
         const Item *other = map_get(&named, str(item->name));
         Buf path = {.arena = arena};
+        other = other && pairing_chooses(pairing, item, other) ? other : NULL;
         if (other && !((a->flags | b->flags) & ITEM_LIST) &&
             strcmp(key_type(item), key_type(other)) != 0) {
             item_path(&path, item);
             PUSH(arena, &out->keys, (KeyChange){buf_text(&path), key_type(item), key_type(other)});
         }
         if (other && item->first)
-            diff_keys(arena, item, other, out);
+            diff_keys(pairing, item, other, out);
     }
     arena_free(scratch);
 }
 
-static void describe_vars(Buf *text, const Block *block)
+int model_diff(Arena *arena, const Model *a, const Model *b, DiffOptions *options, ModelDiff *out,
+               Err *err)
 {
-    StrVec lines = {0};
-    for (size_t i = 0; i < block->vars.n; i++) {
-        const Var *var = block->vars.at[i];
-        Buf line = {.arena = text->arena};
-        if (var->shape.value.type != VALUE_SHAPE)
-            continue;
-        buf_puts(&line, "var ");
-        text_escape(&line, var->name);
-        buf_printf(&line, ": %s\n", var_layout_text(var).at);
-        PUSH(text->arena, &lines, buf_view(&line));
-    }
-    strvec_sort(&lines);
-    for (size_t i = 0; i < lines.n; i++)
-        buf_str(text, lines.at[i]);
-}
-
-/* Every program's ops, declarations and source, a line each. */
-static StrVec describe_programs(Arena *arena, const Model *model)
-{
-    Buf text = {.arena = arena};
-    StrVec lines = {0};
-    for (size_t p = 0; p < model->programs.n; p++) {
-        const Program *program = model->programs.at[p];
-        if (p)
-            buf_printf(&text, "function %.*s:\n", STR_ARG(program->name));
-        program_listing(&text, program);
-        for (size_t b = 0; b < program->blocks.n; b++)
-            describe_vars(&text, program->blocks.at[b]);
-        for (size_t i = 0; i < program->code.n; i++)
-            value_print(&text, &program->code.at[i].value);
-    }
-    for (Str rest = buf_view(&text), line; (line = text_token(&rest, "\n")).n;)
-        PUSH(arena, &lines, line);
-    return lines;
-}
-
-/* Walks both in step. A line is taken as removed or added if the rest of the other side lacks it,
- * and where both have each other's further on, as moved. */
-static void diff_lines(Arena *arena, StrVec a, StrVec b, ModelDiff *out)
-{
-    typedef struct {
-        size_t left[2];
-    } Count;
-    const StrVec *sides[] = {&a, &b};
-    Map counts = {0};
-    size_t next[2] = {0};
-    for (size_t s = 0; s < 2; s++) {
-        for (size_t i = 0; i < sides[s]->n; i++) {
-            Count **count = (Count **)map_slot(arena, &counts, sides[s]->at[i]);
-            *count = *count ? *count : NEW(arena, Count);
-            (*count)->left[s]++;
-        }
-    }
-    while (next[0] < a.n || next[1] < b.n) {
-        Count *x = next[0] < a.n ? map_get(&counts, a.at[next[0]]) : NULL,
-              *y = next[1] < b.n ? map_get(&counts, b.at[next[1]]) : NULL;
-        bool added = !x || (y && x != y && x->left[1] >= x->left[0] && y->left[0] < y->left[1]);
-        if (x != y)
-            PUSH(arena, &out->program, (LineChange){added, sides[added]->at[next[added]]});
-        if (x && !added) {
-            x->left[0]--;
-            next[0]++;
-        }
-        if (y && (added || x == y)) {
-            y->left[1]--;
-            next[1]++;
-        }
-    }
-}
-
-int model_diff(Arena *arena, const Model *a, const Model *b, const Tolerance *tolerance,
-               Meter meter, ModelDiff *out, Err *err)
-{
+    Pairing pairing;
+    bool whole = !options->choice.only.n;
     *out = (ModelDiff){0};
-    TRY(diff_tensors(arena, a, b, tolerance, meter, &out->tensors, err));
-    TRY(diff_values(arena, a, b, &out->values, err));
-    TRY(diff_unshown(arena, a, b, &out->unshown, err));
-    diff_keys(arena, a->root, b->root, out);
-    if (a->programs.n && b->programs.n)
-        diff_lines(arena, describe_programs(arena, a), describe_programs(arena, b), out);
-    return 0;
+    TRY(pairing_start(&pairing, arena, a, b, &options->choice, err));
+    TRY(diff_tensors(&pairing, options, out, err));
+    TRY(diff_values(&pairing, whole, &out->values, err));
+    diff_keys(&pairing, a->root, b->root, out);
+    out->remark = pairing.remark;
+    if (whole && !options->no_program && a->programs.n && b->programs.n)
+        out->program = diff_programs(arena, a, b);
+    return whole ? diff_unshown(arena, a, b, &out->unshown, err) : 0;
 }

@@ -3,10 +3,21 @@
 #define CKPTFS_DIFF_H
 
 #include "core/blob/meter.h"
-#include "core/model/model.h"
 #include "core/num/compare.h"
+#include "core/task/choice.h"
+#include "core/task/diff_program.h"
 
-typedef enum { ADDED, REMOVED, RENAMED, RESHAPED, CAST, TRANSPOSED, CHANGED } ChangeKind;
+typedef enum {
+    ADDED,
+    REMOVED,
+    RENAMED,
+    RESHAPED,
+    CAST,
+    TRANSPOSED,
+    CHANGED,
+    CHANGE_KINDS
+} ChangeKind;
+extern const char *const change_words[CHANGE_KINDS];
 
 typedef struct {
     ChangeKind kind;
@@ -19,11 +30,6 @@ typedef struct {
 
 typedef VEC(DiffEntry) Changes;
 
-typedef struct {
-    bool added; /* else removed */
-    Str text;
-} LineChange;
-
 /* Two keys that are spelled alike, and are of different types. */
 typedef struct {
     const char *path, *a, *b;
@@ -31,12 +37,21 @@ typedef struct {
 
 typedef struct {
     Changes tensors, values; /* by path */
+    Changes equal;           /* the tensors that are no difference */
+    const char *remark;      /* on how the tensors were paired, or NULL */
     VEC(KeyChange) keys;
-    bool unshown;            /* data that is in no tensor and no value differs */
-    VEC(LineChange) program; /* only if both have one */
+    bool unshown;        /* data that is in no tensor and no value differs */
+    LineChanges program; /* only if both have one */
 } ModelDiff;
 
-int model_diff(Arena *arena, const Model *a, const Model *b, const Tolerance *tolerance,
-               Meter meter, ModelDiff *out, Err *err);
+typedef struct {
+    Tolerance tolerance;
+    Meter meter;
+    Choice choice; /* with `only`, programs and data that is not shown are left out */
+    bool by_training_names, ignore_names, no_program;
+} DiffOptions;
+
+int model_diff(Arena *arena, const Model *a, const Model *b, DiffOptions *options, ModelDiff *out,
+               Err *err);
 
 #endif

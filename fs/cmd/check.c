@@ -45,7 +45,7 @@ static int find_faults(const Args *args, Model **out, StrVec *findings, Err *err
     Arena *arena = args->arena;
     Stats *stats;
     char **faults;
-    TRY(open_model(args, args->operands[0], true, out, err));
+    TRY(open_chosen(args, NULL, 0, true, out, err));
     const Model *model = *out;
     if (model->incomplete)
         PUSH(arena, findings, str(model->incomplete));

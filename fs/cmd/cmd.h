@@ -5,11 +5,13 @@
 
 #include "core/blob/meter.h"
 #include "core/num/stats.h"
+#include "core/task/choice.h"
 #include "fs/tree/tree.h"
 
 enum { EXIT_FINDING = 1, EXIT_TROUBLE = 2 };
 
-/* Every option of every command. */
+/* Every option of every command. Those before OPT_STEPS keep the abbreviations that they had in
+ * 0.1.0. */
 typedef enum {
     OPT_HELP,
     OPT_FOREGROUND,
@@ -27,11 +29,35 @@ typedef enum {
     OPT_FORCE,
     OPT_CLEAR,
     OPT_ALONE,
+    OPT_ONLY,
+    OPT_DROP,
+    OPT_HUMAN,
+    OPT_VALUES,
+    OPT_PNG,
+    OPT_SUMMARY,
+    OPT_DEPTH,
+    OPT_SORT,
+    OPT_TOP,
+    OPT_IGNORE_NAMES,
+    OPT_NO_PROGRAM,
+    OPT_TRANSPOSE,
+    OPT_STRIP,
+    OPT_PREFIX,
+    OPT_RENAME,
+    OPT_NAMES_FROM,
+    OPT_SHARD_SIZE,
+    OPT_DRY_RUN,
     OPT_COUNT
 } Option;
 
 typedef struct {
+    Option option;
+    const char *value;
+} Given;
+
+typedef struct {
     Arena *arena;
+    VEC(Given) given;              /* in their order, for the options that may be repeated */
     const char *option[OPT_COUNT]; /* NULL if not given, and "" for one that takes no value */
     char **operands;
     size_t n;
@@ -41,13 +67,29 @@ typedef struct {
 typedef int Command(const Args *args, Err *err);
 Command cmd_mount, cmd_umount, cmd_status, cmd_commit, cmd_revert, cmd_restore;
 Command cmd_history, cmd_undo, cmd_redo, cmd_edit;
-Command cmd_ls, cmd_cat, cmd_extract, cmd_diff, cmd_check, cmd_convert, cmd_graph;
+Command cmd_ls, cmd_show, cmd_cat, cmd_extract, cmd_diff, cmd_check, cmd_convert, cmd_graph;
+
+/* values.c */
+
+Patterns read_patterns(const Args *args, Option option);
+Choice read_choice(const Args *args);
+/* These two give 0 if the option is not given. The second gives the place of its value among the
+ * words, which commas separate, counted from 1. */
+int read_count(const Args *args, Option option, size_t *out, Err *err);
+int read_word(const Args *args, Option option, const char *words, Err *err);
+/* A number of bytes, with K, M, G or T for powers of 1024, and perhaps B or iB after that. With
+ * `decimal`, KB, MB, GB and TB are powers of 1000. */
+int parse_size(const char *text, bool decimal, uint64_t *out, Err *err);
 
 /* open.c and survey.c */
 
 /* Opens a checkpoint to read, until the arena is freed, and shows its warnings. */
 int open_model(const Args *args, const char *path, bool salvage, Model **out, Err *err);
-int open_as_tree(const Args *args, const char *path, bool salvage, Tree **out, Err *err);
+/* These two open the first operand so, with only what `--only`, `--drop` and so many further
+ * patterns choose. */
+int open_chosen(const Args *args, char *const *patterns, size_t n, bool salvage, Model **out,
+                Err *err);
+int open_as_tree(const Args *args, bool salvage, Tree **out, Err *err);
 uint64_t tensor_bytes(const Model *model);
 /* By tensor index. A tensor that cannot be read for damage gets a message in `faults`, if that is
  * not NULL. */
@@ -58,6 +100,7 @@ int compute_all_stats(Arena *arena, const Model *model, Stats **stats, char ***f
 /* "ckptfs: ..." on standard error, with what could control a terminal escaped. */
 void say(const char *format, ...) PRINTF(1, 2);
 int write_out(Str bytes, Err *err);
+int write_blob(Blob *bytes, Err *err);
 bool wants_colour(void);
 
 /* Rows of cells, printed in aligned columns. */
@@ -74,6 +117,10 @@ typedef struct {
 /* `colour` is a terminal's code for the first cell, or NULL. */
 void table_row(Table *table, const char *colour);
 void table_cell(Table *table, const char *format, ...) PRINTF(2, 3);
+/* A row of words, which spaces separate. */
+void table_heading(Table *table, const char *words);
+/* Two cells: the dtype and the shape. */
+void table_layout(Table *table, const Tensor *tensor);
 void table_print(const Table *table, Buf *out);
 
 /* JSON has no NaN or infinity, so those are the strings "nan", "inf" and "-inf". */

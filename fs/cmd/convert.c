@@ -1,105 +1,149 @@
 #include "core/task/convert.h"
 
 #include "core/base/path.h"
-#include "core/store/store.h"
-#include "core/task/replace.h"
+#include "core/store/hub.h"
+#include "core/task/destination.h"
 #include "fs/cmd/cmd.h"
 
 #include <unistd.h>
 
-static int print_chunk(void *context, void *bytes, size_t len, uint64_t at, Err *err)
+static int read_renamings(const Args *args, Request *request, Err *err)
 {
-    return write_out((Str){bytes, len}, err);
+    static const Option kinds[] = {[BY_STRIPPING] = OPT_STRIP,
+                                   [BY_PREFIXING] = OPT_PREFIX,
+                                   [BY_SUBSTITUTING] = OPT_RENAME,
+                                   [BY_EQUAL_BYTES] = OPT_NAMES_FROM};
+    EACH (const Given, given, args->given) {
+        Renaming renaming = {.text = given->value};
+        Model *like = NULL;
+        while (renaming.kind < COUNT(kinds) && kinds[renaming.kind] != given->option)
+            renaming.kind++;
+        if (renaming.kind == BY_SUBSTITUTING)
+            TRY(renaming_parse(args->arena, &renaming, err));
+        if (renaming.kind == BY_EQUAL_BYTES)
+            TRY(open_model(args, renaming.text, false, &like, err));
+        renaming.like = like;
+        if (renaming.kind < COUNT(kinds))
+            PUSH(args->arena, &request->renamings, renaming);
+    }
+    return 0;
 }
 
-/* The file that is replaced, and the checkpoint that it belongs to, if it loads as part of one. */
-typedef struct {
-    Source *file; /* NULL if the output is new */
-    Store store;
-} Replaced;
-
-static void close_store(void *store)
-{
-    store_close(store);
-}
-
-/* Opening the store takes the lock, and finishes a commit that was cut off. */
-static int open_replaced(Arena *arena, const char *path, Replaced *old, Err *err)
-{
-    int rc = store_open(&old->store, path, &(StoreOptions){0}, err);
-    arena_defer(arena, close_store, &old->store);
-    if (rc == -EBUSY)
-        return FAIL(err, EBUSY, "'%s' is mounted for writing; unmount it first", path);
-    return source_open(arena, path_absolute(arena, path), &old->file, err);
-}
-
-static int check_output(const Args *args, const char *path, Replaced *old, Err *err)
+static bool names_folder(const char *path)
 {
     struct stat st;
-    if (strcmp(path, "-") == 0)
-        return isatty(STDOUT_FILENO) ? REFUSE(err, "will not write a checkpoint to a terminal") : 0;
-    if (lstat(path, &st) < 0)
-        return 0;
-    if (!S_ISREG(st.st_mode))
-        return FAIL(err, EEXIST, "'%s' exists, and is not a regular file", path);
-    if (!args->option[OPT_FORCE])
-        return FAIL(err, EEXIST, "'%s' exists; give --force to replace it", path);
-    return open_replaced(args->arena, path, old, err);
+    return str_ends(str(path), "/") || (stat(path, &st) == 0 && S_ISDIR(st.st_mode));
 }
 
-static int install(Export *export, const char *path, const Replaced *old, Blob *content, Err *err)
+/* Shards go into a folder, or beside a file whose name they take. */
+static int read_output(const Args *args, Request *request, Destination *d, Err *err)
 {
-    Arena *arena = export->arena;
-    Plan plan = {.arena = arena, .new_mode = 0666};
-    Commit commit = {.io = &io_system, .journal = journal_path(arena, path), .replaced = true};
-    if (!old->file) {
-        plan_create(&plan, path_absolute(arena, path), content);
-        return commit_run(&commit, &plan, err);
+    const char *path = args->operands[1], *name = args->option[OPT_FORMAT],
+               *size = args->option[OPT_SHARD_SIZE];
+    bool folder =
+        names_folder(path) || (size && convert_find_format(NULL, path, &request->format, err) < 0);
+    *d = (Destination){.arena = args->arena, .path = path, .force = args->option[OPT_FORCE]};
+    TRY(convert_find_format(name || !folder ? name : "safetensors", path, &request->format, err));
+    if (size)
+        TRY(parse_size(size, true, &request->shard_size, err));
+    if (size && (!request->shard_size || strcmp(path, "-") == 0))
+        return FAIL(err, ENOEXEC,
+                    "shards need a size above 0, and a folder or a file's name as OUT");
+    if ((folder || size) && !request->format->hub_name)
+        return FAIL(err, ENOEXEC, "the format %s is one file, so OUT cannot be a folder or shards",
+                    request->format->name);
+    d->weights_name = folder ? request->format->hub_name : size ? path_name(path) : NULL;
+    d->path = size && !folder ? path_folder(args->arena, path) : path;
+    return 0;
+}
+
+static int read_request(const Args *args, Request *request, Destination *d, Err *err)
+{
+    const char *dtype = args->option[OPT_DTYPE];
+    *request = (Request){.meter = progress_meter,
+                         .choice = read_choice(args),
+                         .transposed = read_patterns(args, OPT_TRANSPOSE)};
+    request->choice.values = true;
+    TRY(read_output(args, request, d, err));
+    if (dtype && (dtype_parse(str(dtype), &request->dtype, err) < 0 ||
+                  dtypes[request->dtype].class != CLASS_FLOAT))
+        return FAIL(err, ENOEXEC, "'%s' is not a floating dtype, such as float16 or bfloat16",
+                    dtype);
+    if (args->option[OPT_PROGRAM] && !request->format->programs)
+        return FAIL(err, ENOEXEC, "the format %s takes no --program", request->format->name);
+    return read_renamings(args, request, err);
+}
+
+/* Weights that are an adapter's or a diffusion model's are looked for under that name. */
+static void follow_input(Arena *arena, const Model *model, Request *request, Destination *d)
+{
+    const char *stem =
+        model->sources.n ? hub_weights_stem(path_name(model->sources.at[0]->path)) : NULL;
+    if (d->weights_name && d->weights_name == request->format->hub_name && stem &&
+        strcmp(stem, "model") != 0)
+        d->weights_name = arena_printf(arena, "%s%s", stem, strrchr(d->weights_name, '.'));
+    request->weights_name = d->weights_name;
+    request->ties_heads = d->weights_name && hub_ties_heads(arena, model);
+}
+
+static int print_plan(Arena *arena, const Converted *converted, Err *err)
+{
+    Table table = {.arena = arena, .right = "llll"};
+    Buf out = {.arena = arena};
+    table_heading(&table, "old new dtype shape");
+    EACH (const Outgoing, each, converted->tensors) {
+        table_row(&table, NULL);
+        table_cell(&table, "%s", each->old_path);
+        table_cell(&table, "%s", each->path);
+        table_layout(&table, each->tensor);
     }
-    const Model *owner = old->store.model;
-    Source *file = owner && owner->sources.n > 1 ? model_source(owner, old->file->real) : NULL;
-    owner = file ? owner : NULL;
-    if (owner)
-        TRY(replace_check(owner, file, content, export, err));
-    History history = {.place = history_folder_of(arena, &io_system, owner ? owner->main : path,
-                                                  &(HistoryOptions){0})};
-    Intent intent = {.step.facts.kind = STEP_CONVERTS};
-    summary_add(&intent.step.facts.summary, WAS_CHANGED, str("the whole file, by 'ckptfs convert'"),
-                1);
-    plan_put(&plan, owner ? file : old->file, content);
-    int rc = history_commit(&history, owner, &commit, &plan, &intent, err);
-    history_end_step(&history);
-    if (rc == 0 && intent.lost)
-        say("'%s' is replaced, and that cannot be undone: %s", path, intent.lost);
-    return rc;
+    table_print(&table, &out);
+    return write_out(buf_view(&out), err);
+}
+
+static uint64_t outgoing_bytes(const Converted *converted)
+{
+    uint64_t total = 0;
+    EACH (const Outgoing, each, converted->tensors)
+        total += each->tensor->bytes->size;
+    return total;
+}
+
+static int write_all(const Model *model, const Request *request, Destination *d,
+                     const Converted *converted, Export *export, Err *err)
+{
+    if (d->old.n && !outgoing_bytes(converted))
+        return REFUSE(err, "the result has no tensor data, so it is not written over '%s'",
+                      d->path);
+    progress_begin("writing", outgoing_bytes(converted));
+    if (strcmp(d->path, "-") == 0)
+        return write_blob(converted->files.at[0].content, err);
+    TRY(destination_write(d, converted, export, err));
+    CompanionCopy copy = {&io_system, path_real(d->arena, d->path), request->dtype, d->force};
+    return d->weights_name ? hub_copy_companions(d->arena, model, copy, export, err) : 0;
 }
 
 int cmd_convert(const Args *args, Err *err)
 {
-    const char *path = args->operands[1];
     Export export = {.arena = args->arena, .program = args->option[OPT_PROGRAM]};
-    const Format *format;
-    DType dtype = DT_NONE;
+    Destination *d = NEW(args->arena, Destination);
+    bool dry = args->option[OPT_DRY_RUN], piped = strcmp(args->operands[1], "-") == 0;
+    Request request;
+    Converted converted;
     Model *model;
-    Replaced *old = NEW(args->arena, Replaced);
-    Blob *content;
-    TRY(convert_find_format(args->option[OPT_FORMAT], path, &format, err));
-    if (args->option[OPT_DTYPE] && (dtype_parse(str(args->option[OPT_DTYPE]), &dtype, err) < 0 ||
-                                    dtypes[dtype].class != CLASS_FLOAT))
-        return FAIL(err, ENOEXEC, "'%s' is not a floating dtype, such as float16 or bfloat16",
-                    args->option[OPT_DTYPE]);
-    if (export.program && !format->programs)
-        return FAIL(err, ENOEXEC, "the format %s takes no --program", format->name);
-    TRY(check_output(args, path, old, err));
+    TRY(read_request(args, &request, d, err));
+    if (piped && !dry && isatty(STDOUT_FILENO))
+        return REFUSE(err, "will not write a checkpoint to a terminal");
+    if (!piped && !dry && !d->weights_name)
+        TRY(destination_open(d, err));
     TRY(open_model(args, args->operands[0], false, &model, err));
-    if (old->file && !tensor_bytes(model) && !model->incomplete)
-        return REFUSE(err, "'%s' has no tensor data, so it is not written over '%s'",
-                      args->operands[0], path);
+    follow_input(args->arena, model, &request, d);
+    if (!dry && d->weights_name)
+        TRY(destination_open(d, err));
     progress_begin("reading", tensor_bytes(model));
-    TRY(convert_model(model, format, dtype, progress_meter, &export, &content, err));
-    progress_begin("writing", tensor_bytes(model));
-    TRY(strcmp(path, "-") == 0 ? blob_scan(blob_whole(content), print_chunk, NULL, err)
-                               : install(&export, path, old, content, err));
+    TRY(convert_model(model, &request, &export, &converted, err));
+    TRY(dry ? print_plan(args->arena, &converted, err)
+            : write_all(model, &request, d, &converted, &export, err));
     for (size_t i = 0; i < export.remarks.n; i++)
         say("%s", export.remarks.at[i]);
     return 0;

@@ -4,15 +4,15 @@
 #include "core/base/text.h"
 #include "core/num/number.h"
 #include "fs/cmd/cmd.h"
+#include "fs/cmd/diff_summary.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #define RED "31"
 #define GREEN "32"
 #define YELLOW "33"
-
-static const char *const KINDS[] = {"added", "removed",    "renamed", "reshaped",
-                                    "cast",  "transposed", "changed"};
 
 /* An element's place along each axis. A packed tensor is compared as a row of bytes. */
 static const char *index_text(Arena *arena, const Tensor *tensor, uint64_t index)
@@ -40,15 +40,15 @@ static const char *brief(Arena *arena, const Item *item)
                : arena_printf(arena, "%.*s...", LONGEST, text.at);
 }
 
-static void print_changes(Buf *out, Changes changes, const char *folder)
+static void print_changes(Buf *out, Changes changes, const char *folder, bool with_l2)
 {
     Arena *arena = out->arena;
-    Table table = {.arena = arena, .right = "lllllll"};
+    Table table = {.arena = arena, .right = "lllllllll"};
     EACH (const DiffEntry, c, changes) {
         const char *a = c->a ? brief(arena, c->a) : NULL, *b = c->b ? brief(arena, c->b) : NULL;
         bool both = a && b && strcmp(a, b) != 0;
         table_row(&table, c->kind == ADDED ? GREEN : c->kind == REMOVED ? RED : YELLOW);
-        table_cell(&table, "%s", KINDS[c->kind]);
+        table_cell(&table, "%s", change_words[c->kind]);
         table_cell(&table, "%s%s%s%s", c->old_path ? c->old_path : "", c->old_path ? " -> " : "",
                    folder, c->path);
         table_cell(&table, "%s%s%s", a ? a : b, both ? " -> " : "", both ? b : "");
@@ -62,6 +62,8 @@ static void print_changes(Buf *out, Changes changes, const char *folder)
         table_cell(&table, "abs %.6g at %s", d->abs, index_text(arena, c->b->tensor, d->abs_at));
         table_cell(&table, "rel %.6g at %s", d->rel, index_text(arena, c->b->tensor, d->rel_at));
         table_cell(&table, "cosine %.9g", d->cosine);
+        if (with_l2)
+            table_cell(&table, "rel_l2 %.6g", d->rel_l2);
     }
     table_print(&table, out);
 }
@@ -71,18 +73,18 @@ static void print_keys(Buf *out, const ModelDiff *diff)
     Table table = {.arena = out->arena, .right = "lll"};
     EACH (const KeyChange, key, diff->keys) {
         table_row(&table, YELLOW);
-        table_cell(&table, "%s", KINDS[RENAMED]);
+        table_cell(&table, "%s", change_words[RENAMED]);
         table_cell(&table, "%s", key->path);
         table_cell(&table, "%s key -> %s key", key->a, key->b);
     }
     table_print(&table, out);
 }
 
-static void print_text(Buf *out, const ModelDiff *diff)
+static void print_text(Buf *out, const ModelDiff *diff, bool with_l2)
 {
     bool coloured = wants_colour();
-    print_changes(out, diff->tensors, "");
-    print_changes(out, diff->values, "meta/");
+    print_changes(out, diff->tensors, "", with_l2);
+    print_changes(out, diff->values, "meta/", false);
     print_keys(out, diff);
     buf_puts(out, diff->unshown ? "changed  data that is not shown\n" : "");
     buf_puts(out, diff->program.n ? "program:\n" : "");
@@ -121,7 +123,8 @@ static void json_changes(Buf *out, const char *key, Changes changes)
     for (size_t i = 0; i < changes.n; i++) {
         const DiffEntry *c = &changes.at[i];
         const Difference *d = &c->difference;
-        buf_printf(out, "%s\n  {\"change\": \"%s\", \"path\": ", i ? "," : "", KINDS[c->kind]);
+        buf_printf(out, "%s\n  {\"change\": \"%s\", \"path\": ", i ? "," : "",
+                   change_words[c->kind]);
         json_quote(out, str(c->path));
         if (c->xattr)
             buf_printf(out, ", \"xattr\": \"user.%s\"", c->xattr);
@@ -142,15 +145,17 @@ static void json_changes(Buf *out, const char *key, Changes changes)
             buf_printf(out, ", \"max_rel_index\": %s, \"cosine\": ",
                        index_text(out->arena, c->b->tensor, d->rel_at));
             json_real(out, d->cosine);
+            buf_puts(out, ", \"rel_l2\": ");
+            json_real(out, d->rel_l2);
         }
         buf_byte(out, '}');
     }
     buf_puts(out, "\n], ");
 }
 
-static void print_json(Buf *out, const ModelDiff *diff, bool equal)
+/* The members that follow "equal" and "summary". */
+static void print_json(Buf *out, const ModelDiff *diff)
 {
-    buf_printf(out, "{\"equal\": %s, ", equal ? "true" : "false");
     json_changes(out, "tensors", diff->tensors);
     json_changes(out, "meta", diff->values);
     buf_puts(out, diff->unshown ? "\"unshown\": true, " : "");
@@ -163,7 +168,7 @@ static void print_json(Buf *out, const ModelDiff *diff, bool equal)
     buf_puts(out, diff->keys.n ? "\n], \"program\": [" : "\"program\": [");
     for (size_t i = 0; i < diff->program.n; i++) {
         buf_printf(out, "%s\n  {\"change\": \"%s\", \"line\": ", i ? "," : "",
-                   KINDS[diff->program.at[i].added ? ADDED : REMOVED]);
+                   change_words[diff->program.at[i].added ? ADDED : REMOVED]);
         json_quote(out, text_trim(diff->program.at[i].text));
         buf_byte(out, '}');
     }
@@ -177,27 +182,94 @@ static int read_tolerance(const char *text, double *value, Err *err)
     return 0;
 }
 
+typedef enum { AS_FOUND, BY_NAME, BY_CHANGE } DiffOrder;
+
+/* How the differences are shown. */
+typedef struct {
+    DiffOrder order;
+    size_t top, depth;
+    bool summary;
+    bool full; /* it is for a terminal, or no script of release 0.1.0 can have asked for it */
+} Manner;
+
+static int by_order(const void *a, const void *b, void *order)
+{
+    const DiffEntry *x = a, *y = b;
+    double sizes[] = {x->measured ? x->difference.rel_l2 : -1,
+                      y->measured ? y->difference.rel_l2 : -1};
+    if (*(DiffOrder *)order == BY_CHANGE && sizes[0] != sizes[1])
+        return sizes[0] < sizes[1] ? 1 : -1;
+    return strverscmp(x->path, y->path);
+}
+
+static int read_manner(const Args *args, Manner *out, Err *err)
+{
+    int order = read_word(args, OPT_SORT, "name, change", err);
+    TRY(order);
+    TRY(read_count(args, OPT_TOP, &out->top, err));
+    TRY(read_count(args, OPT_DEPTH, &out->depth, err));
+    out->order = order || !out->top ? (DiffOrder)order : BY_CHANGE;
+    out->summary = args->option[OPT_SUMMARY] || out->depth;
+    out->full = isatty(STDOUT_FILENO);
+    EACH (const Given, given, args->given)
+        out->full |= given->option >= OPT_ONLY;
+    return 0;
+}
+
+static size_t count_differences(const ModelDiff *diff)
+{
+    return diff->tensors.n + diff->values.n + diff->keys.n + diff->program.n + diff->unshown;
+}
+
+static void print_diff(Buf *out, const ModelDiff *diff, Manner manner, bool json)
+{
+    ModelDiff shown = manner.top ? (ModelDiff){.tensors = diff->tensors} : *diff;
+    if (manner.order && shown.tensors.n)
+        qsort_r(shown.tensors.at, shown.tensors.n, sizeof(DiffEntry), by_order, &manner.order);
+    if (manner.top &&
+        count_differences(diff) > (shown.tensors.n = MIN(shown.tensors.n, manner.top)) &&
+        !manner.summary)
+        say("%zu more differences are not printed", count_differences(diff) - shown.tensors.n);
+    if (json) {
+        buf_printf(out, "{\"equal\": %s, ", count_differences(diff) ? "false" : "true");
+        if (manner.summary)
+            summary_print_json(out, diff, manner.depth);
+        print_json(out, &shown);
+        return;
+    }
+    if (!manner.summary || manner.top)
+        print_text(out, &shown, manner.full);
+    buf_puts(out, manner.summary && out->n ? "\n" : "");
+    if (manner.summary)
+        summary_print_text(out, diff, manner.depth);
+}
+
 int cmd_diff(const Args *args, Err *err)
 {
-    Tolerance tolerance = {args->option[OPT_RTOL] || args->option[OPT_ATOL], 1e-5, 1e-8};
+    DiffOptions options = {
+        .tolerance = {args->option[OPT_RTOL] || args->option[OPT_ATOL], 1e-5, 1e-8},
+        .meter = progress_meter,
+        .choice = read_choice(args),
+        .ignore_names = args->option[OPT_IGNORE_NAMES],
+        .no_program = args->option[OPT_NO_PROGRAM]};
     Model *a, *b;
+    Manner manner;
     ModelDiff diff;
     Buf out = {.arena = args->arena};
-    TRY(read_tolerance(args->option[OPT_RTOL], &tolerance.rtol, err));
-    TRY(read_tolerance(args->option[OPT_ATOL], &tolerance.atol, err));
+    TRY(read_tolerance(args->option[OPT_RTOL], &options.tolerance.rtol, err));
+    TRY(read_tolerance(args->option[OPT_ATOL], &options.tolerance.atol, err));
+    TRY(read_manner(args, &manner, err));
+    options.by_training_names = manner.full;
     TRY(open_model(args, args->operands[0], false, &a, err));
     TRY(open_model(args, args->operands[1], false, &b, err));
-    if (!a->programs.n != !b->programs.n)
+    if (!a->programs.n != !b->programs.n && !options.no_program)
         say("only '%s' has a program, so programs are not compared",
             args->operands[!a->programs.n]);
     progress_begin("comparing", tensor_bytes(b));
-    TRY(model_diff(args->arena, a, b, &tolerance, progress_meter, &diff, err));
-    bool equal =
-        diff.tensors.n + diff.values.n + diff.keys.n + diff.program.n == 0 && !diff.unshown;
-    if (args->option[OPT_JSON])
-        print_json(&out, &diff, equal);
-    else
-        print_text(&out, &diff);
+    TRY(model_diff(args->arena, a, b, &options, &diff, err));
+    if (diff.remark)
+        say("%s", diff.remark);
+    print_diff(&out, &diff, manner, args->option[OPT_JSON]);
     TRY(write_out(buf_view(&out), err));
-    return equal ? 0 : EXIT_FINDING;
+    return count_differences(&diff) ? EXIT_FINDING : 0;
 }

@@ -116,7 +116,7 @@ int cmd_extract(const Args *args, Err *err)
 {
     Extraction x = {.arena = args->arena, .chunk = arena_alloc(args->arena, CHUNK, 1)};
     const char *folder = path_absolute(args->arena, args->operands[1]);
-    TRY(open_as_tree(args, args->operands[0], true, &x.tree, err));
+    TRY(open_as_tree(args, true, &x.tree, err));
     Node *top;
     TRY(tree_resolve(x.tree, args->option[OPT_NPY] ? ".npy" : "params", &top, err));
     const Model *model = x.tree->store.model;

@@ -8,29 +8,56 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+enum { FIRST_CODE = 256 };
+typedef VEC(struct option) Known;
+
+static bool takes(const CommandInfo *command, Option i)
+{
+    return i == OPT_HELP || (command->takes & TAKES(i));
+}
+
+static void add_known(Arena *arena, Known *known, Option i, size_t length)
+{
+    PUSH(arena, known,
+         (struct option){arena_str(arena, (Str){options[i].name, length}).at,
+                         options[i].value ? required_argument : no_argument, NULL,
+                         FIRST_CODE + (int)i});
+}
+
+/* A script may have "--d" for "--dtype", which a later option must not make ambiguous. */
+static void add_abbreviations(Arena *arena, const CommandInfo *command, Known *known, Option i)
+{
+    for (size_t length = 1; length < strlen(options[i].name); length++) {
+        size_t sharing = 0;
+        for (Option k = 0; k < OPT_STEPS; k++)
+            sharing += takes(command, k) && strncmp(options[k].name, options[i].name, length) == 0;
+        if (sharing == 1)
+            add_known(arena, known, i, length);
+    }
+}
+
 static int parse_options(const CommandInfo *command, int argc, char **argv, Args *args, Err *err)
 {
-    enum { FIRST_CODE = 256 };
-    struct option known[OPT_COUNT + 1] = {0};
+    Known known = {0};
     Buf letters = {.arena = args->arena};
-    size_t n = 0;
     buf_byte(&letters, ':');
     for (Option i = 0; i < OPT_COUNT; i++) {
-        if (i != OPT_HELP && !(command->takes & TAKES(i)))
+        if (!takes(command, i))
             continue;
-        known[n++] =
-            (struct option){options[i].name, options[i].value ? required_argument : no_argument,
-                            NULL, FIRST_CODE + (int)i};
+        add_known(args->arena, &known, i, strlen(options[i].name));
+        if (i < OPT_STEPS)
+            add_abbreviations(args->arena, command, &known, i);
         if (options[i].letter)
             buf_printf(&letters, "%c%s", options[i].letter, options[i].value ? ":" : "");
     }
+    PUSH(args->arena, &known, (struct option){0});
     for (int i = 1; command->run == cmd_edit && i < argc; i++) {
         if (strcmp(argv[i], "--") == 0) {
             args->command = argv + i + 1;
             argc = i;
         }
     }
-    for (int code; (code = getopt_long(argc, argv, letters.at, known, NULL)) != -1;) {
+    for (int code; (code = getopt_long(argc, argv, letters.at, known.at, NULL)) != -1;) {
         if (code == ':')
             return FAIL(err, ENOEXEC, "'%s' needs a value", argv[optind - 1]);
         if (code == '?')
@@ -42,6 +69,7 @@ static int parse_options(const CommandInfo *command, int argc, char **argv, Args
         Option i = code < FIRST_CODE ? 0 : (Option)(code - FIRST_CODE);
         while (code < FIRST_CODE && options[i].letter != code)
             i++;
+        PUSH(args->arena, &args->given, (Given){i, optarg});
         args->option[i] = !optarg ? ""
                           : i == OPT_OPTIONS && args->option[i]
                               ? arena_printf(args->arena, "%s,%s", args->option[i], optarg)
@@ -76,7 +104,7 @@ static bool is_mount_of(const CommandInfo *named, char **argv)
     Err ignored;
     bool has_folder = false;
     if (named->run != cmd_edit && named->run != cmd_history && named->run != cmd_undo &&
-        named->run != cmd_redo)
+        named->run != cmd_redo && named->run != cmd_show)
         return false;
     for (char **word = argv + 2; *word && strcmp(*word, "--") != 0; word++)
         has_folder |= is_empty_folder(*word);

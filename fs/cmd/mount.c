@@ -2,7 +2,6 @@
 #include "core/base/path.h"
 #include "fs/cmd/options.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
 /* A backslash makes the next character, such as a comma in a path, part of the option. */
@@ -40,24 +39,6 @@ static int note_option(const char *option, const char *given[MOUNT_COUNT], Err *
                     meant->name, meant->value ? "=" : "", meant->value ? meant->value : "");
     given[i] = meant->value ? rest + 1 : "";
     return 1;
-}
-
-/* A number of bytes, with K, M, G or T for powers of 1024, and perhaps B or iB after that. */
-static int parse_size(Arena *arena, const char *text, const uint64_t **out, Err *err)
-{
-    static const char units[] = "KMGT";
-    char *end;
-    double size = strtod(text, &end);
-    end += strspn(end, " ");
-    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-    if (unit) {
-        size *= (double)(1ULL << 10 * (unit - units + 1));
-        end += end[1] == 'i' || end[1] == 'I' ? 2 : 1;
-    }
-    if (!isdigit((unsigned char)*text) || (*end && strcasecmp(end, "B") != 0) || size >= 0x1p63)
-        return FAIL(err, ENOEXEC, "'%s' is not a size, such as 500M or 20G", text);
-    *out = arena_copy(arena, &(uint64_t){(uint64_t)size}, sizeof(uint64_t));
-    return 0;
 }
 
 /* No shell expands the tilde in "-o batch,output=~/a.pt", and nobody wants a folder named "~". */
@@ -107,6 +88,7 @@ int parse_mount_options(const Args *args, MountOptions *out, Err *err)
         .store = {.program = given[MOUNT_PROGRAM],
                   .output = given[MOUNT_OUTPUT],
                   .read_only = given[MOUNT_RO],
+                  .nest = given[MOUNT_NEST],
                   .replacing = given[MOUNT_ATOMIC]    ? REPLACE_ALWAYS
                                : given[MOUNT_INPLACE] ? REPLACE_NEVER
                                                       : REPLACE_IF_IN_USE,
@@ -118,9 +100,9 @@ int parse_mount_options(const Args *args, MountOptions *out, Err *err)
         .fuse_options = others.at,
         .max_read = max_read,
     };
-    return given[MOUNT_HISTORY_SIZE]
-               ? parse_size(args->arena, given[MOUNT_HISTORY_SIZE], &out->store.history.budget, err)
-               : 0;
+    uint64_t *budget = given[MOUNT_HISTORY_SIZE] ? NEW(args->arena, uint64_t) : NULL;
+    out->store.history.budget = budget;
+    return budget ? parse_size(given[MOUNT_HISTORY_SIZE], false, budget, err) : 0;
 }
 
 int cmd_mount(const Args *args, Err *err)

@@ -17,6 +17,16 @@ int open_model(const Args *args, const char *path, bool salvage, Model **out, Er
     return 0;
 }
 
+int open_chosen(const Args *args, char *const *patterns, size_t n, bool salvage, Model **out,
+                Err *err)
+{
+    Choice choice = read_choice(args);
+    for (size_t i = 0; i < n; i++)
+        PUSH(args->arena, &choice.only, (Pattern){patterns[i], false});
+    TRY(open_model(args, args->operands[0], salvage, out, err));
+    return choice_apply(args->arena, &choice, *out, err);
+}
+
 /* The model is the arena's. */
 static void release_tree(void *tree)
 {
@@ -24,11 +34,11 @@ static void release_tree(void *tree)
     tree_free(tree);
 }
 
-int open_as_tree(const Args *args, const char *path, bool salvage, Tree **out, Err *err)
+int open_as_tree(const Args *args, bool salvage, Tree **out, Err *err)
 {
     Tree *tree = *out = NEW(args->arena, Tree);
     tree->store.lock = -1;
-    TRY(open_model(args, path, salvage, &tree->store.model, err));
+    TRY(open_chosen(args, NULL, 0, salvage, &tree->store.model, err));
     arena_defer(args->arena, release_tree, tree);
     return tree_build(tree, err);
 }

@@ -1,6 +1,6 @@
 #include "fs/cmd/options.h"
 
-#include "core/base/text.h"
+#include "core/base/nearest.h"
 
 const OptionInfo options[OPT_COUNT] = {
     [OPT_HELP] = {"help", NULL, "show this help", 'h'},
@@ -9,7 +9,7 @@ const OptionInfo options[OPT_COUNT] = {
     [OPT_DISCARD] = {"discard", NULL, "drop what cannot be committed", 0},
     [OPT_STATS] = {"stats", NULL, "add each tensor's statistics", 0},
     [OPT_JSON] = {"json", NULL, "print JSON", 0},
-    [OPT_NPY] = {"npy", NULL, "write NumPy files, not raw bytes", 0},
+    [OPT_NPY] = {"npy", NULL, "write in NumPy's format", 0},
     [OPT_RTOL] = {"rtol", "R", "relative tolerance (1e-5 if only --atol is given)", 0},
     [OPT_ATOL] = {"atol", "A", "absolute tolerance (1e-8 if only --rtol is given)", 0},
     [OPT_DTYPE] = {"dtype", "T", "cast floating tensors to this type", 0},
@@ -20,10 +20,33 @@ const OptionInfo options[OPT_COUNT] = {
     [OPT_CLEAR] = {"clear", NULL, "remove the checkpoint's history", 0},
     [OPT_ALONE] = {"alone", NULL, "take a file by itself, without the shards or program beside it",
                    0},
+    [OPT_ONLY] = {"only", "PATTERN", "take only the tensors that match; may be repeated", 0},
+    [OPT_DROP] = {"drop", "PATTERN", "leave out the tensors that match; may be repeated", 0},
+    [OPT_HUMAN] = {"human", NULL, "print sizes as 1.5 MiB", 0},
+    [OPT_VALUES] = {"values", NULL, "print only the values", 0},
+    [OPT_PNG] = {"png", NULL, "write a picture to standard output", 0},
+    [OPT_SUMMARY] = {"summary", NULL, "count the changes, in all and for each prefix", 0},
+    [OPT_DEPTH] = {"depth", "N", "give totals for each prefix of so many parts", 0},
+    [OPT_SORT] = {"sort", "KEY", "name, size or order for ls; name or change for diff", 0},
+    [OPT_TOP] = {"top", "N", "print only so many tensors, by default those that changed most", 0},
+    [OPT_IGNORE_NAMES] = {"ignore-names", NULL, "equal tensors under two names are no difference",
+                          0},
+    [OPT_NO_PROGRAM] = {"no-program", NULL, "do not compare the programs", 0},
+    [OPT_TRANSPOSE] = {"transpose", "PATTERN", "swap the last two axes of the tensors that match",
+                       0},
+    [OPT_STRIP] = {"strip", "PREFIX", "take this off the names that start with it", 0},
+    [OPT_PREFIX] = {"prefix", "PREFIX", "put this before each name", 0},
+    [OPT_RENAME] = {"rename", "s/REGEX/NEW/", "change each name, as sed -E would", 0},
+    [OPT_NAMES_FROM] = {"names-from", "CKPT", "name each tensor as the one there with its bytes",
+                        0},
+    [OPT_SHARD_SIZE] = {"shard-size", "SIZE",
+                        "write shards of at most this size, such as 2GB, and an index", 0},
+    [OPT_DRY_RUN] = {"dry-run", NULL, "list the old and new names, and write nothing", 0},
 };
 
 const OptionInfo mount_options[MOUNT_COUNT] = {
     [MOUNT_RO] = {"ro", NULL, "never write", 0},
+    [MOUNT_NEST] = {"nest", NULL, "show the dots in names as folders", 0},
     [MOUNT_BATCH] = {"batch", NULL,
                      "commit only on 'ckptfs commit' or 'ckptfs umount', all or nothing", 0},
     [MOUNT_ATOMIC] = {"atomic", NULL, "commit by replacing the file, never by patching it", 0},
@@ -49,11 +72,11 @@ Str option_name(const char *word)
 MountOption nearest_mount_option(const char *word)
 {
     Str name = option_name(word);
-    if (text_distance(name, "readonly") <= 1)
+    if (text_distance(name, str("readonly")) <= 1)
         return MOUNT_RO;
     for (size_t most = 0; most <= MIN(name.n / 3, (size_t)2); most++)
         for (MountOption i = 0; i < MOUNT_COUNT; i++)
-            if (text_distance(name, mount_options[i].name) <= most)
+            if (text_distance(name, str(mount_options[i].name)) <= most)
                 return i;
     return MOUNT_COUNT;
 }

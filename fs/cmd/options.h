@@ -15,6 +15,7 @@ typedef struct {
 /* Those that -o takes and that do not go to libfuse. */
 typedef enum {
     MOUNT_RO,
+    MOUNT_NEST,
     MOUNT_BATCH,
     MOUNT_ATOMIC,
     MOUNT_INPLACE,

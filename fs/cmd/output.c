@@ -36,6 +36,16 @@ int write_out(Str bytes, Err *err)
     return 0;
 }
 
+static int write_chunk(void *context, void *bytes, size_t len, uint64_t at, Err *err)
+{
+    return write_out((Str){bytes, len}, err);
+}
+
+int write_blob(Blob *bytes, Err *err)
+{
+    return blob_scan(blob_whole(bytes), write_chunk, NULL, err);
+}
+
 bool wants_colour(void)
 {
     const char *refused = getenv("NO_COLOR");
@@ -57,6 +67,22 @@ void table_cell(Table *table, const char *format, ...)
     va_end(args);
     text_escape(&cell, str(text));
     PUSH(table->arena, &table->rows.at[table->rows.n - 1].cells, buf_view(&cell));
+}
+
+void table_heading(Table *table, const char *words)
+{
+    Str rest = str(words);
+    table_row(table, NULL);
+    for (Str word; (word = text_token(&rest, " ")).n;)
+        table_cell(table, "%.*s", STR_ARG(word));
+}
+
+void table_layout(Table *table, const Tensor *tensor)
+{
+    Buf shape = {.arena = table->arena};
+    shape_print(&shape, tensor->shape);
+    table_cell(table, "%s", dtype_name(tensor->dtype));
+    table_cell(table, "[%s]", buf_text(&shape));
 }
 
 static size_t characters(Str s)

@@ -2,6 +2,10 @@
 
 #include "core/task/convert.h"
 
+#define CHOOSES (TAKES(OPT_ONLY) | TAKES(OPT_DROP))
+
+enum { MOST_IN_USAGE = 4 };
+
 const CommandInfo commands[] = {
     {"mount", "CKPT DIR", "show a checkpoint as files; the word 'mount' may be left out", cmd_mount,
      2, 2, TAKES(OPT_FOREGROUND) | TAKES(OPT_OPTIONS)},
@@ -19,16 +23,24 @@ const CommandInfo commands[] = {
      TAKES(OPT_OPTIONS) | TAKES(OPT_STEPS) | TAKES(OPT_FORCE)},
     {"redo", "CKPT|DIR", "make a step that was undone again", cmd_redo, 1, 1,
      TAKES(OPT_OPTIONS) | TAKES(OPT_STEPS)},
-    {"ls", "CKPT", "list the tensors", cmd_ls, 1, 1,
-     TAKES(OPT_STATS) | TAKES(OPT_JSON) | TAKES(OPT_ALONE)},
+    {"ls", "CKPT [PATTERN...]", "list the tensors", cmd_ls, 1, SIZE_MAX,
+     TAKES(OPT_STATS) | TAKES(OPT_JSON) | TAKES(OPT_ALONE) | CHOOSES | TAKES(OPT_HUMAN) |
+         TAKES(OPT_DEPTH) | TAKES(OPT_SORT)},
+    {"show", "CKPT NAME[INDEX]", "describe one tensor, or a part of it such as 'w[0:4, ::2]'",
+     cmd_show, 2, 2, TAKES(OPT_NPY) | TAKES(OPT_VALUES) | TAKES(OPT_PNG)},
     {"cat", "CKPT PATH", "print any file of the tree", cmd_cat, 2, 2, 0},
-    {"extract", "CKPT DIR", "write one file for each tensor", cmd_extract, 2, 2, TAKES(OPT_NPY)},
+    {"extract", "CKPT DIR", "write one file for each tensor", cmd_extract, 2, 2,
+     TAKES(OPT_NPY) | CHOOSES},
     {"diff", "A B", "compare every element of two checkpoints", cmd_diff, 2, 2,
-     TAKES(OPT_RTOL) | TAKES(OPT_ATOL) | TAKES(OPT_JSON) | TAKES(OPT_ALONE)},
-    {"check", "CKPT", "look for damage, NaN and Inf", cmd_check, 1, 1, 0},
-    {"convert", "IN OUT", "write a checkpoint in another format; OUT may be -", cmd_convert, 2, 2,
+     TAKES(OPT_RTOL) | TAKES(OPT_ATOL) | TAKES(OPT_JSON) | TAKES(OPT_ALONE) | CHOOSES |
+         TAKES(OPT_SUMMARY) | TAKES(OPT_DEPTH) | TAKES(OPT_SORT) | TAKES(OPT_TOP) |
+         TAKES(OPT_IGNORE_NAMES) | TAKES(OPT_NO_PROGRAM)},
+    {"check", "CKPT", "look for damage, NaN and Inf", cmd_check, 1, 1, CHOOSES},
+    {"convert", "IN OUT", "write a checkpoint in another format; OUT may be a folder, or -",
+     cmd_convert, 2, 2,
      TAKES(OPT_DTYPE) | TAKES(OPT_FORMAT) | TAKES(OPT_PROGRAM) | TAKES(OPT_FORCE) |
-         TAKES(OPT_ALONE)},
+         TAKES(OPT_ALONE) | CHOOSES | TAKES(OPT_TRANSPOSE) | TAKES(OPT_STRIP) | TAKES(OPT_PREFIX) |
+         TAKES(OPT_RENAME) | TAKES(OPT_NAMES_FROM) | TAKES(OPT_SHARD_SIZE) | TAKES(OPT_DRY_RUN)},
     {"graph", "CKPT", "print the program for Graphviz", cmd_graph, 1, 1, 0},
     {0},
 };
@@ -44,7 +56,9 @@ const CommandInfo *command_named(const char *name)
 void print_usage(Buf *out, const CommandInfo *command)
 {
     buf_printf(out, "ckptfs %s", command->name);
-    for (Option i = 0; i < OPT_COUNT; i++) {
+    bool many = __builtin_popcountll(command->takes) > MOST_IN_USAGE;
+    buf_puts(out, many ? " [OPTION...]" : "");
+    for (Option i = 0; i < OPT_COUNT && !many; i++) {
         if (!(command->takes & TAKES(i)))
             continue;
         if (options[i].letter)
@@ -66,7 +80,7 @@ static void print_option(Buf *out, const OptionInfo *option, const char *dashes)
         : *dashes      ? " "
                        : "=",
         option->value ? option->value : "");
-    buf_printf(out, "    %-20s%s\n", typed, option->help);
+    buf_printf(out, "    %-23s%s\n", typed, option->help);
 }
 
 int print_help(Arena *arena, const CommandInfo *only, Err *err)
@@ -96,6 +110,9 @@ int print_help(Arena *arena, const CommandInfo *only, Err *err)
         convert_list_formats(&out);
         buf_byte(&out, '\n');
     }
+    if (only && (only->takes & TAKES(OPT_ONLY)))
+        buf_puts(&out, "\nA PATTERN is a shell glob on a tensor's path, and takes all that is "
+                       "below what it matches.\n");
     buf_puts(&out, "\nCKPT is any file of a model, its prefix, or its folder. CKPT@N is CKPT as it "
                    "was N steps ago.\nExit codes: 0 for "
                    "success, 1 for a finding or a refusal, 2 for trouble.\n");

@@ -4,13 +4,13 @@
 
 #include "fs/cmd/options.h"
 
-#define TAKES(option) (1U << (option))
+#define TAKES(option) (1ULL << (option))
 
 typedef struct {
     const char *name, *operands, *help;
     Command *run;
     size_t least, most; /* operands */
-    unsigned takes;
+    uint64_t takes;
 } CommandInfo;
 
 /* The first is mount, and the last has no name. */

@@ -66,7 +66,7 @@ static void propose_all(Hearing *h)
         if (ruling->link)
             propose_place(h, ruling->link);
         if (is_addition(ruling))
-            propose_addition(&h->proposal, link_key(h->j->arena, ruling->link));
+            propose_addition(&h->proposal, link_whole_key(h->j->arena, h->j->tree, ruling->link));
         if (!ruling->file || ruling->verdict != READY)
             continue;
         if (is_program_field(ruling->file))
@@ -82,7 +82,8 @@ static int check_membership(const Hearing *h, const Ruling *ruling, Err *err)
     const ProgramRules *rules = rules_of(h->j->tree);
     const Link *link = ruling->link;
     if (is_addition(ruling) && h->proposal.model->declared)
-        return rules->check_addition(&h->proposal, link_key(h->j->arena, link), err);
+        return rules->check_addition(&h->proposal, link_whole_key(h->j->arena, h->j->tree, link),
+                                     err);
     if (link && name_is_gone(link->state) && link->origin && link->origin->var)
         return rules->check_removal(&h->proposal, link->origin, err);
     return 0;

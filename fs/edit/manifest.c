@@ -2,6 +2,8 @@
 
 #include "core/base/path.h"
 #include "core/base/text.h"
+#include "fs/edit/keys.h"
+#include "fs/edit/places.h"
 #include "fs/edit/rules.h"
 #include "fs/tree/bind.h"
 #include "fs/tree/folder.h"
@@ -31,6 +33,9 @@ static int read_newest(void *restorer, Err *err)
         rc = DAMAGED(err, "it is not a manifest of unsaved edits");
     if (rc == 0 && json_object_get_int64(json_get(root, "version")) != MANIFEST_VERSION)
         rc = FAIL(err, ENOTSUP, "it was written by a later ckptfs");
+    if (rc == 0 && entry_flag(root, "nest") != tree_nests(r->tree))
+        rc = REFUSE(err, "its paths are those of a mount %s -o nest, so mount in that way",
+                    tree_nests(r->tree) ? "without" : "with");
     if (rc < 0)
         return FAIL_WITHIN(err, rc, "cannot read '%s'", source->path);
     r->names = json_get(root, "names");
@@ -81,6 +86,29 @@ int show_emptied(Tree *tree, const Node *folder, const char *name, Err *err)
     return 0;
 }
 
+const char *path_now(Restorer *r, const char *path)
+{
+    Buf found = {.arena = &r->arena};
+    const Link *link =
+        tree_nests(r->tree) && tree_resolve(r->tree, path, &(Node *){0}, &(Err){0}) < 0
+            ? find_by_key(r->tree, r->tree->root, path)
+            : NULL;
+    if (link)
+        link_path(&found, link);
+    return link ? found.at : path;
+}
+
+/* A prefix that was empty, or spelled in another way, did not outlast the mount. */
+static int make_prefix(Tree *tree, Node *folder, const char *name, Err *err)
+{
+    Node *subject = (Node *)node_named(folder);
+    if (!tree_nests(tree) || role_of(subject) != AREA_PARAMS || !subject->folder ||
+        name_is_scratch(subject, name) || check_absent(tree, subject, name, err) < 0 ||
+        check_name(tree, subject, name, ITEM_PREFIX, NULL, err) < 0)
+        return 0;
+    return name_add(tree, subject, name, node_create(tree, subject->kind, subject, name), err);
+}
+
 int find_folder(Restorer *r, const char *path, bool gone, Node **folder, Err *err)
 {
     if (!path_stays_inside(str(path)) || !strchr(path, '/') || strlen(path_name(path)) >= NAME_ROOM)
@@ -92,10 +120,12 @@ int find_folder(Restorer *r, const char *path, bool gone, Node **folder, Err *er
         TRY(show_emptied(r->tree, *folder, name, err));
         const Link *removed =
             gone && (*folder)->folder ? folder_find_gone(*folder, name, true) : NULL;
-        if (removed && !folder_find(*folder, name))
+        if (removed && !folder_find(*folder, name)) {
             *folder = removed->node;
-        else
-            TRY(tree_lookup(r->tree, *folder, name, folder, err));
+            continue;
+        }
+        TRY(gone ? 0 : make_prefix(r->tree, *folder, name, err));
+        TRY(tree_lookup(r->tree, *folder, name, folder, err));
     }
     return (*folder)->folder ? check_writable(r->tree, *folder, err)
                              : FAIL(err, ENOTDIR, "its folder is not one");

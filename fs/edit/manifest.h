@@ -37,6 +37,8 @@ static inline const char *entry_text(Json *entry, const char *key)
     return json_str(json_get(entry, key)).at;
 }
 
+/* Under nest, the path that this mount has for what the last one had at `path`. */
+const char *path_now(Restorer *r, const char *path);
 /* Counts and reports the entry if `rc` is a failure, and returns whether it is. */
 bool entry_refused(Restorer *r, Json *entry, int rc, const Err *why);
 /* A dict that lost its last tensor stayed in params/ until its mount ended, and likewise for meta/.

@@ -1,6 +1,7 @@
 #include "fs/edit/names.h"
 
 #include "fs/edit/files.h"
+#include "fs/edit/keys.h"
 #include "fs/edit/places.h"
 #include "fs/edit/rules.h"
 #include "fs/edit/staging.h"
@@ -71,7 +72,7 @@ static int make_folder(Tree *tree, Node *folder, const char *name, Node **out, E
     if (role_of(folder) != AREA_PARAMS)
         return FAIL(err, EPERM, "folders can be made only in params/");
     if (!name_is_scratch(folder, name))
-        TRY(check_name(tree, folder, name, ITEM_NESTS, NULL, err));
+        TRY(check_name(tree, folder, name, tree_nests(tree) ? ITEM_PREFIX : ITEM_NESTS, NULL, err));
     TRY(check_superseding(tree, folder, name, err));
     return name_add(tree, folder, name, *out = node_create(tree, folder->kind, folder, name), err);
 }
@@ -170,6 +171,7 @@ static int add_link(Tree *tree, Node *node, Node *folder, const char *name, Node
         TRY(check_name(tree, folder, name, ITEM_OPEN, NULL, err));
     if (gone || !(scratch || ties))
         return add_file(tree, folder, name, node, out, err);
+    TRY(scratch ? 0 : check_key_free(tree, folder, name, NULL, err));
     TRY(check_superseding(tree, folder, name, err));
     return name_add(tree, folder, name, node, err);
 }

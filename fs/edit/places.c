@@ -1,5 +1,6 @@
 #include "fs/edit/places.h"
 
+#include "fs/edit/keys.h"
 #include "fs/edit/rules.h"
 #include "fs/edit/staging.h"
 #include "fs/tree/content.h"
@@ -132,6 +133,7 @@ int adopt_file(Tree *tree, Node *folder, const char *name, Node *file, Err *err)
     Link *gone = folder_find_gone(folder, name, false);
     if (gone && name_is_gone(gone->state))
         return take_place(tree, gone, file, err);
+    TRY(name_is_scratch(folder, name) ? 0 : check_key_free(tree, folder, name, NULL, err));
     TRY(check_superseding(tree, folder, name, err));
     return name_add(tree, folder, name, file, err);
 }

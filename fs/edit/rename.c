@@ -2,6 +2,7 @@
 
 #include "fs/edit/commit.h"
 #include "fs/edit/exchange.h"
+#include "fs/edit/keys.h"
 #include "fs/edit/names.h"
 #include "fs/edit/places.h"
 #include "fs/edit/replace.h"
@@ -181,6 +182,8 @@ static int rename_link(Rename *r, unsigned flags, Err *err)
     TRY(check_in_program(r->tree, r->from, err));
     if (r->over && !r->over->node->folder)
         TRY(check_in_program(r->tree, r->over, err));
+    if (!name_is_scratch(r->folder, r->name))
+        TRY(check_key_free(r->tree, r->folder, r->name, r->from, err));
     if (flags & RENAME_EXCHANGE)
         return exchange(r->ed, r->from, r->over, err);
     return r->from->node->folder ? rename_folder(r, err) : rename_file(r, err);

@@ -123,6 +123,7 @@ static int restore_file(Restorer *r, Json *entry, Err *err)
     Node *folder, *file = NULL;
     if (entry_flag(entry, "backup"))
         return restore_backup(r, entry, err);
+    path = *entry_text(entry, "was") ? path_now(r, path) : path;
     TRY(find_folder(r, path, false, &folder, err));
     int rc = tree_lookup(r->tree, folder, path_name(path), &file, err);
     TRY(rc == -ENOENT ? 0 : rc);

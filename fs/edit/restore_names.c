@@ -28,7 +28,8 @@ typedef struct {
 static int resolve(Restorer *r, Entry *entry, Map *claimed, Err *err)
 {
     Node *folder, *tensor = NULL;
-    const char *from = entry_text(entry->json, "from"), *path = entry_text(entry->json, "tensor");
+    const char *from = path_now(r, entry_text(entry->json, "from")),
+               *path = path_now(r, entry_text(entry->json, "tensor"));
     if (*path)
         TRY(tree_resolve(r->tree, path, &tensor, err));
     if (tensor && !tensor->tensor)

@@ -2,6 +2,7 @@
 
 #include "core/base/path.h"
 #include "core/base/text.h"
+#include "fs/edit/keys.h"
 #include "fs/tree/file.h"
 #include "fs/tree/link.h"
 
@@ -43,7 +44,8 @@ static const Part *part_of(const Tree *tree, const Tensor *tensor)
     return tensor ? tensor->storage->part : model->parts.at[model->parts.n - 1];
 }
 
-static int check_spelling(const Tree *tree, const char *name, Err *err)
+/* The format is asked only about whole keys, which a prefix and what is in one are not. */
+static int check_spelling(const Tree *tree, const char *name, bool whole, Err *err)
 {
     const Part *part = part_of(tree, NULL);
     Buf key = {0};
@@ -55,26 +57,35 @@ static int check_spelling(const Tree *tree, const char *name, Err *err)
                     LONGEST_NAME);
     else if (!utf8_valid(buf_view(&key)))
         rc = REFUSE(err, "a name must be UTF-8");
-    else if (part->format->takes_key)
+    else if (whole && part->format->takes_key)
         rc = part->format->takes_key(part, buf_view(&key), err);
     buf_free(&key);
     return rc;
 }
 
+/* The item of the dict that a folder shows, or is a prefix in. NULL for a new dict. */
+static const Item *dict_of(const Tree *tree, const Node *folder)
+{
+    while (link_is_prefix(tree, folder->names))
+        folder = folder->names->folder;
+    return folder_item(folder);
+}
+
 int check_name(const Tree *tree, const Node *folder, const char *name, unsigned what,
                const Item *moved, Err *err)
 {
-    const Item *item = folder_item(folder);
-    bool in_params = role_of(folder) == AREA_PARAMS;
-    unsigned takes = item ? item->flags : in_params ? ITEM_OPEN | ITEM_NESTS : 0;
-    if (!(moved && moved->parent == item) && !(takes & what))
+    const Item *item = folder_item(folder), *dict = dict_of(tree, folder);
+    bool in_params = role_of(folder) == AREA_PARAMS, prefix = what == ITEM_PREFIX;
+    unsigned takes = dict ? dict->flags : in_params ? ITEM_OPEN | ITEM_NESTS : 0;
+    if (!(moved && moved->parent == item) && !(takes & (prefix ? ITEM_OPEN : what)))
         return refuse(tree, EPERM,
-                      what == ITEM_NESTS ? "the checkpoint cannot take a new folder in this folder"
-                      : in_params        ? "the checkpoint cannot take a new tensor in this folder"
-                                         : "the checkpoint cannot take a new value in this folder",
+                      what == ITEM_NESTS || prefix
+                          ? "the checkpoint cannot take a new folder in this folder"
+                      : in_params ? "the checkpoint cannot take a new tensor in this folder"
+                                  : "the checkpoint cannot take a new value in this folder",
                       err);
     if (!moved || strcmp(name, moved->name) != 0)
-        TRY(check_spelling(tree, name, err));
+        TRY(check_spelling(tree, name, !prefix && !link_is_prefix(tree, folder->names), err));
     /* A tensor and a value in one folder are keys of one dict. */
     const Link *other = folder_find_across(tree, folder, name);
     if (other && other->origin && other->origin != moved)
@@ -131,7 +142,8 @@ int check_move(const Tree *tree, const Link *link, const Node *folder, const cha
     if (link->origin ? is_stored_name(tree, link, folder, name)
                      : node_is_plain(node) || node->field || name_is_scratch(folder, name))
         return 0;
-    unsigned what = node->folder                 ? ITEM_NESTS
+    unsigned what = link_is_prefix(tree, link)   ? ITEM_PREFIX
+                    : node->folder               ? ITEM_NESTS
                     : role_of(node) == AREA_META ? ITEM_STRINGS | ITEM_NESTS
                                                  : ITEM_OPEN;
     /* To mv, EEXIST would mean that the name is in this folder. */
@@ -160,6 +172,17 @@ Str link_key(Arena *arena, const Link *link)
     if (link->origin && strcmp(link->name, link->origin->name) == 0)
         return link->origin->key;
     name_decode(&key, str(link->name));
+    return buf_view(&key);
+}
+
+Str link_whole_key(Arena *arena, const Tree *tree, const Link *link)
+{
+    Buf key = {.arena = arena};
+    if (link_is_prefix(tree, link->folder->names)) {
+        buf_str(&key, link_whole_key(arena, tree, link->folder->names));
+        buf_byte(&key, '.');
+    }
+    buf_str(&key, link_key(arena, link));
     return buf_view(&key);
 }
 

@@ -9,8 +9,8 @@ int check_writable(const Tree *tree, const Node *node, Err *err);
 /* Whether a new name is one that is never committed. */
 bool name_is_scratch(const Node *folder, const char *name);
 /* Whether a folder of the model, or a new one, takes such a name. `what` is ITEM_OPEN for a tensor,
- * ITEM_NESTS for a folder and ITEM_STRINGS for a value. `moved` is the item that is to have the
- * name, or NULL for a new one. */
+ * ITEM_NESTS for a dict, ITEM_PREFIX for a prefix and ITEM_STRINGS for a value. `moved` is the item
+ * that is to have the name, or NULL for a new one. */
 int check_name(const Tree *tree, const Node *folder, const char *name, unsigned what,
                const Item *moved, Err *err);
 /* Whether the checkpoint has the link under this name in this folder. */
@@ -29,6 +29,8 @@ int check_retargetable(const Link *link, Err *err);
 bool link_is_mirror(const Tree *tree, Link *link);
 /* The key that a link's name spells. It runs below an arena guard. */
 Str link_key(Arena *arena, const Link *link);
+/* The same, after the prefixes that it is in. */
+Str link_whole_key(Arena *arena, const Tree *tree, const Link *link);
 
 bool format_has_ties(const Tree *tree, const Tensor *tensor);
 bool layout_differs(const Tensor *tensor, const Layout *layout);

@@ -3,6 +3,8 @@
 #include "core/base/json.h"
 #include "core/base/path.h"
 #include "core/base/text.h"
+#include "core/model/nest.h"
+#include "fs/edit/keys.h"
 #include "fs/edit/manifest.h"
 #include "fs/tree/change.h"
 #include "fs/tree/content.h"
@@ -191,6 +193,11 @@ static bool is_removed(const Link *link)
                                       : name_is_gone(link->state);
 }
 
+static const char *tensor_path(Saver *s, const Node *node)
+{
+    return stored_path(s, model_shown(s->tree->store.model, node->tensor->item), node->area);
+}
+
 /* A place that is to hold a new tensor is saved as a removal, and that tensor as a new file. */
 static void save_place(Saver *s, const Link *link, const char *path)
 {
@@ -203,7 +210,7 @@ static void save_place(Saver *s, const Link *link, const char *path)
     set_flag(entry, "removed", gone || refilled);
     set_flag(entry, "displaced", refilled || is_displaced(link));
     if (node->tensor && link_is_retargeted(link))
-        set_text(entry, "tensor", stored_path(s, node->tensor->item, node->area));
+        set_text(entry, "tensor", tensor_path(s, node));
     if ((gone || link_is_retargeted(link)) && !node->folder)
         set_fingerprint(s, entry, origin->kind == ITEM_TENSOR ? origin->tensor : NULL,
                         origin->kind == ITEM_VALUE ? origin->field : NULL);
@@ -214,7 +221,8 @@ static void save_name(Saver *s, const Link *link, const char *path)
     const Node *node = link->node;
     bool differs = link->origin && !strchr(link->name, '/') && !node_is_plain(node) &&
                    (link_is_moved(s->tree, link) || link_is_retargeted(link));
-    if (role_of(node) > AREA_META || (link->state == NAME_PARKED && !is_removed(link) && !differs))
+    if (role_of(node) > AREA_META || link_is_idle(s->tree, link) ||
+        (link->state == NAME_PARKED && !is_removed(link) && !differs))
         return;
     if (link->origin)
         save_place(s, link, path);
@@ -225,8 +233,7 @@ static void save_name(Saver *s, const Link *link, const char *path)
         link_path(&same, node_name(node));
         set_text(new_entry(s->names, path), "same", same.at);
     } else if (!link->origin && node->tensor) {
-        set_text(new_entry(s->names, path), "tensor",
-                 stored_path(s, node->tensor->item, node->area));
+        set_text(new_entry(s->names, path), "tensor", tensor_path(s, node));
     } else if (!link->origin && node->folder) {
         set_flag(new_entry(s->names, path), "folder", true);
     }
@@ -256,6 +263,7 @@ static int save(void *context, Err *err)
     Buf path = {.arena = &s->arena};
     set_text(root, "format", MANIFEST_FORMAT);
     json_set(root, "version", json_int(MANIFEST_VERSION));
+    set_flag(root, "nest", tree_nests(s->tree));
     json_set(root, "names", s->names = json_made(json_object_new_array()));
     json_set(root, "files", s->files = json_made(json_object_new_array()));
     EACH_CHANGE (change, s->tree)

@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "fs/edit/attempt.h"
+#include "fs/edit/keys.h"
 #include "fs/tree/link.h"
 
 typedef struct {
@@ -58,6 +59,7 @@ static int report(void *context, Err *err)
     for (int names = 0; names < 2; names++) {
         EACH_RULING (ruling, &r->attempt.judgement) {
             if ((ruling->link != NULL) != names || ruling->verdict == IGNORED ||
+                link_is_idle(&r->ed->tree, ruling->link) ||
                 (ruling->file && ruling->verdict == READY && node_is_plain(ruling->file)))
                 continue;
             report_line(r, ruling, &line);

@@ -1,5 +1,6 @@
 #include "fs/tree/bind.h"
 
+#include "core/model/nest.h"
 #include "fs/tree/change.h"
 #include "fs/tree/content.h"
 #include "fs/tree/link.h"
@@ -23,9 +24,9 @@ Node *tree_tensor_node(Tree *tree, const Tensor *tensor)
     if (tree->node_of[tensor->index])
         return tree->node_of[tensor->index];
     const Area *area = tree->top[AREA_PARAMS]->area;
-    const Link *above = tree->link_of[AREA_PARAMS][tensor->item->parent->index];
-    Node *node =
-        node_new(tree, area->files, area, above ? above->node->ino : 0, tensor->item->name);
+    const Item *item = model_shown(tree->store.model, tensor->item);
+    const Link *above = tree->link_of[AREA_PARAMS][item->parent->index];
+    Node *node = node_new(tree, area->files, area, above ? above->node->ino : 0, item->name);
     if (node)
         bind_tensor(tree, node, tensor);
     return node;

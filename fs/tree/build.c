@@ -11,11 +11,11 @@
 
 #include <stdlib.h>
 
-extern const Area area_npy, area_text, area_stats;
+extern const Area area_npy, area_text, area_stats, area_png;
 
 /* A new view is one more row here. */
 static const Area *const areas[] = {
-    &area_params, &area_meta, &area_program, &area_npy, &area_text, &area_stats,
+    &area_params, &area_meta, &area_program, &area_npy, &area_text, &area_stats, &area_png,
 };
 
 static Node *add_fixed(Tree *tree, Node *folder, const char *name, const NodeKind *kind,

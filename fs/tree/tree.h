@@ -56,8 +56,11 @@ typedef struct {
     const char *suffix; /* of its files' names; if there is one, a new file adds a tensor */
     /* The file as a blob that reads from `values`, and may be made in `space`. */
     Blob *(*bytes)(BlobSpace *space, Blob *values, const Layout *layout);
-    /* The file as a short text, which is kept until the tensor changes. */
+    /* The whole file. Unless the view has `size`, it is short, and is kept until the tensor
+     * changes. */
     int (*print)(Blob *values, const Layout *layout, Buf *out, Err *err);
+    /* Optional: the size of what `print` gives for a tensor of so many bytes. */
+    uint64_t (*size)(const Layout *layout, uint64_t bytes);
     /* Optional: turns a file that was written into a tensor's bytes. `old` and `layout` are those
      * of the tensor, or NULL and empty for a new one, and `layout` gets the result's. */
     int (*import)(Blob *file, Blob *old, Layout *layout, Stage *out, Err *err);

@@ -125,7 +125,9 @@ static int summarize(Tree *tree, Node *file, Buf *out, Err *err)
     }
     GuardedValues guarded = {{&ops, values->size}, tree, file, file->version};
     TRY(UNLOCKED(tree, file->area->view->print(&guarded.blob, &layout, out, err)));
-    return out->failed ? 0 : memo_keep(file, guarded.version, out->n, buf_view(out), err);
+    return out->failed || file->area->view->size
+               ? 0
+               : memo_keep(file, guarded.version, out->n, buf_view(out), err);
 }
 
 /* A summary is of one state of its tensor, so it begins again whenever a writer gets in between. */
@@ -141,6 +143,14 @@ static int print_summary(Tree *tree, Node *file, Buf *out, Err *err)
     return rc == -EAGAIN ? -EBUSY : rc;
 }
 
+static int summary_size(Tree *tree, Node *file, uint64_t *size, Err *err)
+{
+    Layout layout;
+    const Blob *values = file->subject ? node_values(file->subject, &layout) : NULL;
+    *size = values ? file->area->view->size(&layout, values->size) : 0;
+    return 0;
+}
+
 const NodeKind view_folder = {.lookup = lookup, .list = list, .mode = S_IFDIR | 0755};
 const NodeKind view_file = {.size = size_of_bytes, .bytes = view_bytes, .mode = S_IFREG | 0644};
 const NodeKind summary_folder = {.lookup = lookup, .list = list, .mode = S_IFDIR | 0555};
@@ -148,3 +158,5 @@ const NodeKind summary_file = {.size = size_when_opened,
                                .print = print_summary,
                                .mode = S_IFREG | 0444,
                                .sizing = SIZE_AT_OPEN};
+const NodeKind sized_summary_file = {
+    .size = summary_size, .print = print_summary, .mode = S_IFREG | 0444};

@@ -6,8 +6,8 @@
 #include "fs/tree/folder.h"
 
 /* The first two are for a view that has `bytes` and `import`, and the others for one that has
- * `print`. */
-extern const NodeKind view_folder, view_file, summary_folder, summary_file;
+ * `print`, and for the last `size` too. */
+extern const NodeKind view_folder, view_file, summary_folder, summary_file, sized_summary_file;
 
 /* The node that shows `subject` in a view, made if there is none. NULL if memory runs out. */
 Node *view_of(Tree *tree, Node *subject, const Area *area);

@@ -82,6 +82,7 @@ void bench_mount(Bench *bench)
     io.fsync = sync_nothing;
     bench->editor = (Editor){.batch = bench->batch, .tree.owner = &owner};
     StoreOptions options = {.replacing = bench->atomic ? REPLACE_ALWAYS : REPLACE_IF_IN_USE,
+                            .nest = bench->nest,
                             .io = &io};
     EXPECT(editor_open(&bench->editor, bench->checkpoint, &options, &err) == 0, "%s", err.msg);
     held = LOCK_EXCLUSIVE;

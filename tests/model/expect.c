@@ -171,6 +171,25 @@ static void expect_same_text(Arena *arena, Tree *tree, Tree *stored, const char 
            "the checkpoint has another %s", path);
 }
 
+static bool spells_same_key(const char *a, const char *b)
+{
+    while (*a && (*a == *b || (char_in(*a, "./") && char_in(*b, "./"))))
+        a++, b++;
+    return !*a && !*b;
+}
+
+/* A later mount under nest splits each key by the rule, however its path was typed. */
+static const Name *find_in_other_mount(const Plain *plain, const Name *wanted, bool nest)
+{
+    const Name *exact = plain_find(plain, wanted->path);
+    if (!nest || (exact && is_folder(exact->file) == is_folder(wanted->file)))
+        return exact;
+    EACH_NAME (name, plain)
+        if (is_live(name) && !is_folder(name->file) && spells_same_key(name->path, wanted->path))
+            return name;
+    return NULL;
+}
+
 void expect_stored(Bench *bench, const Plain *shown)
 {
     Tree *tree = &bench->editor.tree;
@@ -180,7 +199,8 @@ void expect_stored(Bench *bench, const Plain *shown)
     if (!bench_can_reload(bench))
         return;
     tree_lock(tree, LOCK_NONE);
-    EXPECT(editor_open(&fresh, bench->checkpoint, &(StoreOptions){.read_only = true}, &err) == 0,
+    EXPECT(editor_open(&fresh, bench->checkpoint,
+                       &(StoreOptions){.read_only = true, .nest = bench->nest}, &err) == 0,
            "the checkpoint does not load: %s", err.msg);
     Plain stored = bench_look(shown->arena, &fresh.tree, NULL);
     tree_lock(tree, LOCK_EXCLUSIVE);
@@ -188,35 +208,35 @@ void expect_stored(Bench *bench, const Plain *shown)
         if (!is_live(name) || name->scratch || is_folder(name->file) ||
             (!all_committed && is_pending(shown->arena, tree, name->path)))
             continue;
-        const Name *there = plain_find(&stored, name->path);
+        const Name *there = find_in_other_mount(&stored, name, bench->nest);
         EXPECT(there, "the checkpoint lacks '%s'", name->path);
         expect_file(name->path, name->file, there->file);
     }
     EACH_NAME (name, &stored) {
-        const Name *here = plain_find(shown, name->path);
-        EXPECT(!all_committed || (here && !here->scratch), "the checkpoint still has '%s'",
-               name->path);
+        const Name *here = find_in_other_mount(shown, name, bench->nest);
+        EXPECT(!all_committed || (bench->nest && is_folder(name->file)) || (here && !here->scratch),
+               "the checkpoint still has '%s'", name->path);
     }
-    if (all_committed) {
+    if (all_committed && !bench->nest)
         expect_same_text(shown->arena, tree, &fresh.tree, "index.tsv");
+    if (all_committed)
         expect_same_text(shown->arena, tree, &fresh.tree, "program/listing.txt");
-    }
     editor_close(&fresh);
 }
 
-void expect_restored(const Plain *before, const Plain *after)
+void expect_restored(const Plain *before, const Plain *after, bool nest)
 {
     bool parked = false;
     EACH_NAME (name, before) {
         parked |= name->standing == PARKED;
         if (!is_live(name) || name->scratch || is_folder(name->file))
             continue;
-        const Name *now = plain_find(after, name->path);
+        const Name *now = find_in_other_mount(after, name, nest);
         EXPECT(now, "'%s' was not restored", name->path);
         expect_file(name->path, name->file, now->file);
     }
     EACH_NAME (name, after)
         EXPECT(parked || !is_live(name) || name->scratch || is_folder(name->file) ||
-                   plain_find(before, name->path),
+                   find_in_other_mount(before, name, nest),
                "the removal of '%s' was not restored", name->path);
 }

@@ -115,6 +115,7 @@ static int play(void *context, Err *err)
                     .checkpoint = copy,
                     .batch = round->seed % 3 == 0,
                     .atomic = round->seed % 5 == 0,
+                    .nest = round->seed % 2 == 0,
                     .verbose = round->verbose};
     folder_remove(round->folder);
     mkdir(round->folder, 0700);

@@ -14,7 +14,8 @@ static bool in_params(const char *path)
 /* Whether a path is a name that any checkpoint with free names takes. */
 static bool is_ordinary(const Step *s, const char *path)
 {
-    return s->bench->fixture->free && strcmp(path_folder(s->arena, path), "params") == 0 &&
+    return s->bench->fixture->free && !(s->bench->nest && strchr(path_name(path), '.')) &&
+           strcmp(path_folder(s->arena, path), "params") == 0 &&
            !plain_find_gone(s->plain, path, true) && !plain_find_gone(s->plain, path, false);
 }
 

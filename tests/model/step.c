@@ -100,8 +100,8 @@ static const char *pick_left(Step *s, const char *area)
 
 const char *pick_path(Step *s, const Name *near)
 {
-    static const char *const names[] = {"a",     "b",  "c",  "0",         "1",    "epoch",
-                                        "model", ".t", "a~", "__model__", "state"};
+    static const char *const names[] = {"a",  "b",  "c",         "0",     "1",   "epoch", "model",
+                                        ".t", "a~", "__model__", "state", "a.b", "0.bias"};
     const char *area = !near ? pick_area(s) : near->path[0] == 'p' ? "params" : "meta";
     size_t way = roll(s, 4);
     const Name *name = way == 0   ? pick(s, is_inside, area)

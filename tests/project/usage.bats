@@ -7,7 +7,7 @@ commands() {
 }
 
 long_options() {
-    grep -oE -- '--[a-z]+' | grep -vx -e --help -e --version | sort -u
+    grep -oE -- '--[a-z][-a-z]*' | grep -vx -e --help -e --version | sort -u
 }
 
 # options_of COMMAND, and with no command, the mount options
@@ -57,7 +57,7 @@ EOF
 @test "the man page has each command with its options, and no others" {
     [[ -z $(groff -man -ww -z "$ROOT/packaging/ckptfs.1" 2>&1) ]]
     sed 's/\\-/-/g' "$ROOT/packaging/ckptfs.1" >page
-    [[ $(commands | wc -l) == 17 ]]
+    [[ $(commands | wc -l) == 18 ]]
     diff <(commands) <(awk '$1 == ".SS" { print $2 }' page | sort)
     for command in $(commands); do
         grep -xF ".SS $(ckptfs "$command" --help | head -n 1 | cut -d ' ' -f 2-)" page
@@ -70,7 +70,10 @@ EOF
 @test "the manual has each command with its options" {
     page=$ROOT/docs/commands.md
     for command in $(commands); do
-        diff <(options_of "$command") <(grep -E "^\| .ckptfs \[?$command\b" "$page" | long_options)
+        diff <(options_of "$command") <({
+            grep -E "^\| .ckptfs \[?$command\b" "$page"
+            sed -n "/^## $command\$/,/^## /s/^| \(.--[^|]*\)|.*/\1/p" "$page"
+        } | long_options)
     done
     for word in $(options_of) $(formats); do grep -E "^\| .$word\b" "$page"; done
 }
@@ -89,4 +92,16 @@ EOF
     for command in $(commands); do diff <(options_of "$command") <(in_zsh "$command" -- | long_options); done
     diff <(options_of) <(in_zsh mount -o "")
     diff <(formats) <(in_zsh convert --format "")
+}
+
+@test "both complete the names of tensors, and run none" {
+    # shellcheck disable=SC2016
+    ckptfs convert --rename 's/^0.bias/$(touch ran)/' "$FIXTURES/torch/state.safetensors" m.safetensors
+    for shell in in_bash in_zsh; do
+        $shell show m.safetensors 3. | grep weight
+        $shell ls --human m.safetensors "" | grep running_mean
+        $shell convert m.safetensors --only 1. | grep running_mean
+        $shell cat m.safetensors params/3 | grep weight
+    done
+    [[ $(in_bash show m.safetensors '$') == '\$\(touch\ ran\)' && ! -e ran ]]
 }

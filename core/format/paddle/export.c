@@ -224,6 +224,23 @@ static int load_separate(Model *model, Part *part, Err *err)
     return 0;
 }
 
+/* An export of a copy of a layer has no .info, but still tells the names of the original's. */
+static void note_originals(Model *model)
+{
+    Arena *scratch = arena_child(&model->arena);
+    Map taken = {0};
+    bool distinct = true;
+    EACH_CHILD (item, model->root) {
+        void **slot = map_slot(scratch, &taken, paddle_original_name(item->key));
+        distinct &= !*slot && !item_note(item, "structured_name");
+        *slot = item;
+    }
+    EACH_CHILD (item, model->root)
+        if (distinct && paddle_original_name(item->key).n < item->key.n)
+            model_note(model, item, "structured_name", paddle_original_name(item->key));
+    arena_free(scratch);
+}
+
 static void note_info(Model *model, const Pickle *info)
 {
     Map entries = pk_index(info->arena, info->root);
@@ -299,8 +316,10 @@ static int load(Model *model, Part *part, Err *err)
     TRY(combined ? load_combined(model, part, &rival, err) : load_separate(model, part, err));
     if (export->folder || (model->declared && combined))
         model->root->flags |= ITEM_OPEN;
-    if (model->declared)
+    if (model->declared) {
         TRY(load_info(model, export, err));
+        note_originals(model);
+    }
     if (rival)
         freeze(model, rival);
     if (model->declared && combined && !model->inner)

@@ -1,6 +1,7 @@
 /* A new combined file, and choosing the tensors for it that a program declares. */
 #include "core/base/path.h"
 #include "core/format/paddle/export.h"
+#include "core/format/paddle/rules.h"
 #include "core/pickle/pickle.h"
 
 /* A variable of the program. */
@@ -13,6 +14,7 @@ typedef struct {
     Export *export;
     Arena *arena;
     VEC(Wanted) wanted;
+    bool are_copies;     /* each is a copy of another variable, and tells that one's name */
     Map by_key, by_name; /* the input's tensors; `by_name` has SEVERAL where two have one name */
 } Matcher;
 
@@ -34,6 +36,10 @@ static int read_wanted(Matcher *m, Err *err)
         TRY(pickle_read(m->arena, &source->blob, 0, &info, err));
     Map entry_of = pk_index(m->arena, info.root);
     Vars vars = export_stored_vars(m->arena, &program, 1, STORED_SOMETIMES);
+    Map originals = {0};
+    for (size_t i = 0; i < vars.n; i++)
+        *map_slot(m->arena, &originals, paddle_original_name(vars.at[i]->name)) = m;
+    m->are_copies = originals.n == vars.n;
     for (size_t i = 0; i < vars.n; i++)
         PUSH(m->arena, &m->wanted,
              (Wanted){vars.at[i],
@@ -61,8 +67,11 @@ static const Item *with_key(const Matcher *m, Str prefix, Str key)
 
 static const Item *with_name(const Matcher *m, const Var *var)
 {
-    const Item *item = map_get(&m->by_key, var->name);
-    return item ? item : map_get(&m->by_name, var->name);
+    Str names[] = {var->name, m->are_copies ? paddle_original_name(var->name) : var->name};
+    const Item *item = NULL;
+    for (size_t i = 0; i < 2 * COUNT(names) && !item; i++)
+        item = map_get(i % 2 ? &m->by_name : &m->by_key, names[i / 2]);
+    return item;
 }
 
 static bool fits(const Item *item, const Var *var)

@@ -15,6 +15,15 @@ bool paddle_names_other_variable(const Model *model, Str key)
     return false;
 }
 
+Str paddle_original_name(Str name)
+{
+    Str stem = name;
+    while (stem.n && char_in(stem.at[stem.n - 1], "0123456789"))
+        stem.n--;
+    bool copied = stem.n < name.n && str_ends(stem, "_deepcopy_");
+    return copied ? (Str){name.at, stem.n - strlen("_deepcopy_")} : name;
+}
+
 int paddle_check_dtype(const Program *program, DType dtype, Err *err)
 {
     if (program->lacks_float8 && (dtype == DT_E4M3FN || dtype == DT_E5M2))

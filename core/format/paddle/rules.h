@@ -12,4 +12,7 @@ extern const ProgramRules paddle_rules;
 /* Whether a program has a variable of this name that is not one of the model's tensors. */
 bool paddle_names_other_variable(const Model *model, Str key);
 
+/* The name without the "_deepcopy_3" that Paddle appends when a layer is copied. */
+Str paddle_original_name(Str name);
+
 #endif

@@ -362,6 +362,7 @@ const Format format_paddle_pickle = {
     .name = "pdparams",
     .suffixes = ".pdparams .pdopt .pdema",
     .notes = "name structured_name",
+    .hub_name = "model_state.pdparams",
     .ties = true,
     .nests = true,
     .structured = true,

@@ -264,6 +264,7 @@ const Format format_torch_zip = {
     .name = "torch",
     .notes = TORCH_NOTES,
     .suffixes = ".pt .pth .bin .ckpt",
+    .hub_name = "pytorch_model.bin",
     .framework = TORCH_FRAMEWORK,
     .ties = true,
     .nests = true,

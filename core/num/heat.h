@@ -1,0 +1,20 @@
+/* Reducing a matrix to a grid of cells, each with its worst element, and those to colours. */
+#ifndef CKPTFS_HEAT_H
+#define CKPTFS_HEAT_H
+
+#include "core/blob/blob.h"
+#include "core/num/dtype.h"
+
+/* A shade is HEAT_ZERO and up to HEAT_LEVELS more or less, or HEAT_NOT_FINITE. */
+enum { HEAT_LEVELS = 127, HEAT_ZERO = HEAT_LEVELS, HEAT_NOT_FINITE = 255 };
+
+typedef struct {
+    DType dtype;            /* not packed */
+    uint64_t rows, columns; /* of elements */
+    size_t height, width;   /* of cells, which are no more than those */
+} HeatGrid;
+
+/* Gives each cell, row by row, a shade. It uses no arena. */
+int heat_compute(Blob *values, HeatGrid grid, uint8_t *shades, Err *err);
+
+#endif

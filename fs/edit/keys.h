@@ -1,0 +1,28 @@
+/* Under -o nest, several paths spell one key: a/b and a.b both lead to the key "a.b". These
+ * functions change nothing, and the caller that edits needs no lock for them. */
+#ifndef CKPTFS_FS_EDIT_KEYS_H
+#define CKPTFS_FS_EDIT_KEYS_H
+
+#include "fs/tree/tree.h"
+
+static inline bool tree_nests(const Tree *tree)
+{
+    return tree->store.model->flat;
+}
+
+/* Whether it is a folder that stands for the start of some keys, and for no dict. */
+bool link_is_prefix(const Tree *tree, const Link *link);
+/* Whether it is a prefix that no stored key starts with, so that a change to it is no edit. */
+bool link_is_idle(const Tree *tree, const Link *link);
+/* Appends the names of the prefixes that a folder is and is in, each with a dot after it. Gives
+ * the folder of their dict. */
+const Node *prefix_spell(const Tree *tree, const Node *folder, Buf *out);
+/* Fails with EEXIST if a name would be a second path for a key. `moved` is the link that is to
+ * have the name, or NULL for a new file. */
+int check_key_free(const Tree *tree, const Node *folder, const char *name, const Link *moved,
+                   Err *err);
+/* The live link below a folder that a path leads to if its dots and slashes are taken alike, or
+ * NULL. */
+Link *find_by_key(const Tree *tree, const Node *folder, const char *path);
+
+#endif
