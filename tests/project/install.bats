@@ -17,7 +17,7 @@ edits_with() {
     git -C "$ROOT" rev-parse HEAD || skip "the archive is made from a git checkout"
     make -s -C "$ROOT" dist BUILD="$PWD"
     tar -xf ckptfs-*.tar.gz
-    make -s -C ckptfs-*/ -j"$(nproc)" install CFLAGS=-O0 PREFIX=/opt/x DESTDIR="$PWD/a stage"
+    make -s -C ckptfs-*/ -j"$(nproc)" install BUILD=build CFLAGS=-O0 PREFIX=/opt/x DESTDIR="$PWD/a stage"
     rm -r ckptfs-*
     for file in bin/ckptfs share/{man/man1/ckptfs.1,bash-completion/completions/ckptfs,zsh/site-functions/_ckptfs,doc/ckptfs/{LICENSE,docs/tree.md}}; do
         [[ -s "a stage/opt/x/$file" ]]
