@@ -59,7 +59,9 @@ static int rename_if_there(const Io *io, const char *from, const char *to, Err *
 
 static int move_aside(const Io *io, const JournalFile *keystone, Err *err)
 {
-    int waiting = keystone->action == ACTION_KEEP ? 1 : exists(keystone->new_path, err);
+    int waiting = keystone->action == ACTION_KEEP || keystone->action == ACTION_REMOVE
+                      ? 1
+                      : exists(keystone->new_path, err);
     if (waiting <= 0)
         return waiting;
     TRY(rename_if_there(io, keystone->path, keystone->old_path, err));

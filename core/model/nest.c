@@ -231,7 +231,8 @@ static void land_by_name(const Flattening *f, const Model *nested, const Item *f
                                        : NULL;
         if (item->first)
             land_by_name(f, nested, item);
-        if (!item->landed)
+        /* A prefix that is spelled in another way now still holds tensors that stay. */
+        if (!item->landed && !item->first)
             item_detach(item);
     }
     arena_free(scratch);

@@ -31,4 +31,15 @@ static inline const Item *model_shown(const Model *model, const Item *item)
     return model->flat ? model->shown[item->index] : item;
 }
 
+/* The other way: the model and the item that a format knows. */
+static inline const Model *model_stored(const Model *model)
+{
+    return model->flat ? model->flat : model;
+}
+
+static inline const Item *item_stored(const Item *item)
+{
+    return item->stored ? item->stored : item;
+}
+
 #endif

@@ -145,6 +145,21 @@ static int find_renames(Arena *arena, Changes *changes, Meter meter, Err *err)
     return 0;
 }
 
+/* A tied head is in a training checkpoint, and left out of a published one. */
+static void forget_second_names(Arena *arena, Changes changes)
+{
+    Map paired = {0};
+    EACH (const DiffEntry, c, changes) {
+        if (c->a && c->b) {
+            map_put_by_address(arena, &paired, c->a->tensor, c);
+            map_put_by_address(arena, &paired, c->b->tensor, c);
+        }
+    }
+    EACH (DiffEntry, c, changes)
+        if (!(c->a && c->b) && map_get_by_address(&paired, (c->a ? c->a : c->b)->tensor))
+            c->path = NULL;
+}
+
 static int diff_tensors(Pairing *pairing, const DiffOptions *options, ModelDiff *out, Err *err)
 {
     Arena *arena = pairing->arena;
@@ -164,6 +179,8 @@ static int diff_tensors(Pairing *pairing, const DiffOptions *options, ModelDiff 
     }
     TRY(workers_run(work.pairs.n, compare_pair, &work, err));
     TRY(find_renames(arena, &all, meter, err));
+    if (options->ignore_names)
+        forget_second_names(arena, all);
     for (size_t i = 0, k = 0; i < all.n; i++) {
         const Pair *pair = all.at[i].kind == CHANGED ? &work.pairs.at[k++] : NULL;
         DiffEntry change = pair ? pair->change : all.at[i];

@@ -1,5 +1,6 @@
 #include "fs/edit/agree.h"
 
+#include "core/model/nest.h"
 #include "fs/edit/alone.h"
 #include "fs/edit/rules.h"
 #include "fs/tree/content.h"
@@ -43,13 +44,13 @@ static void propose_place(Hearing *h, const Link *link)
     if (!node || !(retargeted || is_ready(content)))
         return;
     Relayout *relayout = NEW(h->j->arena, Relayout);
-    *relayout = (Relayout){.item = item, .cause = is_ready(content) ? content : name};
+    *relayout = (Relayout){.item = item_stored(item), .cause = is_ready(content) ? content : name};
     if (is_ready(content))
         node_layout(node, &relayout->proposed.layout);
     else
         relayout->proposed.layout = layout_of(node->tensor->dtype, node->tensor->shape);
     relayout->proposed.cast = is_ready(content) && content_is_cast(node);
-    propose_layout(&h->proposal, item, &relayout->proposed);
+    propose_layout(&h->proposal, relayout->item, &relayout->proposed);
     PUSH(h->j->arena, &h->relayouts, relayout);
 }
 
@@ -85,14 +86,15 @@ static int check_membership(const Hearing *h, const Ruling *ruling, Err *err)
         return rules->check_addition(&h->proposal, link_whole_key(h->j->arena, h->j->tree, link),
                                      err);
     if (link && name_is_gone(link->state) && link->origin && link->origin->var)
-        return rules->check_removal(&h->proposal, link->origin, err);
+        return rules->check_removal(&h->proposal, item_stored(link->origin), err);
     return 0;
 }
 
 bool hold_disagreeing(Judgement *j)
 {
     const ProgramRules *rules = rules_of(j->tree);
-    Hearing h = {.j = j, .proposal = {.arena = j->arena, .model = j->tree->store.model}};
+    Hearing h = {.j = j,
+                 .proposal = {.arena = j->arena, .model = model_stored(j->tree->store.model)}};
     bool held = false;
     Err why;
     if (!rules)
@@ -125,7 +127,7 @@ typedef struct {
 static int answer(void *context, Err *err)
 {
     Question *q = context;
-    Proposal proposal = {.arena = &q->arena, .model = q->tree->store.model};
+    Proposal proposal = {.arena = &q->arena, .model = model_stored(q->tree->store.model)};
     EACH_CHANGE (change, q->tree) {
         const Node *file = change_content(change) ? change_content(change)->node : NULL;
         Value *value = is_program_field(file) ? NEW(&q->arena, Value) : NULL;
@@ -141,7 +143,7 @@ int check_agreement(const Tree *tree, const Link *link, const Layout *layout, bo
     const Item *item = link ? link->origin : NULL;
     if (!item || !item->var || !layout_differs(item->tensor, layout))
         return 0;
-    Question question = {.tree = tree, .item = item, .proposed = {*layout, cast}};
+    Question question = {.tree = tree, .item = item_stored(item), .proposed = {*layout, cast}};
     int rc = arena_guard(answer, &question, err);
     arena_free(&question.arena);
     return rc;

@@ -1,6 +1,7 @@
 #include "fs/edit/restore_names.h"
 
 #include "core/base/path.h"
+#include "fs/edit/keys.h"
 #include "fs/edit/places.h"
 #include "fs/edit/revert.h"
 #include "fs/edit/rules.h"
@@ -83,6 +84,20 @@ static int place_live(Restorer *r, const Entry *entry, Err *err)
     return 0;
 }
 
+/* A key that is spelled in another way in this mount leaves prefixes that the manifest never had.
+ * This removes those that are empty, and tells whether the folder then is. */
+static bool empties(Tree *tree, Node *folder)
+{
+    bool empty = true;
+    EACH_LINK (child, folder) {
+        if (child->state == NAME_STORED && link_is_prefix(tree, child) &&
+            empties(tree, child->node))
+            link_apply(tree, child, ON_REMOVE);
+        empty &= !name_is_live(child->state);
+    }
+    return empty;
+}
+
 /* A link that was moved before it was removed goes to that path if it can, so that a file made
  * there takes its place. It is removed either way. */
 static int place_removed(Restorer *r, const Entry *entry, Err *err)
@@ -91,10 +106,8 @@ static int place_removed(Restorer *r, const Entry *entry, Err *err)
     Link *link = entry->link;
     Node *folder;
     const char *name = path_name(entry->path);
-    if (link->node->folder)
-        EACH_LINK (child, link->node)
-            if (name_is_live(child->state))
-                return FAIL(err, ENOTEMPTY, "it holds something that is not removed");
+    if (link->node->folder && !empties(tree, link->node))
+        return FAIL(err, ENOTEMPTY, "it holds something that is not removed");
     if (entry_flag(entry->json, "displaced")) {
         if (!link->node->folder)
             link_apply(tree, link, ON_VACATE);

@@ -46,6 +46,7 @@ PATHS = {
         ".npy/linear_0.w_0.npy": r"\x93NUMPY\x01\x00.{168}",
         ".text/linear_0.b_0": r"0: [ -~]{15}\n1: [ -~]{15}\n2: [ -~]{15}\n",
         ".stats/linear_0.w_0": "".join(rf"{key}=\S+\n" for key in STATS),
+        ".png/linear_0.w_0.png": r"\x89PNG.*IEND.{4}",
         ".ckptfs/status": "",
         ".ckptfs/log": "",
         ".ckptfs/control": "",
@@ -136,6 +137,7 @@ def test_json(tmp_path):
                 "differing": 2,
                 **errors,
                 "cosine": 1,
+                "rel_l2": 1,
             },
         ],
         "meta": [{"change": "changed", "path": "lr", "a": "0.5", "b": "1.5"}],
@@ -145,6 +147,14 @@ def test_json(tmp_path):
         "program"
     ]
     assert {(each["change"], each["line"][:5]) for each in program} >= {("added", "tanh(")}
+
+    counted = json.loads(run("ckptfs diff --json --summary a.pt b.pt", tmp_path, code=1))["summary"]
+    assert counted.pop("prefixes") == [
+        {"prefix": "new", "tensors": 1, "differing": 1},
+        {"prefix": "w", "tensors": 1, "differing": 1, "max_rel_l2": 1},
+    ]
+    others = dict.fromkeys(["added", "removed", "reshaped", "cast", "transposed", "equal"], 0)
+    assert counted == others | {"changed": 1, "renamed": 1}
 
     run("ckptfs edit a.pt -- sh -c 'mv params/old params/new; echo 2 > meta/lr'", tmp_path)
     steps = json.loads(run("ckptfs history --json a.pt", tmp_path))
@@ -162,12 +172,31 @@ def test_json(tmp_path):
     assert re.fullmatch(r"[-\d]{10}T[:\d]{8}Z", steps[0]["time"]) and steps[0]["bytes"] > 0
 
     named = set(re.findall(r"`(\w+)`", section("commands.md", "JSON"))) - {"ls", "diff", "history"}
-    assert named | set(STATS) == keys_within([listing, changes, program, steps]) - {"float32"}
+    seen = keys_within([listing, changes, program, steps]) | {"prefixes", "prefix", "max_rel_l2"}
+    assert named - {"keys", "unshown", "xattr"} | set(STATS) == seen - {"float32"}
+
+
+def test_text_for_a_pipe(tmp_path):
+    w = torch.tensor([[3.0, 4]])
+    torch.save({"w.10": w, "w.9": w + 1, "big": torch.zeros(2000)}, tmp_path / "a.pt")
+    torch.save({"w.10": w * 2, "w.9": w + 1}, tmp_path / "b.pt")
+    assert run("ckptfs ls a.pt; ckptfs diff a.pt b.pt", tmp_path, code=1) == (
+        "path  dtype    shape   bytes\n"
+        "big   float32  [2000]   8000\n"
+        "w.10  float32  [1,2]       8\n"
+        "w.9   float32  [1,2]       8\n"
+        "\n"
+        "dtype    tensors  elements  bytes\n"
+        "float32        3      2004   8016\n"
+        "total          3      2004   8016\n"
+        "removed  big   float32 [2000]\n"
+        "changed  w.10  float32 [1,2]   2 of 2 differ  abs 4 at [0,1]  rel 0.5 at [0,0]  cosine 1\n"
+    )
 
 
 # With a.pt mounted on m, and a.pt's copy on pending with a change that cannot be committed.
 EXIT_CODES = {
-    0: ["--help", "--version", "ls a.pt", "cat a.pt index.tsv", "extract a.pt out", "check a.pt", "diff a.pt a.pt",
+    0: ["--help", "--version", "ls a.pt", "show a.pt tensor", "cat a.pt index.tsv", "extract a.pt out", "check a.pt", "diff a.pt a.pt",
         "convert a.pt out.pt", "graph net", "status m", "commit m", "revert m", "umount m", "-o ro a.pt free",
         "umount --discard pending", "edit a.pt -- sh -c 'yes | head -c 48 > params/tensor'", "history a.pt",
         "ls a.pt@1", "undo a.pt", "redo a.pt", "history --clear a.pt"],

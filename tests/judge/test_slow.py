@@ -7,6 +7,7 @@ import pytest
 import torch
 from conftest import Mount, run
 from huggingface_hub import save_torch_state_dict, snapshot_download
+from models import CHECKS, check_recipe
 from safetensors.torch import load_file
 from with_torch import raw
 
@@ -53,6 +54,12 @@ def test_published_model_in_bfloat16_shards(mount, tmp_path):
     index = json.loads((tmp_path / "shards/model.safetensors.index.json").read_text())
     assert len(set(index["weight_map"].values())) > 1
     assert_mount_holds(mount(tmp_path / "shards"), state)
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_recipe_on_a_published_model(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    check_recipe(name, snapshot("distilbert/distilgpt2"))
 
 
 def test_a_file_past_4_gib_is_read_patched_and_rewritten(tmp_path):

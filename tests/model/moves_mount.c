@@ -6,6 +6,7 @@
 #include "fs/edit/restore.h"
 #include "fs/edit/revert.h"
 #include "fs/edit/save.h"
+#include "fs/edit/status.h"
 #include "fs/edit/step.h"
 #include "fs/edit/undo.h"
 #include "fs/tree/change.h"
@@ -127,7 +128,9 @@ static void travel(Step *s)
     int rc = edit_undo(s->ed, how, &report, &s->err);
     EXPECT((rc == 0) == possible, "%s", possible ? s->err.msg : "it should have been refused");
     states_expect(how.stack, possible ? how.steps : 0);
-    EXPECT(!possible || bench_pending(s->bench) == 0, "something has become pending");
+    Buf status = {.arena = s->arena};
+    EXPECT(!possible || edit_status(s->ed, &status, &s->err) == 0, "this has become pending: %s",
+           buf_text(&status));
     s->effect = TRAVELS;
 }
 

@@ -1,0 +1,136 @@
+"""Mounts that show the dots in names as folders."""
+
+import os
+
+import pytest
+import torch
+from conftest import FIXTURES, run, said
+from with_torch import OTHERS, STATE_DICTS, facts, load
+
+KEYS = [
+    "S.a",
+    "S.a.w",
+    "S.b.0.w",
+    "S.b.1.w",
+    "T.b.w",
+    ".x.y",
+    "x..y",
+    "y.",
+    "z.bak",
+    "z~.w",
+    "q.r/s.t",
+]
+PATHS = [
+    "S/a",
+    "S/a.w",
+    "S/b/0/w",
+    "S/b/1/w",
+    "T/b/w",
+    ".x.y",
+    "x./y",
+    "y.",
+    "z/bak",
+    "z~.w",
+    "q/r%2Fs/t",
+]
+STATE = {key: torch.full((2,), float(i)) for i, key in enumerate(KEYS)}
+
+
+@pytest.fixture
+def m(mount, tmp_path):
+    torch.save(STATE, tmp_path / "a.pt")
+    return mount(tmp_path / "a.pt", "nest")
+
+
+def keys(m):
+    return {key: KEYS[int(tensor[0])] for key, tensor in torch.load(m.path).items()}
+
+
+def notes(file):
+    return [(name, os.getxattr(file, name)) for name in sorted(os.listxattr(file))]
+
+
+def test_where_keys_split(m):
+    assert sorted(m.index()) == sorted(PATHS)
+    assert [m.xattr(path, "name") for path in PATHS] == KEYS
+    m.sh("test -s .npy/S/b/0/w.npy -a -s .text/S/b/0/w -a -f .stats/S/b/0/w -a -s .png/S/b/0/w.png")
+
+
+def test_every_name_of_every_fixture_has_its_bytes_and_its_key(tmp_path):
+    def tensors(options):
+        run(f"ckptfs -o {options} {path} {tmp_path}")
+        try:
+            files = [file for file in (tmp_path / "params").rglob("*") if file.is_file()]
+            return sorted(
+                (str(file).replace("/", "."), notes(file), file.read_bytes()) for file in files
+            )
+        finally:
+            run(f"ckptfs umount {tmp_path}")
+
+    paths = sorted(FIXTURES.glob("*/*"))
+    for path in paths:
+        if os.system(f"ckptfs ls {path} > /dev/null 2>&1") == 0:
+            nested, flat = tensors("ro,nest"), tensors("ro")
+            # A name that is too long for a file is cut at another place.
+            assert sorted(each[1:] for each in nested) == sorted(each[1:] for each in flat), path
+            assert all(each in nested for each in flat if "%~" not in each[0]), path
+    assert len(paths) > 90
+
+
+@pytest.mark.parametrize("fixture", [*STATE_DICTS, "names.safetensors", OTHERS[0]])
+def test_names_come_back_from_a_new_prefix(mount, fixture):
+    m = mount(f"torch/{fixture}", "nest")
+    before, top = dict(facts(load(m.path))), "params/model" if fixture == OTHERS[0] else "params"
+    m.sh(
+        f"cd {top}; mkdir new; find . -mindepth 1 -maxdepth 1 ! -name new ! -name '.*' ! -name % ! -name '%2E*' -exec mv -t new {{}} +"
+    )
+    m.umount()
+    moved = load(m.path)
+    assert sum("new." in key for key in moved) >= 3 and len(moved) == len(before)
+    m.mount("nest")
+    m.sh(f"cd {top}; mv new/* .")
+    m.umount()
+    assert dict(facts(load(m.path))) == before
+
+
+def test_folders_are_prefixes(m):
+    m.sh("cd params; rm -r T; mv S/b/* S/; mkdir -p e/f u; mv S/1 u/v.w; mv S/a S/0/a")
+    m.commit()
+    assert m.sh("ckptfs status .; ls -d params/e/f params/S/b params/u/v.w/w").count("\n") == 4
+    moved = {"S.0.a": "S.a", "S.a.w": "S.a.w", "S.0.w": "S.b.0.w", "u.v.w.w": "S.b.1.w"}
+    assert keys(m) == moved | {key: key for key in KEYS[5:]}
+    m.sh("ckptfs undo .")
+    assert list(keys(m)) == KEYS and sorted(m.index()) == sorted(PATHS)
+
+
+@pytest.mark.parametrize(
+    "command", ["touch S/b.0.w", "mv y. T.b.w", "ln y. S/b/1.w", "cp y. T/b.w"]
+)
+def test_a_second_path_for_a_key_is_refused(m, command):
+    assert "File exists" in said(f"cd params; {command}", m.dir, code=1)
+    m.umount()
+    assert list(keys(m).items()) == list(zip(KEYS, KEYS, strict=True))
+
+
+def test_undo_spells_a_prefix_anew_and_an_open_file_stays_its_tensor(m):
+    m.sh("mv params/T params/u.v; ckptfs commit .; rm params/y.; ckptfs commit .")
+    with open(m.dir / "params/u.v/b/w", "rb"):
+        m.sh("ckptfs undo .; ckptfs status .; test -f params/u/v/b/w")
+    assert keys(m)["u.v.b.w"] == "T.b.w" and "y." in keys(m)
+
+
+def test_unsaved_edits_come_back_under_nest_alone(m):
+    m.umount()
+    m.mount("nest,batch")
+    m.sh("cd params; mkdir -p n/o; mv S/b n/o/; cp T/b/w S/a; rm -r T")
+    run(
+        f"fusermount3 -u {m.dir}; until test -f {m.path}.unsaved/manifest.json; do sleep .05; done; flock {m.path} true"
+    )
+    m.mount("")
+    assert "with -o nest" in said("ckptfs restore .", m.dir, code=1)
+    m.umount()
+    m.mount("nest")
+    m.sh("ckptfs restore .")
+    m.umount()
+    moved = {"S.a": "T.b.w", "S.a.w": "S.a.w", "n.o.b.0.w": "S.b.0.w", "n.o.b.1.w": "S.b.1.w"}
+    assert keys(m) == moved | {key: key for key in KEYS[5:]}
