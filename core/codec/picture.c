@@ -54,13 +54,14 @@ uint64_t picture_size(const Layout *layout, uint64_t size)
  * finite is black. */
 static void fill_palette(uint8_t palette[COLOURS][3])
 {
+    enum { GREY = 112 };
     static const int ends[2][3] = {{0, 90, 200}, {225, 85, 0}};
-    for (int shade = 0; shade < COLOURS; shade++)
+    memset(palette, 0, COLOURS * sizeof *palette);
+    memset(palette[HEAT_RING], GREY, sizeof *palette);
+    for (int shade = 0; shade <= HEAT_ZERO + HEAT_LEVELS; shade++)
         for (size_t k = 0; k < 3; k++)
-            palette[shade][k] = (uint8_t)(shade == HEAT_NOT_FINITE
-                                              ? 0
-                                              : 255 - (255 - ends[shade > HEAT_ZERO][k]) *
-                                                          abs(shade - HEAT_ZERO) / HEAT_LEVELS);
+            palette[shade][k] = (uint8_t)(255 - (255 - ends[shade > HEAT_ZERO][k]) *
+                                                    abs(shade - HEAT_ZERO) / HEAT_LEVELS);
 }
 
 /* In place, and so from the end. */

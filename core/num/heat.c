@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 enum { BATCH = 1024, SAMPLES = 4096, MOST_WATCHED_COLUMNS = 1 << 22 };
+enum { MOST_RINGS = 16, RING_INSIDE = 9, RING_OUTSIDE = 11, LEAST_RINGED_SIDE = 256 };
 /* A typical cell is pale, so that one that is so many times larger stands out. */
 static const double TYPICAL_SHADE = 0.3, OUTLIER = 4;
 
@@ -104,6 +105,37 @@ static void forget_if_common(bool *dead, size_t n)
         memset(dead, 0, n);
 }
 
+static bool stands_out(double value, double typical, bool finite)
+{
+    return finite ? isfinite(value) && fabs(value) > OUTLIER * typical : !isfinite(value);
+}
+
+/* A ring never covers a cell that stands out. */
+static void draw_ring(const Heat *h, size_t centre, double typical, uint8_t *shades)
+{
+    long height = (long)h->grid.height, width = (long)h->grid.width, row = (long)centre / width,
+         column = (long)centre % width;
+    for (long y = MAX(row - RING_OUTSIDE, 0L); y < MIN(row + RING_OUTSIDE, height); y++) {
+        for (long x = MAX(column - RING_OUTSIDE, 0L); x < MIN(column + RING_OUTSIDE, width); x++) {
+            double distance = hypot((double)(y - row), (double)(x - column));
+            if (distance >= RING_INSIDE && distance < RING_OUTSIDE &&
+                fabs(h->worst[y * width + x]) <= OUTLIER * typical)
+                shades[y * width + x] = HEAT_RING;
+        }
+    }
+}
+
+/* The eye does not find one pixel in a million. */
+static void ring_if_few(const Heat *h, double typical, bool finite, uint8_t *shades)
+{
+    size_t cells = h->grid.height * h->grid.width, count = 0;
+    for (size_t i = 0; i < cells; i++)
+        count += stands_out(h->worst[i], typical, finite);
+    for (size_t i = 0; count && count <= MOST_RINGS && i < cells; i++)
+        if (stands_out(h->worst[i], typical, finite))
+            draw_ring(h, i, typical, shades);
+}
+
 static void shade_all(Heat *h, uint8_t *shades)
 {
     const HeatGrid *g = &h->grid;
@@ -120,6 +152,8 @@ static void shade_all(Heat *h, uint8_t *shades)
             shades[i] = blank ? HEAT_ZERO : shade_of(h->worst[i], typical, largest);
         }
     }
+    for (int finite = 0; finite < 2 && MIN(g->height, g->width) > LEAST_RINGED_SIDE; finite++)
+        ring_if_few(h, typical, finite, shades);
 }
 
 int heat_compute(Blob *values, HeatGrid grid, uint8_t *shades, Err *err)

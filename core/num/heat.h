@@ -5,8 +5,8 @@
 #include "core/blob/blob.h"
 #include "core/num/dtype.h"
 
-/* A shade is HEAT_ZERO and up to HEAT_LEVELS more or less, or HEAT_NOT_FINITE. */
-enum { HEAT_LEVELS = 127, HEAT_ZERO = HEAT_LEVELS, HEAT_NOT_FINITE = 255 };
+/* A shade is HEAT_ZERO and up to HEAT_LEVELS more or less, or one of the last two. */
+enum { HEAT_LEVELS = 126, HEAT_ZERO = HEAT_LEVELS, HEAT_RING = 254, HEAT_NOT_FINITE = 255 };
 
 typedef struct {
     DType dtype;            /* not packed */

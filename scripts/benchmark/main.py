@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import busy
+import look
 import scale
 from timing import Daemons, Trial, heading, mounting, on_mount, race, ratios, row, run
 
@@ -154,7 +155,7 @@ def measure_text() -> None:
 
 def measure(parts: list[str]) -> None:
     rows = {"read": measure_reads, "edit": measure_edits, "compare": measure_comparisons}
-    if set(parts) - {"busy", "scale"}:
+    if set(parts) - {"busy", "look", "scale"}:
         run(peer("torch", "make_torch"))
         run("ckptfs extract a.safetensors raw && ckptfs extract tuned.safetensors tuned")
         run(peer("paddle3", "make_paddle") + " && sync")
@@ -169,13 +170,15 @@ def measure(parts: list[str]) -> None:
         measure_text()
     if "busy" in parts:
         busy.measure()
+    if "look" in parts:
+        look.measure()
     if "scale" in parts:
         run("rm -rf a.* export.* raw tuned*")
         scale.measure()
 
 
 def main() -> None:
-    known = ["read", "edit", "compare", "text", "busy", "scale"]
+    known = ["read", "edit", "compare", "text", "busy", "look", "scale"]
     if set(sys.argv[1:]) - set(known):
         raise SystemExit(f"the parts are {', '.join(known)}")
     with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as folder:

@@ -122,6 +122,11 @@ def test_a_dead_row_an_outlier_and_a_nan_each_show(mount, tmp_path):
         [2002 // 4, 3003 // 4],
         [3333 // 4, 555 // 4],
     ]
+    assert (
+        pixels[2002 // 4, 3003 // 4 + 10].tolist()
+        == pixels[3333 // 4 - 10, 555 // 4].tolist()
+        == [112] * 3
+    )
 
 
 def test_every_tensor_has_a_picture_that_follows_it(mount, tmp_path):
