@@ -79,26 +79,36 @@ static size_t find_parts(const Map *siblings, Str key, size_t starts[MOST_PARTS]
     return n;
 }
 
+/* A value makes no prefix, but lies in those of its layer's tensors, and so moves with them. */
+static void add_split(Model *nested, Arena *scratch, const Map *siblings, Map *prefixes,
+                      const Item *child)
+{
+    size_t starts[MOST_PARTS], start = 0,
+                               n = child->odd_key ? 0 : find_parts(siblings, child->key, starts);
+    Item *folder = nested->shown[child->parent->index];
+    for (size_t i = 0; i < n; start = starts[i++]) {
+        Str spelled = {child->key.at, starts[i]};
+        Item *prefix = map_get(prefixes, spelled);
+        if (!prefix && !(child->flags & ITEM_PARAMS))
+            break;
+        if (!prefix)
+            *map_slot(scratch, prefixes, spelled) = prefix =
+                add_prefix(nested, folder, (Str){child->key.at + start, starts[i] - 1 - start});
+        folder = prefix;
+    }
+    add_copy(nested, folder, child, str_from(child->key, start));
+}
+
 static void split_folder(Model *nested, const Item *stored)
 {
     Arena *scratch = arena_child(&nested->arena);
     Map siblings = {0}, prefixes = {0};
     EACH_CHILD (child, stored)
         *map_slot(scratch, &siblings, child->key) = child;
-    EACH_CHILD (child, stored) {
-        size_t starts[MOST_PARTS], start = 0;
-        bool splits = (child->flags & ITEM_PARAMS) && !child->odd_key;
-        Item *folder = nested->shown[stored->index];
-        for (size_t i = 0, n = splits ? find_parts(&siblings, child->key, starts) : 0; i < n;
-             start = starts[i++]) {
-            Item **prefix = (Item **)map_slot(scratch, &prefixes, (Str){child->key.at, starts[i]});
-            if (!*prefix)
-                *prefix =
-                    add_prefix(nested, folder, (Str){child->key.at + start, starts[i] - 1 - start});
-            folder = *prefix;
-        }
-        add_copy(nested, folder, child, str_from(child->key, start));
-    }
+    for (int values = 0; values < 2; values++)
+        EACH_CHILD (child, stored)
+            if ((stored->flags & ITEM_LIST) ? !values : (!(child->flags & ITEM_PARAMS)) == values)
+                add_split(nested, scratch, &siblings, &prefixes, child);
     arena_free(scratch);
 }
 

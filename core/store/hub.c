@@ -56,6 +56,28 @@ static bool is_weights(const char *name)
                    "*.msgpack *.ot *.onnx *.onnx_data *.gguf *.tflite *.mlmodel");
 }
 
+/* The order in which transformers looks for weights. */
+static int rank_of(const char *name)
+{
+    return 2 * !strstr(name, ".safetensors") + str_ends(str(name), ".index.json");
+}
+
+int hub_check_rivals(Arena *arena, const char *folder, const char *name, bool replaces, Err *err)
+{
+    const char *stem = hub_weights_stem(name);
+    StrVec names = stem ? disk_list(disk_new(arena), path_real(arena, folder)) : (StrVec){0};
+    EACH (const Str, other, names)
+        if (hub_weights_stem(other->at) && strcmp(hub_weights_stem(other->at), stem) == 0 &&
+            !matches(other->at, "*-[0-9]*-of-[0-9]* *.pdparams*") &&
+            rank_of(other->at) < rank_of(name) &&
+            !(replaces && rank_of(other->at) / 2 == rank_of(name) / 2))
+            return FAIL(
+                err, EEXIST,
+                "'%s' has '%s', which a loader would take in place of '%s'; remove it first",
+                folder, other->at, name);
+    return 0;
+}
+
 const char *hub_folder_of(Arena *arena, const Model *model)
 {
     const char *first = model->sources.n ? model->sources.at[0]->path : "",
@@ -84,7 +106,11 @@ bool hub_ties_heads(Arena *arena, const Model *model)
         read_json(arena, &source->blob, &config, &ignored) < 0)
         return false;
     Json *ties = json_get(config, "tie_word_embeddings");
-    return !ties || json_object_get_boolean(ties);
+    /* Each kind of model has its own default. Where that is not known, a copy does no harm. */
+    return ties ? json_object_get_boolean(ties)
+                : matches(arena_str(arena, json_str(json_get(config, "model_type"))).at,
+                          "gpt2 bert roberta xlm-roberta distilbert albert t5 bart mbart opt bloom "
+                          "whisper gemma gemma2");
 }
 
 bool hub_is_head(Str key)
@@ -151,7 +177,8 @@ static int copy_file(Copier *k, Arena *arena, const char *name, Err *err)
         PUSH(k->arena, &k->left, str(name));
         return 0;
     }
-    if (k->copy.dtype && strcmp(name, CONFIG) == 0)
+    /* transformers builds no model in a narrower dtype. */
+    if (k->copy.dtype && dtypes[k->copy.dtype].bits >= 16 && strcmp(name, CONFIG) == 0)
         TRY(recast_config(arena, k->copy.dtype, &content, err));
     int rc = source_open(arena, path, &old, err);
     int same = rc == 0         ? blob_equal(blob_whole(content), blob_whole(&old->blob), err)
@@ -165,7 +192,7 @@ static int copy_file(Copier *k, Arena *arena, const char *name, Err *err)
         plan_put(&plan, old, content);
     else
         PUSH(k->arena, &k->kept, str(name));
-    return commit_run(&commit, &plan, err);
+    return k->copy.io ? commit_run(&commit, &plan, err) : 0;
 }
 
 static int copy_companion(Copier *k, const char *name, Err *err)

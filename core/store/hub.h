@@ -8,13 +8,16 @@
 /* The stem of a file that is such weights, a shard or an index of them. NULL for any other name. */
 const char *hub_weights_stem(const char *name);
 bool hub_is_trainers(const char *name);
+/* Refuses weights of this name, or their index, if others in the folder would hide them. With
+ * `replaces`, those of their own format are to be removed. */
+int hub_check_rivals(Arena *arena, const char *folder, const char *name, bool replaces, Err *err);
 /* The folder, if the model is the weights of one that has a config, else NULL. */
 const char *hub_folder_of(Arena *arena, const Model *model);
 /* Whether that config leaves the output layer tied to the embedding. */
 bool hub_ties_heads(Arena *arena, const Model *model);
 
 typedef struct {
-    const Io *io;
+    const Io *io;       /* NULL to copy nothing, and only tell */
     const char *folder; /* where they go */
     DType dtype;        /* that the config is to give, or DT_NONE */
     bool replace;       /* those that are there already; otherwise those stay */

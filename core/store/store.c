@@ -2,6 +2,7 @@
 
 #include "core/base/path.h"
 #include "core/model/nest.h"
+#include "core/store/hub.h"
 #include "core/store/redirect.h"
 
 #include <fcntl.h>
@@ -118,6 +119,22 @@ static void find_history(Store *store, const StoreOptions *options)
     store->history.place = history_folder_of(&store->arena, store->io, main, &options->history);
 }
 
+/* The companions are copied by the first commit. What will not be is said now. */
+static int prepare_output_folder(Store *store, const char *output, Err *err)
+{
+    const Model *model = store->model;
+    Export report = {.arena = &store->arena};
+    if (!model->sources.n || !path_below(output, model->sources.at[0]->real))
+        return 0;
+    store->output_folder = arena_str(&store->arena, str(output)).at;
+    TRY(hub_check_rivals(&store->arena, output, path_name(model->main), false, err));
+    TRY(hub_copy_companions(&store->arena, store->input,
+                            (CompanionCopy){.folder = store->output_folder}, &report, err));
+    for (size_t i = 0; i < report.remarks.n; i++)
+        PUSH(&store->arena, &store->notices, report.remarks.at[i]);
+    return 0;
+}
+
 static int open_guarded(void *context, Err *err)
 {
     const Opening *o = context;
@@ -136,9 +153,7 @@ static int open_guarded(void *context, Err *err)
             store->model = NULL;
             TRY(model_redirect(&store->arena, store->input, o->options->output, &store->model,
                                err));
-            const char *output = path_real(&store->arena, o->options->output);
-            if (store->model->sources.n && path_below(output, store->model->sources.at[0]->real))
-                store->output_folder = arena_str(&store->arena, str(output)).at;
+            TRY(prepare_output_folder(store, path_real(&store->arena, o->options->output), err));
             find_history(store, o->options);
             return 0;
         }

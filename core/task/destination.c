@@ -1,6 +1,7 @@
 #include "core/task/destination.h"
 
 #include "core/base/path.h"
+#include "core/store/hub.h"
 #include "core/task/replace.h"
 #include "core/task/sharding.h"
 
@@ -39,6 +40,7 @@ int destination_open(Destination *d, Err *err)
         return open_old(d, d->path, err);
     if (stat(d->path, &st) == 0 && !S_ISDIR(st.st_mode))
         return FAIL(err, EEXIST, "'%s' exists, and is not a folder", d->path);
+    TRY(hub_check_rivals(d->arena, d->path, d->weights_name, true, err));
     StrVec names = disk_list(disk_new(d->arena), path_real(d->arena, d->path));
     EACH (const Str, name, names)
         if (sharding_names(d->weights_name, name->at))
@@ -88,7 +90,7 @@ int destination_write(Destination *d, const Converted *converted, Export *export
     const Model *owner = d->weights_name ? NULL : d->store.model;
     Source *file = owner && owner->sources.n > 1 ? model_source(owner, d->old.at[0]->real) : NULL;
     if (file) {
-        TRY(replace_check(owner, file, last->content, export, err));
+        TRY(replace_check(owner, file, converted, export, err));
         plan.files.at[0].old = file;
         main = owner->main;
     }

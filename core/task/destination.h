@@ -10,6 +10,7 @@ typedef struct {
     Arena *arena;
     const char *path;         /* of the one file, or of the folder of the weights */
     const char *weights_name; /* see Request */
+    bool is_folder;           /* it was named as one, and not as a file with shards beside it */
     bool force;
     /* Set by destination_open(). */
     VEC(Source *) old; /* the files that are replaced or removed */

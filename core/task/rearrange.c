@@ -160,6 +160,10 @@ static int move_to(Mover *m, const Item *item, const char *path, Err *err)
     Item *copy = m->draft->copies[item->index], *folder;
     const char *name;
     TRY(folder_for(m, path, &folder, &name, err));
+    if (strstr(name, "%~") && strcmp(name, item->name) != 0)
+        return REFUSE(
+            err, "'%s' is too long or repeated, so its path is not its name, and cannot be changed",
+            conversion_path(m->c, item));
     unsigned needs = folder == copy->parent      ? 0
                      : item->kind == ITEM_TENSOR ? ITEM_OPEN
                                                  : ITEM_NESTS;

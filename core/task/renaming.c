@@ -53,6 +53,9 @@ int renaming_parse(Arena *arena, Renaming *r, Err *err)
         if (*c == '$' && isdigit((uint8_t)c[1]))
             return FAIL(err, ENOEXEC, "'%s' has $%c, and a group is written \\%c", text, c[1],
                         c[1]);
+        if (*c == '\\' && isalpha((uint8_t)c[1]))
+            return FAIL(err, ENOEXEC, "'%s' has \\%c, and a new name takes only \\1 to \\9 and &",
+                        text, c[1]);
         if (*c == '\\' && isdigit((uint8_t) * ++c) && (size_t)(*c - '0') > r->pattern->re_nsub)
             return FAIL(err, ENOEXEC,
                         "'%s' has no group %c; a group is in plain parentheses, as for sed -E",
@@ -97,12 +100,16 @@ static const char *substitute(Arena *arena, const Renaming *r, const char *path)
     return buf_text(&out);
 }
 
-/* What follows the prefix and any separator after it, or NULL. A dot and a slash are alike. */
+/* What follows the prefix and any separator after it, or NULL. A dot and a slash are alike, and
+ * "model" is no prefix of "model_ema". */
 static const char *after_prefix(const char *path, const char *prefix)
 {
+    bool ends_in_word = *prefix && isalnum((uint8_t)prefix[strlen(prefix) - 1]);
     for (; *prefix; path++, prefix++)
         if (*path != *prefix && !(char_in(*path, "./") && char_in(*prefix, "./")))
             return NULL;
+    if (ends_in_word && !char_in(*path, "./"))
+        return NULL;
     path += char_in(*path, "./");
     return *path ? path : NULL;
 }
@@ -127,16 +134,15 @@ const char *training_path(Arena *arena, const Item *item)
     return buf_text(&path);
 }
 
-/* A value at the top, such as the epoch, is no part of what a prefix names. */
 static const char *new_path(Arena *arena, const Renaming *r, const Leaf *leaf, bool at_start)
 {
     const char *path = leaf->path;
     if (r->kind == BY_SUBSTITUTING)
         return substitute(arena, r, path);
     if (r->kind == BY_PREFIXING)
-        return leaf->item->kind == ITEM_VALUE && !strchr(path, '/')
-                   ? path
-                   : arena_printf(arena, "%s%s", r->text, path);
+        return arena_printf(arena, "%s%s", r->text,
+                            path + (path[0] == '%' && (!path[1] || path[1] == '/') &&
+                                    !str_ends(str(r->text), "/")));
     if (!at_start)
         return strip_in_folder(arena, path, r->text);
     return after_prefix(path, r->text) ? after_prefix(path, r->text) : path;

@@ -1,6 +1,7 @@
 #include "core/task/replace.h"
 
 #include "core/base/path.h"
+#include "core/base/text.h"
 #include "core/store/load.h"
 
 typedef struct {
@@ -37,13 +38,33 @@ static int compare(const Model *model, const Model *next, Export *export, Err *e
     return 0;
 }
 
+/* Records have no names but those that a program gives them by their order. */
+static int check_names(Arena *arena, const Model *next, const Converted *converted, Err *err)
+{
+    Map declared = {0};
+    EACH_CHILD (item, next->root)
+        *map_slot(arena, &declared, item->key) = item;
+    EACH (const Outgoing, each, converted->tensors) {
+        Buf key = {.arena = arena};
+        bool numbered = !each->path[strspn(each->path, "0123456789")];
+        if (!numbered &&
+            !(name_decode(&key, str(each->path)) && map_get(&declared, buf_view(&key))))
+            return REFUSE(err,
+                          "its program has no '%s'; --program names and orders the tensors for it",
+                          each->path);
+    }
+    return 0;
+}
+
 static void free_model(void *model)
 {
     model_free(model);
 }
 
-int replace_check(const Model *model, Source *file, Blob *content, Export *export, Err *err)
+int replace_check(const Model *model, Source *file, const Converted *converted, Export *export,
+                  Err *err)
 {
+    Blob *content = converted->files.at[converted->files.n - 1].content;
     Location location = model_location(model);
     Outcome outcome = {file->real, content, source_stat(file)};
     Model *next;
@@ -51,6 +72,9 @@ int replace_check(const Model *model, Source *file, Blob *content, Export *expor
     if (rc == 0) {
         arena_defer(export->arena, free_model, next);
         rc = compare(model, next, export, err);
+    }
+    if (rc == 0 && next->declared && !export->program) {
+        rc = check_names(export->arena, next, converted, err);
     }
     if (rc != -EINVAL && rc != -EBADMSG && rc != -ENOEXEC && rc != -ENOTUNIQ)
         return rc;

@@ -53,6 +53,7 @@ static int read_output(const Args *args, Request *request, Destination *d, Err *
         return FAIL(err, ENOEXEC, "the format %s is one file, so OUT cannot be a folder or shards",
                     request->format->name);
     d->weights_name = folder ? request->format->hub_name : size ? path_name(path) : NULL;
+    d->is_folder = folder;
     d->path = size && !folder ? path_folder(args->arena, path) : path;
     return 0;
 }
@@ -83,7 +84,7 @@ static void follow_input(Arena *arena, const Model *model, Request *request, Des
         strcmp(stem, "model") != 0)
         d->weights_name = arena_printf(arena, "%s%s", stem, strrchr(d->weights_name, '.'));
     request->weights_name = d->weights_name;
-    request->ties_heads = d->weights_name && hub_ties_heads(arena, model);
+    request->ties_heads = d->is_folder && hub_ties_heads(arena, model);
 }
 
 static int print_plan(Arena *arena, const Converted *converted, Err *err)
@@ -120,7 +121,7 @@ static int write_all(const Model *model, const Request *request, Destination *d,
         return write_blob(converted->files.at[0].content, err);
     TRY(destination_write(d, converted, export, err));
     CompanionCopy copy = {&io_system, path_real(d->arena, d->path), request->dtype, d->force};
-    return d->weights_name ? hub_copy_companions(d->arena, model, copy, export, err) : 0;
+    return d->is_folder ? hub_copy_companions(d->arena, model, copy, export, err) : 0;
 }
 
 int cmd_convert(const Args *args, Err *err)

@@ -46,6 +46,8 @@ bool entry_refused(Restorer *r, Json *entry, int rc, const Err *why);
 int show_emptied(Tree *tree, const Node *folder, const char *name, Err *err);
 /* The folder that a path is in. With `gone`, the path may lead through folders that are removed. */
 int find_folder(Restorer *r, const char *path, bool gone, Node **folder, Err *err);
+/* The same, for a path that is to be filled: under nest, a prefix that has it makes way. */
+int find_place(Restorer *r, const char *path, Node **folder, Err *err);
 /* Whether the tensor or value that a node shows is as it was when the entry was saved. The node is
  * NULL if there is none. */
 int check_unchanged(Restorer *r, Json *entry, const Node *node, Err *err);

@@ -124,7 +124,7 @@ static int restore_file(Restorer *r, Json *entry, Err *err)
     if (entry_flag(entry, "backup"))
         return restore_backup(r, entry, err);
     path = *entry_text(entry, "was") ? path_now(r, path) : path;
-    TRY(find_folder(r, path, false, &folder, err));
+    TRY(find_place(r, path, &folder, err));
     int rc = tree_lookup(r->tree, folder, path_name(path), &file, err);
     TRY(rc == -ENOENT ? 0 : rc);
     TRY(check_unchanged(r, entry, rc == 0 ? file : NULL, err));

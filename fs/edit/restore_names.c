@@ -59,7 +59,7 @@ static int place_live(Restorer *r, const Entry *entry, Err *err)
     Link *link = entry->link;
     Node *folder;
     const char *name = path_name(entry->path);
-    TRY(find_folder(r, entry->path, false, &folder, err));
+    TRY(find_place(r, entry->path, &folder, err));
     int rc = check_absent(tree, folder, name, err);
     TRY(rc == -EEXIST ? FAIL(err, EEXIST, "the checkpoint has something else in that place") : rc);
     if (link ? folder->area != link->node->area : role_of(folder) != AREA_PARAMS)
@@ -206,7 +206,7 @@ static int add_further_name(Restorer *r, Json *entry, Err *err)
 {
     const char *path = entry_text(entry, "path");
     Node *folder, *file;
-    TRY(find_folder(r, path, false, &folder, err));
+    TRY(find_place(r, path, &folder, err));
     TRY(tree_resolve(r->tree, entry_text(entry, "same"), &file, err));
     if (!node_is_plain(file) || role_of(file) != AREA_PARAMS || folder->area != file->area)
         return REFUSE(err, "it is not another name for a new file of params/");

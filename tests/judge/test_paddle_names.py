@@ -60,3 +60,12 @@ def test_an_export_of_a_copy_pairs_with_the_originals_file():
     paddle.save(net.state_dict(), "net.pdparams")
     lines = run("ckptfs diff --ignore-names e net.pdparams", code=1)
     assert re.fullmatch(r"changed  \S+_deepcopy_\d+ -> 1.weight .* rel_l2 1\n", lines)
+
+
+def test_records_are_not_replaced_by_those_of_other_names():
+    export = FIXTURES / OWN / "net"
+    run(f"cp -r {export} e")
+    for source in f"--rename s/linear_0/z/ {export}", f"{export}.pdparams":
+        assert "--program" in said(f"ckptfs convert --force {source} e/model.pdiparams", code=1)
+    run(f"diff -r {export} e; ckptfs convert --force {export} e/model.pdiparams")
+    assert_close(predict("e"), forward(weights()))

@@ -74,6 +74,7 @@ MISTAKES = {
     "ls --sort bytes a.pt": "name, size, order",
     "convert --rename 's/(a)/$1/' a.pt out.pt": "\\1",
     "convert --rename 's/a/b' a.pt out.pt": "s/old/new/",
+    "convert --rename 's/w/\\U&/' a.pt out.pt": "\\U",
     "convert --drop '*' a.pt out.pt": "no tensor",
     "convert --shard-size big a.pt out": "'big'",
 }
@@ -179,3 +180,35 @@ def test_names_come_from_equal_bytes_alone():
         "ckptfs convert --names-from named.pt bare.safetensors b.pt"
     )
     assert_holds("b.pt", STATE | {"x": torch.ones(2)})
+
+
+def test_a_prefix_is_whole_words_and_goes_on_values_too():
+    torch.save(
+        {"model": {"w": torch.ones(1)}, "model_ema": {"w": torch.ones(1)}, "a.b": 1, "": 2}, "c.pt"
+    )
+    run("ckptfs convert --strip model --prefix m. c.pt d.pt")
+    assert set(torch.load("d.pt")) == {"m.w", "m.model_ema", "m.a.b", "m."}
+    torch.save({"x" * 300: torch.ones(1)}, "long.pt")
+    assert "too long" in said("ckptfs convert --prefix m. long.pt e.pt", code=1)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "convert --force --only Student --strip Student q.pt q.pt",
+        "edit -o nest q.pt -- sh -ec 'cd params; rm -r Teacher; mv Student/* .'",
+    ],
+)
+def test_a_quantized_layer_keeps_its_version_under_a_new_name(command):
+    def network():
+        return torch.ao.quantization.quantize_dynamic(torch.nn.Sequential(torch.nn.Linear(4, 2)))
+
+    both, alone, x = (
+        torch.nn.ModuleDict({"Teacher": network(), "Student": network()}),
+        network(),
+        torch.ones(1, 4),
+    )
+    torch.save(both.state_dict(), "q.pt")
+    run(f"ckptfs {command}")
+    alone.load_state_dict(torch.load("q.pt"))
+    assert alone(x).equal(both["Student"](x))

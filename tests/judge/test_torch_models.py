@@ -83,3 +83,28 @@ def test_output_from_the_hubs_cache_is_a_folder_that_loads(base):
     model.transformer.ln_f.bias.data.zero_()
     assert_same_model(pretrained("new"), model)
     assert sorted(os.listdir("new")) == sorted(os.listdir(base)) and not run("find new -type l")
+
+
+def test_shards_beside_a_file_bring_no_companions(base):
+    run(f"echo mine > config.json; ckptfs convert --force --shard-size 1MB {base} w.safetensors")
+    assert run("cat config.json") == "mine\n" and len(os.listdir()) == 4
+
+
+def test_weights_that_others_would_hide_are_refused(base):
+    run(f"cp -r {base} a; ckptfs convert --shard-size 1MB {base} shards/")
+    assert "remove it first" in said(f"ckptfs convert --force --format torch {base} a/", code=1)
+    assert "remove it first" in said("ckptfs edit -o output=a/ shards -- true", code=1)
+    run(f"diff -r {base} a")
+
+
+def test_a_config_that_does_not_say_ties_by_the_kind_of_model(base):
+    os.mkdir("in")
+    torch.save(pretrained(base).state_dict(), "in/pytorch_model.bin")
+    for kind in "gpt2", "llama":
+        run(f"""echo '{{"model_type": "{kind}"}}' > in/config.json; ckptfs convert in {kind}/""")
+        assert ("lm_head.weight" in load_file(f"{kind}/model.safetensors")) == (kind == "llama")
+
+
+def test_what_output_leaves_out_is_named(base):
+    run(f"cp -r {base} in; mkdir in/2_Dense; cp in/model.safetensors in/2_Dense")
+    assert "2_Dense" in said("ckptfs edit -o output=new/ in -- true")

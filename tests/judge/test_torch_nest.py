@@ -134,3 +134,18 @@ def test_unsaved_edits_come_back_under_nest_alone(m):
     m.umount()
     moved = {"S.a": "T.b.w", "S.a.w": "S.a.w", "n.o.b.0.w": "S.b.0.w", "n.o.b.1.w": "S.b.1.w"}
     assert keys(m) == moved | {key: key for key in KEYS[5:]}
+
+
+def test_a_layers_values_go_with_it(mount):
+    m = mount("forms/layer-values.pt", "nest")
+    m.sh("cd params/h; rm -r 1; mv 2 1; echo 7 > ../../meta/h/0/_extra_state")
+    m.umount()
+    found = {k: int(v[0]) if torch.is_tensor(v) else v for k, v in torch.load(m.path).items()}
+    assert found == {
+        "top._extra_state": 9,
+        "h.0.weight": 0,
+        "h.0._extra_state": 7,
+        "h.1.weight": 2,
+        "h.1._extra_state": 12,
+        "h.1.inner._extra_state": {"a": 1},
+    }

@@ -45,6 +45,7 @@ static const Fixture fixtures[] = {
     {"forms/packed.npz", true},
     {"forms/one.npy", false},
     {"forms/numbered", false},
+    {"forms/layer-values.pt", false},
     {"paddle2/net", false},
     {"paddle3/net", false},
     {"paddle2/separate", false},

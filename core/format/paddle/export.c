@@ -360,7 +360,7 @@ static int takes_key(const Part *part, Str key, Err *err)
 {
     bool separate = part && ((PaddleExport *)part->own)->folder;
     bool file_name = path_stays_inside(key) && !memchr(key.at, '/', key.n) && key.at[0] != '.' &&
-                     !memmem(key.at, key.n, ".ckptfs-", 8);
+                     !memmem(key.at, key.n, ".ckptfs-", 8) && !str_starts(key, "__model__.");
     if (part && paddle_names_other_variable(((PaddleExport *)part->own)->model, key))
         return REFUSE(err, "the program has another variable of that name");
     if (key.n && memmem(key.at, key.n, "@GRAD", 5))

@@ -1,5 +1,6 @@
 #include "core/format/torch/pickled.h"
 #include "core/format/torch/types.h"
+#include "core/format/torch/versions.h"
 #include "core/model/strides.h"
 
 enum { ARG_REQUIRES_GRAD = 4 };
@@ -151,6 +152,7 @@ int torch_rewrite_pickle(const Part *part, const Draft *draft, Pickle *pickle,
                     .context = &w,
                     .root_mapping = scope->root_mapping};
     TRY(edit_apply(&w.edit, err));
+    versions_follow_renames(&w.edit);
     return pickle_write(pickle, number_storage, &w, output->out, err);
 }
 
