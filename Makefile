@@ -17,9 +17,11 @@ ALL_CFLAGS = -std=c11 -pthread $(WARNINGS) $(CFLAGS) \
 CORE_LIBS := $(shell pkg-config --libs $(CORE_PACKAGES)) -lm
 LIBS := $(shell pkg-config --libs fuse3) $(CORE_LIBS)
 
-PROTO = $(BUILD)/gen/program_desc.pb-c
+PROTOS = $(BUILD)/gen/program_desc.pb-c $(BUILD)/gen/onnx_model.pb-c
+PROTO_HEADERS = $(PROTOS:=.h)
+vpath %.proto core/format/paddle core/format/onnx
 objects = $(patsubst %.c,$(BUILD)/%.o,$(sort $(shell find $(1) -name '*.c')))
-CORE := $(call objects,core) $(PROTO).o
+CORE := $(call objects,core) $(PROTOS:=.o)
 TREE := $(call objects,fs/tree fs/edit)
 PROGRAM := $(call objects,fs/mount fs/cmd)
 
@@ -51,14 +53,14 @@ $(BUILD)/libckptfs.a: $(CORE)
 	rm -f $@
 	$(AR) qcs $@ $^
 
-$(BUILD)/%.o: %.c | $(PROTO).h
+$(BUILD)/%.o: %.c | $(PROTO_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MD -MP -c -o $@ $<
 
-$(PROTO).o: $(PROTO).c
+$(PROTOS:=.o): %.o: %.c
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -c -o $@ $<
 
-$(PROTO).c $(PROTO).h &: core/format/paddle/program_desc.proto
+$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: %.proto
 	@mkdir -p $(@D)
 	protoc-c --proto_path=$(<D) --c_out=$(@D) $(<F)
 
@@ -86,14 +88,14 @@ deb: $(BUILD)/ckptfs
 	MAKE="$(MAKE)" packaging/make-deb $(VERSION) $(BUILD)
 
 # What clang-tidy needs to read a file.
-compile-flags: $(PROTO).h
+compile-flags: $(PROTO_HEADERS)
 	@printf '%s\n' -std=c11 $(ALL_CPPFLAGS) $(WARNINGS)
 
 SOURCES = $(sort $(shell find core examples fs tests -name '*.c'))
 # A quote is escaped once for the command, and once more for JSON.
 JSON_FLAGS = -std=c11 $(subst ",\\\",$(subst ',,$(ALL_CPPFLAGS))) $(WARNINGS)
 
-compile_commands.json: $(PROTO).h
+compile_commands.json: $(PROTO_HEADERS)
 	@for file in $(SOURCES); do \
 		printf '{"directory": "%s", "file": "%s", "command": "%s"}\n' \
 			"$$PWD" $$file '$(CC) $(JSON_FLAGS) -c '$$file; \

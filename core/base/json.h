@@ -23,6 +23,15 @@ Json *json_get(const Json *object, const char *key);
 Json *json_at(const Json *array, size_t index);
 size_t json_count(const Json *array);
 Str json_str(Json *string);
+/* Goes through an object's members, whose keys and values lh_entry_k() and lh_entry_v() give. */
+#define EACH_MEMBER(at, object) \
+    for (struct lh_entry * (at) = json_first_member(object); (at); (at) = lh_entry_next(at))
+static inline struct lh_entry *json_first_member(const Json *object)
+{
+    return json_object_is_type(object, json_type_object)
+               ? lh_table_head(json_object_get_object(object))
+               : NULL;
+}
 
 /* Builders. They unwind like an arena, and the first two take over `value`. */
 void json_set(Json *object, const char *key, Json *value);

@@ -13,6 +13,7 @@ enum { WINDOW = 1 << 14, LONGEST_TOKEN = 512, WIDEST = 16 };
 
 static DType shown_as(DType dtype)
 {
+    dtype = dtype_unpacked(dtype);
     return dtypes[dtype].class == CLASS_PACKED ? DT_UINT8 : dtype;
 }
 
@@ -38,14 +39,16 @@ static int lines_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
     return blob_read_units(blob, ((LinesFile *)blob)->width, print_lines, to, len, off, err);
 }
 
-void lines_file_init(LinesFile *file, Blob *bytes, DType dtype)
+void lines_file_init(LinesFile *file, Blob *bytes, const Layout *layout)
 {
     static const BlobOps ops = {.read = lines_read};
-    dtype = shown_as(dtype);
-    uint64_t count = bytes->size / dtype_width(dtype);
-    size_t width =
-        (size_t)snprintf(NULL, 0, "%" PRIu64 ": \n", count ? count - 1 : 0) + number_widest(dtype);
-    *file = (LinesFile){{&ops, count * width}, bytes, dtype, width};
+    Layout values = *layout;
+    file->bytes = unpack(&file->unpacked, bytes, &values);
+    file->dtype = shown_as(values.dtype);
+    uint64_t count = file->bytes->size / dtype_width(file->dtype);
+    file->width = (size_t)snprintf(NULL, 0, "%" PRIu64 ": \n", count ? count - 1 : 0) +
+                  number_widest(file->dtype);
+    file->blob = (Blob){&ops, count * file->width};
 }
 
 /* A cell in quotes is one token whatever is in it, and a comment is a line that starts with '#'. */
@@ -173,7 +176,7 @@ static int parse_chunk(void *parser, void *bytes, size_t len, uint64_t at, Err *
     return 0;
 }
 
-int lines_import(Blob *text, Blob *old, DType dtype, Stage *out, Err *err)
+static int import_values(Blob *text, Blob *old, DType dtype, Stage *out, Err *err)
 {
     Parser p = {.out = out, .dtype = shown_as(dtype), .old = old, .line = 1};
     p.count = old->size / dtype_width(p.dtype);
@@ -189,6 +192,20 @@ int lines_import(Blob *text, Blob *old, DType dtype, Stage *out, Err *err)
         return REFUSE(err, "it has %" PRIu64 " values, and the tensor has %" PRIu64, p.found,
                       p.count);
     return flush_window(&p, err);
+}
+
+int lines_import(Blob *text, Blob *old, const Layout *layout, Stage *out, Err *err)
+{
+    if (!packings[layout->dtype].values)
+        return import_values(text, old, layout->dtype, out, err);
+    Layout shown = *layout;
+    Unpacked room;
+    Stage *values = stage_new(NULL);
+    int rc = values ? import_values(text, unpack(&room, old, &shown), layout->dtype, values, err)
+                    : FAIL_MEMORY(err);
+    rc = rc < 0 ? rc : pack(layout->dtype, &values->blob, old, out, err);
+    stage_free(values);
+    return rc;
 }
 
 int lines_check(Str text, DType dtype, Err *err)

@@ -33,9 +33,11 @@ static Span data_under(Blob *blob, uint64_t off)
                   blob->size - off};
 }
 
-void npy_file_init(NpyFile *file, Blob *bytes, const Layout *layout)
+void npy_file_init(NpyFile *file, Blob *bytes, const Layout *stored)
 {
     static const BlobOps ops = {.read = header_read, .under = data_under};
+    Layout values = *stored, *layout = &values;
+    bytes = unpack(&file->unpacked, bytes, layout);
     bool packed = dtypes[layout->dtype].class == CLASS_PACKED;
     DType dtype = shown_as(layout->dtype);
     Shape shape = packed ? (Shape){(int64_t[]){(int64_t)bytes->size}, 1} : layout_shape(layout);
@@ -153,6 +155,24 @@ static int import_chunk(void *context, void *bytes, size_t len, uint64_t at, Err
     return stage_write(im->out, bytes, len, at, err);
 }
 
+/* gguf-py hands out a tensor's blocks as uint8, and onnx its packed bytes. */
+static int import_packed(Import *im, const Tensor *tensor, Err *err)
+{
+    DType to = im->layout->dtype;
+    bool same_shape = shape_eq(tensor->shape, layout_shape(im->layout));
+    Cast cast;
+    uint64_t size;
+    if (tensor->dtype == DT_UINT8 && !same_shape)
+        return REFUSE(err,
+                      "uint8 of another shape over %s could mean packed bytes or values; write "
+                      "bytes to params/, or save the values as float32",
+                      dtype_name(to));
+    TRY(shape_bytes(tensor->shape, to, &size, err));
+    TRY(cast_init(&cast, tensor->bytes, tensor->dtype, dtype_unpacked(to), ROUND_ONCE, err));
+    *im->layout = layout_of(to, tensor->shape);
+    return pack(to, &cast.blob, im->old, im->out, err);
+}
+
 static int import(void *context, Err *err)
 {
     Import *im = context;
@@ -161,6 +181,8 @@ static int import(void *context, Err *err)
     TRY(read_header(im, &tensor, err));
     DType to = im->layout->dtype ? im->layout->dtype : tensor.dtype;
     DTypeClass class = dtypes[tensor.dtype].class;
+    if (packings[to].values)
+        return import_packed(im, &tensor, err);
     if (dtypes[to].class == CLASS_PACKED && tensor.dtype == DT_UINT8)
         return stage_copy(im->out, blob_whole(tensor.bytes), 0, err);
     if (dtypes[to].class == CLASS_FLOAT && !dtypes[to].numpy &&

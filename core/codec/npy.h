@@ -5,17 +5,20 @@
 #include "core/blob/stage.h"
 #include "core/model/tensor.h"
 #include "core/num/cast.h"
+#include "core/num/packed.h"
 
 /* A tensor as such a file. Floats that NumPy lacks are widened, quantized values are their
- * integers, and a packed tensor is a row of its bytes. It may live on the stack. */
+ * integers, and a packed tensor is its values, or if it has none a row of its bytes. It may live on
+ * the stack. */
 typedef struct {
     Blob blob;
+    Unpacked unpacked;
     Cast data;
     size_t header_size;
     char header[1024];
 } NpyFile;
 
-void npy_file_init(NpyFile *file, Blob *bytes, const Layout *layout);
+void npy_file_init(NpyFile *file, Blob *bytes, const Layout *stored);
 
 bool npy_recognizes(Str head);
 /* Sets the dtype, shape, strides, flags, offset and extent of the array that a file starts with,

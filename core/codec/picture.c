@@ -1,6 +1,7 @@
 #include "core/codec/picture.h"
 
 #include "core/num/heat.h"
+#include "core/num/packed.h"
 
 #include <png.h>
 #include <stdlib.h>
@@ -20,11 +21,12 @@ static size_t enlargement(size_t cells, size_t longer)
     return MAX(MAX(ENLARGED_TO / longer, (THINNEST + cells - 1) / cells), (size_t)1);
 }
 
-/* A packed tensor shows its bytes, and one with no elements a single cell. */
+/* A packed tensor with no values shows its bytes, and one with no elements a single cell. */
 static Frame frame_of(const Layout *layout, uint64_t size)
 {
-    DType dtype = dtypes[layout->dtype].class == CLASS_PACKED ? DT_UINT8 : layout->dtype;
-    uint64_t count = MAX(size / dtype_width(dtype), (uint64_t)1),
+    DType values = dtype_unpacked(layout->dtype),
+          dtype = dtypes[values].class == CLASS_PACKED ? DT_UINT8 : values;
+    uint64_t count = MAX(dtype == values ? shape_count(layout_shape(layout)) : size, (uint64_t)1),
              rows = layout->rank && size ? (uint64_t)layout->dim[0] : 1;
     rows = count % rows ? count : rows;
     HeatGrid grid = {dtype, rows, count / rows, MIN(rows, (uint64_t)MOST_CELLS),
@@ -107,7 +109,9 @@ int picture_print(Blob *values, const Layout *layout, Buf *out, Err *err)
     uint8_t *pixels = calloc(image.height, image.width);
     if (!pixels)
         return FAIL_MEMORY(err);
-    int rc = heat_compute(values, frame.grid, pixels, err);
+    Layout shown = *layout;
+    Unpacked room;
+    int rc = heat_compute(unpack(&room, values, &shown), frame.grid, pixels, err);
     if (rc == 0) {
         enlarge(&frame, pixels);
         rc = encode(&image, pixels, picture_size(layout, values->size), out, err);

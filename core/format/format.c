@@ -89,24 +89,26 @@ const Format *format_of_head(Arena *arena, const Model *outer, Str head)
     return NULL;
 }
 
-static int load_blob(Model *model, const Model *outer, Blob *blob, Err *err)
+/* `format` is NULL if the blob is to tell it. */
+static int load_blob(Model *model, const Model *outer, const Format *format, Blob *blob, Err *err)
 {
     Arena *arena = &model->arena;
     Str head;
     TRY(blob_load(arena, (Span){blob, 0, MIN(blob->size, (uint64_t)PROBE_HEAD)}, &head, err));
-    return load_inner(model, format_of_head(arena, outer, head),
+    return load_inner(model, format ? format : format_of_head(arena, outer, head),
                       source_stand_in(arena, outer->main, blob, &(struct stat){0}), err);
 }
 
 int format_load_blob(Arena *arena, const Model *outer, Blob *blob, Model **out, Err *err)
 {
-    return load_blob(*out = new_inner(arena, outer), outer, blob, err);
+    return load_blob(*out = new_inner(arena, outer), outer, NULL, blob, err);
 }
 
-int format_load_copy(Arena *arena, const Model *outer, Blob *blob, Model **out, Err *err)
+int format_load_copy(Arena *arena, const Model *outer, const Format *format, Blob *blob,
+                     Model **out, Err *err)
 {
     (*out = new_inner(arena, outer))->inner = false;
-    return load_blob(*out, outer, blob, err);
+    return load_blob(*out, outer, format->embeds ? NULL : format, blob, err);
 }
 
 int format_copy_by_rewrite(const Part *part, const Draft *draft, Blob **out, Err *err)

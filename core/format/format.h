@@ -61,10 +61,11 @@ struct Format {
     bool ties;                 /* two names can be one tensor */
     bool nests;                /* `create` takes folders and values */
     bool strings;              /* `create` takes a folder of strings */
-    bool structured; /* `create` keys tensors by their structured names, if they have any */
-    bool programs;   /* `create` takes a program */
-    bool embeds;     /* its probe needs only the head, so it can be told within another file */
-    bool groups;     /* it is made of files of other formats */
+    bool structured;   /* `create` keys tensors by their structured names, if they have any */
+    bool programs;     /* `create` takes a program */
+    bool wide_vectors; /* a conversion's cast leaves tensors of one dimension as they are */
+    bool embeds;       /* its probe needs only the head, so it can be told within another file */
+    bool groups;       /* it is made of files of other formats */
 
     /* 1 if the file is of this format or belongs to a checkpoint that is, damaged or not, else 0.
      * Fails if it cannot tell which checkpoint is meant. Reads little. */
@@ -78,9 +79,13 @@ struct Format {
 
     /* Whether it can store such a tensor: a new one, or one in place of `old`. */
     int (*holds)(const Tensor *old, DType dtype, Shape shape, Err *err);
-    /* Optional: whether it can store such a key, which is UTF-8, in this part, or with NULL in a
-     * new file. */
+    /* Optional: whether it can store a tensor or folder under such a key, which is UTF-8, in this
+     * part, or with NULL in a new file. */
     int (*takes_key)(const Part *part, Str key, Err *err);
+    /* For a format whose values have the types of value_print_type(). If `*type` is VALUE_NULL,
+     * it sets the one that a new value of this key has. Otherwise it says whether the key may have
+     * that type. */
+    int (*type_value)(Str key, Value *type, Err *err);
     /* Optional: given patches to the part's file, sorted, adds those that its checksums need. */
     int (*update_checksums)(const Part *part, Arena *arena, Patches *patches, Err *err);
     /* Puts in the plan each file of the part as the finished draft has it. */
@@ -100,7 +105,8 @@ int format_open_source(Model *model, const char *path, Source **out, Err *err);
  * of `outer` is searched for further checkpoints. */
 int format_load_file(Arena *arena, const Model *outer, const char *path, Model **out, Err *err);
 int format_load_blob(Arena *arena, const Model *outer, Blob *blob, Model **out, Err *err);
-int format_load_copy(Arena *arena, const Model *outer, Blob *blob, Model **out, Err *err);
+int format_load_copy(Arena *arena, const Model *outer, const Format *format, Blob *blob,
+                     Model **out, Err *err);
 /* The format that can be embedded and starts so, or NULL. */
 const Format *format_of_head(Arena *arena, const Model *outer, Str head);
 /* Format.copy, where a rewrite of the part's one file is such a copy. */

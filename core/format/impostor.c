@@ -36,7 +36,6 @@ static const Sign accidents[] = {
 };
 
 static const Sign foreign[] = {
-    {0, "GGUF", "a GGUF model" UNREAD "use llama.cpp's gguf tools, or " FROM_SOURCE},
     {0, "lmgg", "a GGML model" UNREAD FROM_SOURCE},
     {0, "tjgg", "a GGML model" UNREAD FROM_SOURCE},
     {0, "\x89HDF\r\n\x1a\n", "an HDF5 file" UNREAD KERAS_ADVICE},
@@ -78,15 +77,10 @@ static bool is_paddle_lite(Str head)
     return n >= 4;
 }
 
-/* Both are protobuf, and start with a small version. TensorFlow's is 1, and then come its graphs.
- * ONNX's is at least 3, and then comes a string or its graph. */
-static const char *kind_of_protobuf(Str head)
+/* It is protobuf that starts with the version 1, and then come its graphs. */
+static bool is_saved_model(Str head)
 {
-    if (head.n < 16 || head.at[0] != 0x08 || head.at[1] <= 0 || head.at[1] > 32 ||
-        !char_in(head.at[2], "\x12\x1a\x22\x28\x32\x3a\x42"))
-        return NULL;
-    return head.at[1] == 1 ? TENSORFLOW
-                           : "an ONNX model" UNREAD "use the onnx package, or " FROM_SOURCE;
+    return head.n >= 16 && str_starts(head, "\x08\x01\x12");
 }
 
 static bool is_zlib(Str head)
@@ -140,7 +134,7 @@ int impostor_check_foreign(Source *source, Err *err)
                    "compressed with zlib, as joblib does it; load it with joblib, and save its "
                    "arrays with numpy.savez",
                    err);
-    return say(source, kind_of_protobuf(head), err);
+    return say(source, is_saved_model(head) ? TENSORFLOW : NULL, err);
 }
 
 int impostor_reject(Source *source, Err *err)
@@ -165,7 +159,7 @@ int impostor_reject_zip(Source *source, const Zip *zip, Err *err)
 {
     static const char *const kinds[][2] = {
         {"/archive_format serialized_exported_program.json",
-         "a torch.export archive (.pt2)" UNREAD
+         "a torch.export archive (.pt2) of an early layout" UNREAD
          "load it with torch.export.load, and save its state_dict with torch.save"},
         {"/.data/extern_modules",
          "a torch.package archive" UNREAD

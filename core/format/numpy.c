@@ -2,9 +2,8 @@
  * storage of an array is its whole .npy file, header included. */
 #include "core/base/path.h"
 #include "core/codec/npy.h"
-#include "core/codec/zip.h"
-#include "core/format/format.h"
 #include "core/format/impostor.h"
+#include "core/format/zipped.h"
 
 #include <inttypes.h>
 
@@ -124,12 +123,9 @@ static int add_entry(Model *model, Part *part, const ZipEntry *entry, Err *err)
 
 static int load_archive(Model *model, Part *part, Err *err)
 {
-    Zip *zip = part->own = NEW(&model->arena, Zip);
     size_t arrays = 0;
-    int rc = zip_read(&model->arena, &part->source->blob, zip, err);
-    TRY(model_tolerate(model, rc, err));
-    if (rc < 0)
-        TRY(zip_scan(&model->arena, &part->source->blob, zip, err));
+    TRY(zipped_open(model, part, err));
+    const Zip *zip = part->own;
     EACH (const ZipEntry, entry, zip->entries) {
         arrays += str_ends(entry->name, SUFFIX);
         TRY(model_tolerate(model, add_entry(model, part, entry, err), err));
@@ -217,16 +213,6 @@ static int takes_key(const Part *part, Str key, Err *err)
     return memchr(key.at, '\0', key.n) ? REFUSE(err, "the name of an array cannot have a NUL") : 0;
 }
 
-static int update_checksums(const Part *part, Arena *arena, Patches *patches, Err *err)
-{
-    return zip_seal(arena, part->own, patches, err);
-}
-
-static int verify(const Part *part, Arena *arena, StrVec *faults, Err *err)
-{
-    return zip_verify(arena, part->own, faults, err);
-}
-
 const Format format_npz = {
     .name = "npz",
     .suffixes = ".npz",
@@ -235,9 +221,9 @@ const Format format_npz = {
     .load = load_archive,
     .holds = npy_holds,
     .takes_key = takes_key,
-    .update_checksums = update_checksums,
+    .update_checksums = zipped_update_checksums,
     .rewrite = rewrite_archive,
-    .verify = verify,
+    .verify = zipped_verify,
     .copy = format_copy_by_rewrite,
     .create = create_archive,
 };

@@ -78,10 +78,6 @@ static int load_shard(Model *model, Index *index, Str name, Err *err)
     return rc;
 }
 
-#define EACH_MEMBER(at, object)                                                        \
-    for (struct lh_entry * (at) = lh_table_head(json_object_get_object(object)); (at); \
-         (at) = lh_entry_next(at))
-
 static int check_names(Model *model, const Index *index, Arena *scratch, Json *map, Err *err)
 {
     Map held = {0};

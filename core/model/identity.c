@@ -2,15 +2,15 @@
 
 typedef struct {
     const Draft *draft;
-    Map item_named; /* the draft's model's declared tensors, by key */
-    Map heir_of;    /* by the address of an old variable: the new one */
+    Map item_of; /* by the address of a stored variable: the item of the draft's model */
+    Map heir_of; /* by the address of an old variable: the new one */
 } Inheritance;
 
 static void inherit_vars(Inheritance *in, Block *block, const Block *old)
 {
     for (size_t i = 0; i < old->vars.n; i++) {
         const Var *var = old->vars.at[i];
-        const Item *item = var->stored ? map_get(&in->item_named, var->name) : NULL,
+        const Item *item = map_get_by_address(&in->item_of, var),
                    *kept = item ? draft_kept(in->draft, item) : NULL;
         Var *heir = item && !kept ? NULL : map_get(&block->var_named, kept ? kept->key : var->name);
         if (heir) {
@@ -70,9 +70,9 @@ void identities_inherit(Model *next, const Draft *draft)
 {
     const Model *old = draft->model;
     Inheritance in = {.draft = draft};
-    EACH_CHILD (item, old->root)
-        if (item->var)
-            *map_slot(draft->arena, &in.item_named, item->key) = item;
+    EACH_ITEM (item, old->root)
+        for (const Var *var = item->var; var; var = var->next_declaration)
+            map_put_by_address(draft->arena, &in.item_of, var, item);
     for (size_t i = 0; i < MIN(next->programs.n, old->programs.n); i++)
         inherit_program(&in, next->programs.at[i], old->programs.at[i]);
 }

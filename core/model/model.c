@@ -127,7 +127,7 @@ void model_add_unshown(Model *model, const Item *item, Span bytes, const char *f
 
 void item_fix(Item *item)
 {
-    item->flags &= ~(ITEM_FREE | ITEM_REMOVABLE | ITEM_OPEN | ITEM_NESTS);
+    item->flags &= ~(ITEM_FREE | ITEM_REMOVABLE | ITEM_OPEN | ITEM_NESTS | ITEM_VALUES);
     if (item->kind == ITEM_TENSOR)
         item->tensor->flags |= TENSOR_RIGID;
     if (item->kind == ITEM_VALUE)
@@ -297,7 +297,7 @@ const Var *item_contradicts(const Item *item)
 {
     for (const Var *var = item->kind == ITEM_TENSOR ? item->var : NULL; var;
          var = var->next_declaration)
-        if (var->shape.value.type == VALUE_SHAPE &&
+        if (var->shape.value.type == VALUE_SHAPE && var->dtype.value.type &&
             (item->tensor->dtype != var->dtype.value.integer ||
              !shape_fits(item->tensor->shape, var->shape.value.shape)))
             return var;

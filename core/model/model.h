@@ -46,6 +46,8 @@ enum {
     ITEM_OBJECT = 8192,       /* a folder that has a class, other than a dict, list or tuple */
     ITEM_LONE = 16384,        /* a root whose one item is all that the checkpoint holds */
     ITEM_PREFIX = 32768,      /* a folder of a nested model that is only the start of some keys */
+    ITEM_VALUES = 65536,      /* a folder that takes new values beside its tensors */
+    ITEM_ABOUT = 131072,      /* a value that tells of the file, and is none of the model's state */
 };
 
 /* What a key that reads as a number is stored as. Any other key is KEY_UNKNOWN. */
@@ -68,8 +70,7 @@ struct Item {
     const Item *landed;   /* in a draft: what it is in the model that follows */
     void *own;
     uint32_t index;
-    uint16_t flags;
-    uint8_t kind;
+    uint32_t flags : 24, kind : 8;
 };
 
 #define EACH_CHILD(child, folder) \
@@ -102,6 +103,7 @@ typedef struct Model {
     VEC(Storage *) storages;
     Map ties;                /* the tensors of shared storages, by their place and layout */
     VEC(Program *) programs; /* the main one first */
+    bool names_files;        /* one of its files has the names of the others */
     bool declared;           /* programs say which tensors there are */
     VEC(const char *) warnings;
     VEC(Unshown) unshown;
@@ -158,6 +160,12 @@ Item *item_after(const Item *item, const Item *root);
 void item_path(Buf *out, const Item *item);
 /* The same for a message, from its keys, so that it serves a model that is still being loaded. */
 const char *item_label(Arena *arena, const Item *item);
+/* Whether it is metadata of the file: choosing tensors leaves it, and renaming them passes it by.
+ */
+static inline bool item_is_about(const Item *item)
+{
+    return (item->flags & (ITEM_ABOUT | ITEM_STRINGS)) || (item->parent->flags & ITEM_STRINGS);
+}
 KeyType item_key_type(const Item *item);
 /* Whether the key is an integer as Python prints it, and fits 64 bits. */
 bool key_is_number(Str key);

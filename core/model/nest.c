@@ -1,26 +1,30 @@
 #include "core/model/nest.h"
 
 #include "core/base/path.h"
+#include "core/base/text.h"
+#include "core/model/landing.h"
 
 #include <stdlib.h>
 
 enum { MOST_PARTS = 32 };
 
-static void free_flat(void *flat)
+static void free_owned(void *model)
 {
-    model_free(flat);
+    model_free(model);
 }
 
-/* A nested model with only its root. `*model` stays its owner's to free, whatever happens. */
+/* A nested model with no items, of a flat model or of another nested one's. `*model` stays its
+ * owner's to free, whatever happens. */
 static Model *begin(Model **model)
 {
-    Model *flat = *model, *nested = malloc(sizeof *nested);
+    Model *owned = *model, *flat = owned->flat ? owned->flat : owned,
+          *nested = malloc(sizeof *nested);
     if (!nested)
         arena_exhausted();
     *(*model = nested) = *flat;
     nested->arena = (Arena){0};
     nested->flat = flat;
-    arena_defer(&nested->arena, free_flat, flat);
+    arena_defer(&nested->arena, free_owned, owned);
     nested->shown = NEW_ARRAY(&nested->arena, Item *, flat->items.n);
     nested->items.n = nested->item_count = nested->unshown.n = 0;
     return nested;
@@ -267,4 +271,95 @@ int nest_land(Flattening *f, bool keep_paths, Model **next, Err *err)
             add_copy(nested, nested->shown[flat->items.at[i]->parent->index], flat->items.at[i],
                      flat->items.at[i]->key);
     return finish(nested, err);
+}
+
+void nest_print_paths(Buf *out, const Model *model)
+{
+    for (size_t i = 1; i < model->items.n; i++) {
+        const Item *item = model->items.at[i];
+        buf_printf(out, "%u ", item->parent->index);
+        if (item->stored)
+            buf_printf(out, "%u\n", item->stored->index);
+        else
+            buf_printf(out, "/%s\n", item->name);
+    }
+}
+
+/* One line of that text. */
+typedef struct {
+    size_t folder;      /* the line of the folder that it is in */
+    const Item *stored; /* NULL for a prefix */
+    const Item *dict;   /* the flat folder whose items may be in it */
+    Str start;          /* what the keys of those items start with */
+    Str key;
+} Place;
+
+typedef VEC(Place) Places;
+
+static bool read_place(Arena *arena, const Model *flat, const Places *places, Str line, Place *out)
+{
+    Buf key = {.arena = arena}, start = {.arena = arena};
+    char *rest;
+    *out = (Place){.folder = strtoul(arena_str(arena, line).at, &rest, 10)};
+    const Place *folder = out->folder < places->n ? &places->at[out->folder] : NULL;
+    if (!folder || !folder->dict || folder->dict->kind != ITEM_FOLDER)
+        return false;
+    if (str_starts(str(rest), " /")) {
+        bool spelled = name_decode(&key, str(rest + 2));
+        buf_str(&start, folder->start);
+        buf_str(&start, buf_view(&key));
+        buf_byte(&start, '.');
+        *out = (Place){out->folder, NULL, folder->dict, buf_view(&start), buf_view(&key)};
+        return spelled && key.n && start.n <= (size_t)MOST_PARTS * LONGEST_NAME;
+    }
+    size_t index = strtoul(rest, NULL, 10);
+    const Item *item = index < flat->items.n ? flat->items.at[index] : NULL;
+    if (!item || item->parent != folder->dict ||
+        !str_eq((Str){item->key.at, MIN(item->key.n, folder->start.n)}, folder->start))
+        return false;
+    *out = (Place){out->folder, item, item, str(""), str_from(item->key, folder->start.n)};
+    return true;
+}
+
+/* Whether the text has each item once. */
+static bool read_places(Arena *arena, const Model *flat, Str text, Places *places)
+{
+    bool *seen = NEW_ARRAY(arena, bool, flat->items.n);
+    size_t count = 1;
+    PUSH(arena, places, (Place){.stored = flat->root, .dict = flat->root, .key = flat->root->key});
+    for (Str line; (line = text_token(&text, "\n")).n;) {
+        Place place;
+        if (!read_place(arena, flat, places, line, &place) ||
+            (place.stored && seen[place.stored->index]))
+            return false;
+        if (place.stored)
+            count += seen[place.stored->index] = true;
+        PUSH(arena, places, place);
+    }
+    return count == flat->items.n && places->n <= MOST_ITEMS;
+}
+
+int nest_take_paths(Model **model, Str text, Draft *landing, Err *err)
+{
+    Arena *arena = landing->arena;
+    Places places = {0};
+    Flattening f;
+    Item *root = draft_item(landing, (*model)->root);
+    if (!read_places(arena, (*model)->flat, text, &places))
+        return 0;
+    TRY(nest_flatten(landing, &f, err));
+    draft_land_loosely(f.flat, (*model)->flat);
+    Item **made = NEW_ARRAY(arena, Item *, places.n);
+    Model *nested = begin(model);
+    for (size_t i = 0; i < places.n; i++) {
+        const Place *place = &places.at[i];
+        Item *folder = i ? made[place->folder] : NULL;
+        made[i] = i && !place->stored
+                      ? add_prefix(nested, folder, arena_str(&nested->arena, place->key))
+                      : add_copy(nested, folder, place->stored, place->key);
+    }
+    root->landed = nested->root = made[0];
+    TRY(finish(nested, err));
+    land_by_name(&f, nested, root);
+    return 1;
 }

@@ -25,6 +25,13 @@ int nest_flatten(Draft *nested, Flattening *out, Err *err);
  * With `keep_paths` each item stays where that draft has it, and empty prefixes stay too. */
 int nest_land(Flattening *f, bool keep_paths, Model **next, Err *err);
 
+/* After a commit, a model's paths may be other than those that model_nest() would give. The first
+ * function appends them as text. The second takes `*model` over, gives the same keys those paths,
+ * and makes `landing`, a draft of the old model that has landed in the new. It returns 1, or 0 and
+ * changes nothing if the text is not of these keys. */
+void nest_print_paths(Buf *out, const Model *model);
+int nest_take_paths(Model **model, Str text, Draft *landing, Err *err);
+
 /* What a nested model shows for an item of its flat one. Any other model gives the item itself. */
 static inline const Item *model_shown(const Model *model, const Item *item)
 {

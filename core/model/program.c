@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 Block *program_add_block(Arena *arena, Program *program, int64_t parent)
@@ -141,6 +142,18 @@ Var *block_find_var(const Block *block, Str name, const Op *user)
     }
 }
 
+LayoutText var_layout_text(const Var *var)
+{
+    LayoutText text;
+    Buf shape = {0};
+    if (var->shape.value.type)
+        value_print_inline(&shape, &var->shape.value);
+    snprintf(text.at, sizeof text.at, "%s %.122s", dtype_name((DType)var->dtype.value.integer),
+             buf_text(&shape));
+    buf_free(&shape);
+    return text;
+}
+
 static void list_slots(Buf *out, const Fields *slots)
 {
     const char *separator = "";
@@ -158,12 +171,12 @@ static void list_slots(Buf *out, const Fields *slots)
     }
 }
 
-static void list_attrs(Buf *out, const Fields *attrs)
+static void list_attrs(Buf *out, const Fields *attrs, const Field *except)
 {
     Buf line = {.arena = out->arena};
     for (size_t i = 0; i < attrs->n; i++) {
         const Field *attr = &attrs->at[i];
-        if (attr->incidental)
+        if (attr->incidental || attr == except)
             continue;
         buf_puts(&line, line.n ? ", " : " {");
         buf_str(&line, attr->name);
@@ -188,6 +201,7 @@ void program_listing(Buf *out, const Program *program)
         }
         if (block->parent.value.integer >= 0)
             buf_printf(out, " in %lld", (long long)block->parent.value.integer);
+        list_attrs(out, &block->extras, name);
         buf_puts(out, ":\n");
         for (size_t i = 0; i < block->ops.n; i++) {
             const Op *op = block->ops.at[i];
@@ -198,7 +212,8 @@ void program_listing(Buf *out, const Program *program)
             buf_puts(out, op->outputs.n ? ") -> (" : "");
             list_slots(out, &op->outputs);
             buf_byte(out, ')');
-            list_attrs(out, &op->attrs);
+            list_attrs(out, &op->attrs, NULL);
+            list_attrs(out, &op->extras, NULL);
             buf_byte(out, '\n');
         }
     }

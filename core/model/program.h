@@ -17,6 +17,7 @@ typedef struct Field {
     Str name;
     Value value;
     bool writable;
+    bool typed;      /* user.dtype tells its type, and can change it */
     bool incidental; /* it says only where an op or a file came from, so comparisons pass over it */
     uint8_t role;
     const char *choices; /* the only words that it takes, separated by spaces, or NULL */
@@ -51,6 +52,7 @@ struct Op {
     uint64_t identity;
     Field type;
     Fields inputs, outputs, attrs;
+    Fields extras;       /* further files of its folder */
     VEC(Block *) blocks; /* those that it runs */
     Block *block;
     size_t index;
@@ -67,7 +69,10 @@ struct Block {
     VEC(Var *) vars;
     VEC(Op *) ops;
     Map var_named;
-    Fields extras; /* further files of its folder */
+    /* Further files of its folder. "feeds" and "fetches" list its inputs and outputs, where no ops
+     * stand for those. */
+    Fields extras;
+    void *own;
 };
 
 struct Program {
@@ -96,10 +101,7 @@ bool fields_name(const Fields *slots, Str name);
 /* The variable that `name` means in a block, looking through the blocks around it. With `user`,
  * only one that is there by the time that op runs. */
 Var *block_find_var(const Block *block, Str name, const Op *user);
-static inline LayoutText var_layout_text(const Var *var)
-{
-    return layout_text((DType)var->dtype.value.integer, var->shape.value.shape);
-}
+LayoutText var_layout_text(const Var *var);
 static inline Program *field_program(const Field *field)
 {
     return (field->role >= ROLE_SHAPE ? field->var->block : field->op->block)->program;

@@ -30,6 +30,7 @@ enum {
     TENSOR_UNTIED = 32, /* the format has ties, but not for this one */
     TENSOR_INNER = 64,  /* it is in a checkpoint that this one holds as bytes, so it is read-only */
     TENSOR_DOUBLED = 128, /* another shard has a tensor of its name, so it is read-only too */
+    TENSOR_UNCLEAR = 256, /* the file does not tell what its bytes mean, so it has no values */
 };
 
 struct Tensor {
@@ -44,7 +45,7 @@ struct Tensor {
     void *own;
     uint32_t index;
     DType dtype;
-    uint8_t flags;
+    uint16_t flags;
 };
 
 /* Why its bytes cannot change, or NULL. The tensor may be NULL. */

@@ -1,7 +1,9 @@
 #include "core/model/value.h"
 
 #include "core/base/json.h"
+#include "core/base/map.h"
 #include "core/base/text.h"
+#include "core/model/symbols.h"
 #include "core/num/number.h"
 
 #include <inttypes.h>
@@ -19,9 +21,57 @@ Value value_complex(Arena *arena, double real, double imaginary)
     return value_str(VALUE_TEXT, arena_str(arena, (Str){text, n}));
 }
 
+Value value_of_dtype(DType dtype)
+{
+    ValueType type = dtype == DT_NONE      ? VALUE_STRING
+                     : dtype == DT_BOOL    ? VALUE_BOOL
+                     : dtype == DT_FLOAT32 ? VALUE_FLOAT32
+                     : dtype == DT_FLOAT64 ? VALUE_FLOAT64
+                                           : VALUE_INT64;
+    return (Value){.type = type, .dtype = dtype};
+}
+
+Value value_array_of(Value element)
+{
+    return (Value){
+        .type = VALUE_LIST, .form = FORM_LINES, .element = element.type, .dtype = element.dtype};
+}
+
+void value_print_type(Buf *out, const Value *value)
+{
+    bool list = value->type == VALUE_LIST;
+    buf_puts(out, value->dtype              ? dtype_name(value->dtype)
+                  : list && !value->element ? "array"
+                                            : "string");
+    buf_puts(out, list ? "[]" : "");
+}
+
+int value_parse_type(Str text, Value *out, Err *err)
+{
+    Str name = text = text_trim(text);
+    DType dtype = DT_NONE;
+    bool before = str_starts(name, "[") && str_ends(name, "]"),
+         list = before || str_ends(name, "[]");
+    name = (Str){name.at + before, name.n - (list ? 2 : 0)};
+    bool string = str_is_nocase(name, "string") || str_is_nocase(name, "str");
+    if (!string && (dtype_parse(name, &dtype, err) < 0 ||
+                    (dtype > DT_UINT64 && dtype != DT_FLOAT32 && dtype != DT_FLOAT64)))
+        return REFUSE(
+            err,
+            "'%.*s' is not the type of a value, such as string, bool, uint32, float32 or string[]",
+            STR_ARG(text));
+    *out = list ? value_array_of(value_of_dtype(dtype)) : value_of_dtype(dtype);
+    return 0;
+}
+
+bool value_types_eq(const Value *a, const Value *b)
+{
+    return a->type == b->type && a->dtype == b->dtype && a->element == b->element;
+}
+
 bool value_eq(const Value *a, const Value *b)
 {
-    if (a->type != b->type)
+    if (a->type != b->type || a->dtype != b->dtype)
         return false;
     switch (a->type) {
     case VALUE_NULL:
@@ -33,7 +83,9 @@ bool value_eq(const Value *a, const Value *b)
     case VALUE_TEXT:
         return str_eq(a->text, b->text);
     case VALUE_SHAPE:
-        return shape_eq(a->shape, b->shape);
+        return shape_eq(a->shape, b->shape) &&
+               (a->form != FORM_SYMBOLIC || b->form != FORM_SYMBOLIC ||
+                symbols_eq(a->shape, b->shape));
     case VALUE_LIST:
     case VALUE_NAMES:
         for (size_t i = 0; i < MIN(a->list.n, b->list.n); i++)
@@ -50,6 +102,21 @@ static void print_real(Buf *out, const Value *value)
     char text[NUMBER_TEXT];
     buf_add(out, text,
             real_print(text, value->type == VALUE_FLOAT32 ? DT_FLOAT32 : DT_FLOAT64, value->real));
+}
+
+static void print_shape(Buf *out, const Value *value)
+{
+    (value->form == FORM_SYMBOLIC ? symbols_print : shape_print)(out, value->shape);
+}
+
+static void print_lines(Buf *out, const Value *list)
+{
+    buf_byte(out, '[');
+    for (size_t i = 0; i < list->list.n; i++) {
+        buf_puts(out, i ? ",\n" : "\n");
+        value_print_inline(out, &list->list.at[i]);
+    }
+    buf_puts(out, list->list.n ? "\n]" : "]");
 }
 
 void value_print_inline(Buf *out, const Value *value)
@@ -77,7 +144,7 @@ void value_print_inline(Buf *out, const Value *value)
         break;
     case VALUE_SHAPE:
         buf_byte(out, '[');
-        shape_print(out, value->shape);
+        print_shape(out, value);
         buf_byte(out, ']');
         break;
     case VALUE_LIST:
@@ -90,7 +157,7 @@ void value_print_inline(Buf *out, const Value *value)
         buf_byte(out, ']');
         break;
     default:
-        buf_printf(out, "%" PRId64, value->integer);
+        buf_printf(out, value->dtype == DT_UINT64 ? "%" PRIu64 : "%" PRId64, value->integer);
     }
 }
 
@@ -115,32 +182,41 @@ void value_print(Buf *out, const Value *value)
         buf_puts(out, dtype_name((DType)value->integer));
         break;
     case VALUE_SHAPE:
-        shape_print(out, value->shape);
+        print_shape(out, value);
         break;
     default:
-        value_print_inline(out, value);
+        (value->form == FORM_LINES ? print_lines : value_print_inline)(out, value);
     }
     buf_byte(out, '\n');
 }
 
-static int parse_scalar(ValueType type, Str text, Value *out, Err *err)
+void value_load(Value *value, DType dtype, const void *element)
+{
+    if (dtypes[dtype].class == CLASS_FLOAT)
+        number_decode(dtype, element, &value->real, 1);
+    else if (dtypes[dtype].class == CLASS_SIGNED)
+        value->integer = load_le_signed(element, dtype_width(dtype));
+    else
+        value->integer = (int64_t)load_le(element, dtype_width(dtype));
+}
+
+static int parse_scalar(const Value *like, Str text, Value *out, Err *err)
 {
     static const DType as_dtype[] = {[VALUE_BOOL] = DT_BOOL,
                                      [VALUE_INT32] = DT_INT32,
                                      [VALUE_INT64] = DT_INT64,
                                      [VALUE_FLOAT32] = DT_FLOAT32,
                                      [VALUE_FLOAT64] = DT_FLOAT64};
-    *out = (Value){.type = type};
+    ValueType type = like->type;
+    *out = (Value){.type = type, .dtype = like->dtype};
     if (type == VALUE_NULL && (str_is_nocase(text, "null") || str_is_nocase(text, "none")))
         return 0;
     if (type == VALUE_NULL || type >= COUNT(as_dtype))
         return REFUSE(err, "'%.*s' is not of the type that this value has", STR_ARG(text));
     char element[8];
-    TRY(number_parse(text, as_dtype[type], element, err));
-    if (dtypes[as_dtype[type]].class == CLASS_FLOAT)
-        number_decode(as_dtype[type], element, &out->real, 1);
-    else
-        out->integer = load_le_signed(element, dtype_width(as_dtype[type]));
+    DType dtype = like->dtype ? like->dtype : as_dtype[type];
+    TRY(number_parse(text, dtype, element, err));
+    value_load(out, dtype, element);
     return 0;
 }
 
@@ -152,6 +228,27 @@ static ValueType type_of_json(Json *json)
                                       [json_type_array] = VALUE_LIST,
                                       [json_type_string] = VALUE_STRING};
     return types[json_object_get_type(json)];
+}
+
+/* A string that is not UTF-8 is printed with \xNN for its stray bytes. Where that text comes back,
+ * it means the old bytes, unless its place held just that text. */
+static void keep_raw_strings(Arena *arena, const Value *old, Value *list)
+{
+    Map printed_as = {0};
+    EACH (Value, element, old->list) {
+        Buf text = {.arena = arena};
+        if (element->type != VALUE_STRING || utf8_valid(element->text))
+            continue;
+        text_escape(&text, element->text);
+        *map_slot(arena, &printed_as, buf_view(&text)) = element;
+    }
+    for (size_t i = 0; printed_as.n && i < list->list.n; i++) {
+        Value *element = &list->list.at[i];
+        const Value *raw =
+            element->type == VALUE_STRING ? map_get(&printed_as, element->text) : NULL;
+        if (raw && !(i < old->list.n && value_eq(element, &old->list.at[i])))
+            *element = *raw;
+    }
 }
 
 /* An element keeps the type of the one whose place it takes, or of the last. */
@@ -167,16 +264,20 @@ static int from_json(Arena *arena, const Value *like, Json *json, Value *out, Er
         (json_object_get_int64(json) == INT64_MIN || json_object_get_uint64(json) == UINT64_MAX))
         return REFUSE(err, "an integer in the list is too large");
     if (like->type != VALUE_LIST)
-        return parse_scalar(like->type, text, out, err);
+        return parse_scalar(like, text, out, err);
     if (found != VALUE_LIST)
         return REFUSE(err, "'%.*s' is not a list, such as [2, 2]", STR_ARG(text));
     *out = value_list(arena, VALUE_LIST, like->element, json_count(json));
+    out->dtype = like->dtype;
+    out->form = like->form == FORM_LINES ? FORM_LINES : FORM_PLAIN;
     for (size_t i = 0; i < out->list.n; i++) {
-        Value model = {.type = like->element ? like->element : type_of_json(json_at(json, i))};
+        Value model = {.type = like->element ? like->element : type_of_json(json_at(json, i)),
+                       .dtype = like->dtype};
         if (!like->element && like->list.n)
             model = like->list.at[MIN(i, like->list.n - 1)];
         TRY(from_json(arena, &model, json_at(json, i), &out->list.at[i], err));
     }
+    keep_raw_strings(arena, like, out);
     return 0;
 }
 
@@ -209,11 +310,12 @@ static Value parse_names(Arena *arena, Str text)
     return (Value){.type = VALUE_NAMES, .element = VALUE_STRING, .list = {names.at, names.n}};
 }
 
-static Value parse_string(Arena *arena, Str text)
+/* What an editor adds is taken off, unless the old string had it too. */
+static Value parse_string(Arena *arena, Str old, Str text)
 {
-    if (str_starts(text, "\xef\xbb\xbf"))
+    if (str_starts(text, "\xef\xbb\xbf") && !str_starts(old, "\xef\xbb\xbf"))
         text = str_from(text, 3);
-    text.n -= str_ends(text, "\r\n") ? 2 : str_ends(text, "\n");
+    text.n -= str_ends(text, "\r\n") && !str_ends(old, "\r") ? 2 : str_ends(text, "\n");
     return value_str(VALUE_STRING, arena_str(arena, text));
 }
 
@@ -227,7 +329,8 @@ int value_parse(Arena *arena, const Value *like, Str text, Value *out, Err *err)
     if (!utf8_valid(text))
         return REFUSE(err, "the text is not UTF-8");
     if (like->type == VALUE_STRING || like->type == VALUE_NAMES) {
-        *out = like->type == VALUE_STRING ? parse_string(arena, text) : parse_names(arena, text);
+        *out = like->type == VALUE_STRING ? parse_string(arena, like->text, text)
+                                          : parse_names(arena, text);
         return 0;
     }
     Str trimmed = text_trim(text);
@@ -242,10 +345,12 @@ int value_parse(Arena *arena, const Value *like, Str text, Value *out, Err *err)
         *out = value_int(VALUE_DTYPE, layout.dtype);
         return 0;
     case VALUE_SHAPE:
+        if (like->form == FORM_SYMBOLIC)
+            return symbols_parse(arena, trimmed, &out->shape, err);
         TRY(shape_parse(trimmed, &layout, err));
         *out = value_shape(shape_copy(arena, layout_shape(&layout)));
         return 0;
     default:
-        return parse_scalar(like->type, trimmed, out, err);
+        return parse_scalar(like, trimmed, out, err);
     }
 }

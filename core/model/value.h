@@ -19,13 +19,21 @@ typedef enum {
     VALUE_TEXT,  /* something that is only shown: its lines, without the last newline */
 } ValueType;
 
-/* What Python makes of a value, where its type does not tell. It is no part of the value. */
-typedef enum { FORM_PLAIN, FORM_TUPLE, FORM_NUMPY } ValueForm;
+/* What Python makes of a value, or how its file is laid out, where its type does not tell. It is no
+ * part of the value. */
+typedef enum {
+    FORM_PLAIN,
+    FORM_TUPLE,
+    FORM_NUMPY,
+    FORM_LINES,   /* a list whose file has an element a line */
+    FORM_SYMBOLIC /* a shape whose dimensions may have names; see symbols.h */
+} ValueForm;
 
 typedef struct Value {
     uint8_t type;
     uint8_t form;
     uint8_t element; /* the type of all of a list's elements, or VALUE_NULL if they may differ */
+    uint8_t dtype; /* that of a number or a list's numbers, in a format that says so; or DT_NONE */
     union {
         int64_t integer;
         double real;
@@ -59,6 +67,19 @@ static inline Value value_shape(Shape shape)
 Value value_list(Arena *arena, ValueType type, ValueType element, size_t n);
 Value value_complex(Arena *arena, double real, double imaginary);
 bool value_eq(const Value *a, const Value *b);
+
+/* A zero of a dtype that is a bool, an integer, float32 or float64; with DT_NONE, an empty string.
+ */
+Value value_of_dtype(DType dtype);
+/* Sets a value's number from an element of a tensor. */
+void value_load(Value *value, DType dtype, const void *element);
+/* An empty list of such values, with an element a line. */
+Value value_array_of(Value element);
+/* The type of one of those, as user.dtype has it: "uint32", "string", "float32[]". The second
+ * function gives an empty value of the type. */
+void value_print_type(Buf *out, const Value *value);
+int value_parse_type(Str text, Value *out, Err *err);
+bool value_types_eq(const Value *a, const Value *b);
 
 /* Appends the content of the value's file. */
 void value_print(Buf *out, const Value *value);

@@ -42,10 +42,46 @@ typedef enum {
     DT_BITS1X8,
     DT_BITS2X4,
     DT_BITS4X2,
+    /* ONNX packs these across rows, low bits first, and fills up the last byte. */
+    DT_INT4,
+    DT_UINT4,
+    DT_INT2,
+    DT_UINT2,
+    DT_E2M1,
+    DT_E2M3,
+    DT_E3M2,
+    /* Each row of ggml's types is whole blocks, which hold scales and small integers. */
+    DT_Q4_0,
+    DT_Q4_1,
+    DT_Q5_0,
+    DT_Q5_1,
+    DT_Q8_0,
+    DT_Q2_K,
+    DT_Q3_K,
+    DT_Q4_K,
+    DT_Q5_K,
+    DT_Q6_K,
+    DT_IQ4_NL,
+    DT_IQ4_XS,
+    DT_TQ1_0,
+    DT_TQ2_0,
+    DT_MXFP4,
+    DT_NVFP4,
+    DT_Q1_0,
+    DT_Q2_0,
+    DT_Q8_1,
+    DT_Q8_K,
+    DT_IQ1_S,
+    DT_IQ1_M,
+    DT_IQ2_XXS,
+    DT_IQ2_XS,
+    DT_IQ2_S,
+    DT_IQ3_XXS,
+    DT_IQ3_S,
     DT_COUNT
 } DType;
 
-/* CLASS_PACKED is every type whose elements ckptfs does not take apart. */
+/* CLASS_PACKED is every type whose elements are not numbers of whole bytes, one after another. */
 typedef enum {
     CLASS_PACKED,
     CLASS_BOOL,
@@ -66,6 +102,17 @@ typedef struct {
 
 extern const DTypeInfo dtypes[DT_COUNT];
 
+/* How a packed type stores its elements: so many of them in a group of so many bytes. It is all
+ * zeros for the types that are not packed, and for those whose bytes are only ever shown as bytes.
+ */
+typedef struct {
+    unsigned elements, bytes;
+    DType values; /* what its elements unpack to, or DT_NONE if ckptfs has no formula for them */
+} Packing;
+
+enum { LARGEST_GROUP = 256 }; /* in elements */
+extern const Packing packings[DT_COUNT];
+
 static inline const char *dtype_name(DType dtype)
 {
     return dtypes[dtype].name;
@@ -83,6 +130,16 @@ static inline DType dtype_scalar(DType dtype)
 static inline bool dtype_quantized(DType dtype)
 {
     return dtype >= DT_QINT8 && dtype <= DT_QUINT2X4;
+}
+
+static inline bool dtype_has_blocks(DType dtype)
+{
+    return dtype >= DT_Q4_0;
+}
+/* The type in which its values are read and written. */
+static inline DType dtype_unpacked(DType dtype)
+{
+    return packings[dtype].values ? packings[dtype].values : dtype;
 }
 
 /* By its own name or NumPy's code, exactly. DT_NONE if there is none. */
@@ -120,7 +177,8 @@ bool shape_fits(Shape shape, Shape declared);
 Shape shape_copy(Arena *arena, Shape shape);
 /* For a shape that shape_bytes() has accepted. */
 uint64_t shape_count(Shape shape);
-/* Fails for a negative dimension, a size past the limit, or one that is not whole bytes. */
+/* Fails for a negative dimension, a size past the limit, or one that is not whole bytes or blocks.
+ */
 int shape_bytes(Shape shape, DType dtype, uint64_t *bytes, Err *err);
 
 void shape_print(Buf *out, Shape shape);

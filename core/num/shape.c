@@ -67,8 +67,17 @@ int shape_bytes(Shape shape, DType dtype, uint64_t *bytes, Err *err)
             return FAIL(err, EFBIG, "%s is larger than the limit of 64 TiB",
                         layout_text(dtype, shape).at);
     }
-    *bytes = empty ? 0 : bits / 8;
-    if (!empty && bits % 8)
+    const Packing *packing = &packings[dtype];
+    if (dtype_has_blocks(dtype)) {
+        *bytes = shape_count(shape) / packing->elements * packing->bytes;
+        if (shape.rank && shape.dim[shape.rank - 1] % packing->elements == 0)
+            return 0;
+        return DAMAGED(err,
+                       "the last dimension of %s is not a multiple of its block of %u elements",
+                       layout_text(dtype, shape).at, packing->elements);
+    }
+    *bytes = empty ? 0 : (bits + (packing->elements ? 7 : 0)) / 8;
+    if (!empty && bits % 8 && !packing->elements)
         return DAMAGED(err, "%s is not a whole number of bytes", layout_text(dtype, shape).at);
     return 0;
 }

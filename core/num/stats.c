@@ -2,6 +2,7 @@
 
 #include "core/base/vector.h"
 #include "core/num/number.h"
+#include "core/num/packed.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -111,20 +112,24 @@ static int add_chunk(void *totals, void *bytes, size_t len, uint64_t at, Err *er
     return 0;
 }
 
-int stats_compute(Blob *bytes, DType dtype, Stats *out, Err *err)
+int stats_compute(Blob *bytes, const Layout *layout, Stats *out, Err *err)
 {
+    Layout shown = *layout;
+    Unpacked room;
+    Blob *values = unpack(&room, bytes, &shown);
+    DType dtype = shown.dtype;
     Totals t = {.dtype = dtype, .hash = XXH3_createState(), .stats = out};
     *out = (Stats){.min = NAN, .max = NAN};
     if (!t.hash)
         return FAIL_MEMORY(err);
     XXH3_64bits_reset(t.hash);
-    int rc = blob_scan(blob_whole(bytes), add_chunk, &t, err);
+    int rc = blob_scan(blob_whole(values), add_chunk, &t, err);
     out->mean = t.count ? (double)t.mean : NAN;
     out->std = t.count ? (double)sqrtl(t.deviations / t.count) : NAN;
     out->l2 = dtypes[dtype].class == CLASS_PACKED ? NAN : (double)sqrtl(t.squares);
     out->xxh3 = XXH3_64bits_digest(t.hash);
     XXH3_freeState(t.hash);
-    return rc;
+    return rc < 0 || values == bytes ? rc : blob_xxh3(blob_whole(bytes), &out->xxh3, err);
 }
 
 double stats_edge(const Stats *stats, size_t bin, size_t bins)

@@ -1,7 +1,7 @@
 /* A tensor's statistics, in one pass and in double precision.
  *
  * The first five are of its finite elements, and NaN if it has none (l2 is then 0). A complex
- * element counts as its magnitude. A packed tensor has only its hash. */
+ * element counts as its magnitude. A packed tensor with no values has only its hash. */
 #ifndef CKPTFS_STATS_H
 #define CKPTFS_STATS_H
 
@@ -14,7 +14,7 @@ typedef struct {
     uint64_t xxh3; /* of its raw bytes */
 } Stats;
 
-int stats_compute(Blob *bytes, DType dtype, Stats *out, Err *err);
+int stats_compute(Blob *bytes, const Layout *layout, Stats *out, Err *err);
 /* Counts the finite elements, of which there are some, in bins of one width from the least to the
  * greatest. */
 int stats_histogram(Blob *bytes, DType dtype, const Stats *stats, uint64_t *counts, size_t bins,

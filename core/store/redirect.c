@@ -47,6 +47,10 @@ int model_redirect(Arena *arena, const Model *input, const char *given, Model **
     /* Files may join a folder that is there already, unless the folder itself is the checkpoint. */
     if (!(slash && input->parts.at[0]->source) && lstat(output, &st) == 0)
         return FAIL(err, EEXIST, "the output '%s' already exists", given);
+    Str stem = path_stem(input->main);
+    if (input->names_files && !slash && stem.at[stem.n] && str_ends(str(output), stem.at + stem.n))
+        return REFUSE(err, "the checkpoint is several files whose names cannot change, so give a "
+                           "folder as the output, such as 'new/'");
     TRY(check_folder(arena, slash ? output : path_folder(arena, output), err));
     for (size_t i = 0; i < input->sources.n; i++) {
         Source *source = input->sources.at[i];

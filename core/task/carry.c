@@ -1,6 +1,7 @@
 #include "core/task/carry.h"
 
 #include "core/base/text.h"
+#include "core/model/unpacking.h"
 #include "core/store/hub.h"
 #include "core/task/sharding.h"
 
@@ -36,6 +37,10 @@ static int make_tensor(Carrier *k, const Item *from, Tensor **out, Err *err)
 {
     Tensor *made = *out = NEW(k->arena, Tensor);
     TRY(conversion_tensor(k->c, from, k->c->request->meter, made, err));
+    bool portable = !(from->tensor->flags & TENSOR_UNCLEAR) &&
+                    k->format->holds(NULL, made->dtype, made->shape, err) == 0;
+    if (!portable && tensor_check_values(from->tensor, made->dtype, err) < 0)
+        return FAIL_WITHIN(err, -EINVAL, "cannot convert '%s'", conversion_path(k->c, from));
     Layout other = layout_of(made->dtype, made->shape);
     int rc = k->format->holds(NULL, made->dtype, made->shape, err);
     if (rc == 0)
@@ -71,7 +76,7 @@ static bool is_kept(const Carrier *k, const Item *value)
 {
     if (value->parent->flags & ITEM_STRINGS)
         return k->format->strings;
-    return k->nests && value->field->writable &&
+    return k->nests && value->field->writable && !item_is_about(value) &&
            ((value->flags & ITEM_FREE) || (value->parent->flags & (ITEM_LIST | ITEM_LONE)));
 }
 

@@ -93,7 +93,7 @@ int choice_check(Arena *arena, const Choice *choice, const Model *a, const Model
     return patterns_check(arena, choice->drop, a, b, err);
 }
 
-/* The strings about a file stay unless they are dropped by name. */
+/* What is about the file stays unless it is dropped by name. */
 const bool *choice_mark(Arena *arena, Choice *choice, const Model *model)
 {
     bool *chosen = NEW_ARRAY(arena, bool, model->items.n);
@@ -106,7 +106,7 @@ const bool *choice_mark(Arena *arena, Choice *choice, const Model *model)
             buf_cut(&path, 0);
             item_path(&path, item);
             chosen[i] = any_matches(choice->only, path.at, counts) || !choice->only.n ||
-                        ((item->flags | item->parent->flags) & ITEM_STRINGS);
+                        item_is_about(item);
             chosen[i] &= !any_matches(choice->drop, path.at, counts);
         }
         chosen[item->parent->index] |= chosen[i];

@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 #include "core/blob/tiled.h"
 #include "core/model/strides.h"
+#include "core/model/unpacking.h"
 #include "core/num/cast.h"
 
 const char *conversion_path(const Conversion *c, const Item *item)
@@ -42,6 +43,8 @@ int conversion_tensor(const Conversion *c, const Item *item, Meter meter, Tensor
 {
     const Tensor *tensor = item->origin->tensor;
     Layout layout = layout_of(c->dtypes[tensor->index], tensor->shape);
+    if (layout.dtype != tensor->dtype)
+        tensor = tensor_unpacked(c->arena, tensor);
     Blob *bytes = blob_metered(
         c->arena,
         c->transposed[item->origin->index] ? transpose(c->arena, tensor, &layout) : tensor->bytes,

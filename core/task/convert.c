@@ -4,6 +4,7 @@
 #include "core/base/workers.h"
 #include "core/format/registry.h"
 #include "core/model/landing.h"
+#include "core/model/unpacking.h"
 #include "core/num/cast.h"
 #include "core/task/carry.h"
 #include "core/task/purpose.h"
@@ -51,9 +52,10 @@ typedef struct {
 static int check_cast(void *context, size_t index, Err *err)
 {
     const CastCheck *check = context;
-    DType from = check->c->model->tensors.at[index]->dtype, to = check->c->dtypes[index];
+    DType stored = check->c->model->tensors.at[index]->dtype, from = dtype_unpacked(stored),
+          to = check->c->dtypes[index];
     Cast cast;
-    if (from == to || to == DT_FLOAT64 || (to == DT_FLOAT32 && from != DT_FLOAT64))
+    if (stored == to || from == to || to == DT_FLOAT64 || (to == DT_FLOAT32 && from != DT_FLOAT64))
         return 0;
     TRY(cast_init(&cast, check->metered[index], from, to, ROUND_AS_TORCH, err));
     int rc = cast_check(&cast, err);
@@ -67,18 +69,18 @@ static int drop_misfits(Conversion *c, Err *err)
     size_t n = c->model->tensors.n;
     CastCheck check = {c, NEW_ARRAY(c->arena, Blob *, n), NEW_ARRAY(c->arena, char *, n)};
     for (size_t i = 0; i < n; i++)
-        check.metered[i] =
-            blob_metered(c->arena, c->model->tensors.at[i]->bytes, c->request->meter);
+        check.metered[i] = blob_metered(
+            c->arena, tensor_unpacked(c->arena, c->model->tensors.at[i])->bytes, c->request->meter);
     int rc = workers_run(n, check_cast, &check, err);
     for (size_t i = 0; i < n; i++) {
         const Tensor *tensor = c->model->tensors.at[i];
         if (!check.misfits[i])
             continue;
         arena_defer(c->arena, free, check.misfits[i]);
-        c->dtypes[i] = tensor->dtype;
+        c->dtypes[i] = dtype_unpacked(tensor->dtype);
         PUSH(c->arena, &c->export->remarks,
              arena_printf(c->arena, "'%s' stays %s: %s", conversion_path(c, tensor->item),
-                          dtype_name(tensor->dtype), check.misfits[i]));
+                          dtype_name(c->dtypes[i]), check.misfits[i]));
     }
     return rc;
 }
@@ -99,21 +101,39 @@ static const Item **first_names(const Conversion *c)
     return first;
 }
 
+/* A packed tensor is written as its values if the output cannot have it as it is. */
+static bool must_unpack(const Conversion *c, const Item *item)
+{
+    const Tensor *tensor = item->tensor;
+    return packings[tensor_readable(tensor).dtype].values &&
+           (c->transposed[item->origin->index] ||
+            c->format->holds(tensor, tensor->dtype, tensor->shape, &(Err){0}) < 0);
+}
+
 static int choose_dtypes(Conversion *c, DType dtype, Err *err)
 {
     const Item **names = first_names(c);
     const Model *model = c->model;
     const Purpose *purposes = dtype ? purposes_find(c->arena, model) : NULL;
-    Tally counters = {0}, scales = {0}, fixed = {0};
+    Tally counters = {0}, scales = {0}, fixed = {0}, unpacked = {0}, vectors = {0};
     c->dtypes = NEW_ARRAY(c->arena, DType, model->tensors.n);
     for (size_t i = 0; i < model->tensors.n; i++) {
         const Tensor *tensor = model->tensors.at[i];
         c->dtypes[i] = tensor->dtype;
-        if (!purposes || !names[i] || dtypes[tensor->dtype].class != CLASS_FLOAT ||
-            tensor->dtype == dtype)
+        if (names[i] && must_unpack(c, names[i])) {
+            c->dtypes[i] = dtype_unpacked(tensor->dtype);
+            tally_add(&unpacked, tensor->item);
+        }
+        if (!purposes || !names[i] || tensor->dtype == dtype ||
+            (dtypes[dtype_unpacked(tensor->dtype)].class != CLASS_FLOAT &&
+             !dtype_has_blocks(tensor->dtype)))
             continue;
-        if (purposes[i] == PURPOSE_COUNTER || purposes[i] == PURPOSE_SCALE ||
-            purposes[i] == PURPOSE_BOUND)
+        if (tensor_check_values(tensor, tensor->dtype, err) < 0)
+            tally_add(&fixed, tensor->item);
+        else if (c->format->wide_vectors && tensor->shape.rank < 2 && dtype != DT_FLOAT32)
+            tally_add(&vectors, tensor->item);
+        else if (purposes[i] == PURPOSE_COUNTER || purposes[i] == PURPOSE_SCALE ||
+                 purposes[i] == PURPOSE_BOUND)
             tally_add(purposes[i] == PURPOSE_COUNTER ? &counters : &scales, tensor->item);
         else if (is_copy(c) && ((tensor->flags & TENSOR_RIGID) ||
                                 (c->format->holds(tensor, dtype, tensor->shape, err) < 0 &&
@@ -122,6 +142,10 @@ static int choose_dtypes(Conversion *c, DType dtype, Err *err)
         else
             c->dtypes[i] = dtype;
     }
+    conversion_remark(c, &unpacked, "these are packed, so they are written as their values");
+    conversion_remark(
+        c, &vectors,
+        "the format's runtime computes with no narrow vectors, so these keep their dtype");
     conversion_remark(c, &counters, "these are counters or settings, so they keep their dtype");
     conversion_remark(
         c, &scales, "these are scales or other state of a quantization, so they keep their dtype");
@@ -197,7 +221,7 @@ static int edit_copy(const Conversion *c, Err *err)
     Blob *content;
     TRY(draft_copy(c, c->draft, err));
     TRY(part->format->copy(part, c->draft, &content, err));
-    TRY(format_load_copy(scratch, c->model, content, &copy, err));
+    TRY(format_load_copy(scratch, c->model, c->format, content, &copy, err));
     TRY(draft_land(c->draft, copy, err));
     arena_free(scratch);
     PUSH(c->arena, &c->out->files,

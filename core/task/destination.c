@@ -89,7 +89,7 @@ int destination_write(Destination *d, const Converted *converted, Export *export
     /* One file of several makes a step of the checkpoint that it belongs to. */
     const Model *owner = d->weights_name ? NULL : d->store.model;
     Source *file = owner && owner->sources.n > 1 ? model_source(owner, d->old.at[0]->real) : NULL;
-    if (file) {
+    if (file && plan.files.at) {
         TRY(replace_check(owner, file, converted, export, err));
         plan.files.at[0].old = file;
         main = owner->main;

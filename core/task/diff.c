@@ -2,6 +2,7 @@
 
 #include "core/base/workers.h"
 #include "core/model/strides.h"
+#include "core/model/unpacking.h"
 #include "core/task/lookalikes.h"
 #include "core/task/pairing.h"
 
@@ -11,7 +12,8 @@ const char *const change_words[CHANGE_KINDS] = {"added", "removed",    "renamed"
 /* Two tensors of one path. All that they need is made first, as a worker has no arena. */
 typedef struct {
     DiffEntry change;
-    Operand a, b;
+    Operand a, b; /* their values */
+    Blob *stored_b;
     Blob *flipped; /* a with its axes reversed, if it then has b's shape */
     bool differs;
 } Pair;
@@ -21,15 +23,23 @@ typedef struct {
     VEC(Pair) pairs;
 } Pairs;
 
-static Blob *flip(Arena *arena, const Tensor *a, const Tensor *b, Blob *bytes)
+static Operand operand_of(Arena *arena, const Tensor *tensor)
 {
-    bool mirrored =
-        a->shape.rank >= 2 && a->shape.rank == b->shape.rank && dtypes[a->dtype].bits >= 8;
+    tensor = tensor_unpacked(arena, tensor);
+    return (Operand){tensor->bytes, tensor_readable(tensor).dtype};
+}
+
+static Blob *flip(Arena *arena, const Tensor *a, const Tensor *b, Operand values)
+{
+    bool mirrored = a->shape.rank >= 2 && a->shape.rank == b->shape.rank &&
+                    values.bytes->size == shape_count(a->shape) * dtype_width(values.dtype);
     for (size_t i = 0; mirrored && i < a->shape.rank; i++)
         mirrored = a->shape.dim[i] == b->shape.dim[b->shape.rank - 1 - i];
-    Tensor flipped = {.dtype = a->dtype, .shape = b->shape, .extent = bytes->size};
+    Tensor flipped = {.dtype = values.dtype, .shape = b->shape, .extent = values.bytes->size};
     flipped.strides = strides_fortran(arena, b->shape);
-    return mirrored && bytes->size ? tensor_over(arena, &flipped, bytes) : NULL;
+    return mirrored && flipped.extent && dtypes[values.dtype].bits >= 8
+               ? tensor_over(arena, &flipped, values.bytes)
+               : NULL;
 }
 
 static const char *other_quantization(const Item *a, const Item *b)
@@ -55,14 +65,23 @@ static int compare_pair(void *context, size_t index, Err *err)
         respelled.shape = layout_shape(&other);
         a = &respelled;
     }
-    bool same_shape = shape_eq(a->shape, b->shape);
-    bool comparable = compare_possible(a->dtype, b->dtype) &&
-                      shape_count(a->shape) == shape_count(b->shape) &&
-                      (a->dtype != b->dtype || a->bytes->size == b->bytes->size);
-    int equal = comparable ? compare_equal(p->a, p->b, all->tolerance, err) : 0, transposed = 0;
-    TRY(equal);
+    bool same_shape = shape_eq(a->shape, b->shape), same_dtype = a->dtype == b->dtype;
+    bool comparable =
+        shape_count(a->shape) == shape_count(b->shape) &&
+        (same_dtype ? a->bytes->size == b->bytes->size && compare_possible(p->a.dtype, p->b.dtype)
+                    : dtypes[p->a.dtype].class != CLASS_PACKED &&
+                          dtypes[p->b.dtype].class != CLASS_PACKED);
+    int equal = 0, transposed = 0;
+    /* Packed tensors of one type are equal by their bytes, and need unpacking only if those differ.
+     */
+    bool by_bytes = same_dtype && p->a.dtype != a->dtype;
+    if (comparable && by_bytes)
+        TRY(equal = blob_equal(blob_whole(a->bytes), blob_whole(p->stored_b), err));
+    if (comparable && !equal && (!by_bytes || all->tolerance->given))
+        TRY(equal = compare_equal(p->a, p->b, all->tolerance, err));
     if (comparable && !equal && p->flipped)
-        TRY(transposed = compare_equal((Operand){p->flipped, a->dtype}, p->b, all->tolerance, err));
+        TRY(transposed =
+                compare_equal((Operand){p->flipped, p->a.dtype}, p->b, all->tolerance, err));
     p->change.xattr = other_quantization(p->change.a, p->change.b);
     p->differs = p->change.xattr || !equal || !same_shape ||
                  (a->dtype != b->dtype && !all->tolerance->given);
@@ -170,12 +189,13 @@ static int diff_tensors(Pairing *pairing, const DiffOptions *options, ModelDiff 
         if (all.at[i].kind != CHANGED)
             continue;
         const Tensor *x = all.at[i].a->tensor, *y = all.at[i].b->tensor;
-        PUSH(arena, &work.pairs,
-             (Pair){all.at[i],
-                    {x->bytes, x->dtype},
-                    {blob_metered(arena, y->bytes, meter), y->dtype},
-                    flip(arena, x, y, x->bytes),
-                    false});
+        Tensor metered = *y;
+        metered.bytes = blob_metered(arena, y->bytes, meter);
+        Pair pair = {
+            all.at[i], operand_of(arena, x), operand_of(arena, &metered), metered.bytes, NULL,
+            false};
+        pair.flipped = flip(arena, x, y, pair.a);
+        PUSH(arena, &work.pairs, pair);
     }
     TRY(workers_run(work.pairs.n, compare_pair, &work, err));
     TRY(find_renames(arena, &all, meter, err));
@@ -242,7 +262,7 @@ static int diff_values(const Pairing *pairing, bool with_strings, Changes *out, 
         int same = c->kind == CHANGED ? same_value(texts, unshown, c, err)
                                       : (c->a ? c->a : c->b)->field->incidental && !both_could;
         TRY(same);
-        if (!same && (with_strings || !((c->a ? c->a : c->b)->parent->flags & ITEM_STRINGS)))
+        if (!same && (with_strings || !item_is_about(c->a ? c->a : c->b)))
             PUSH(arena, out, *c);
     }
     return 0;

@@ -8,7 +8,7 @@ static void describe_vars(Buf *text, const Block *block)
     for (size_t i = 0; i < block->vars.n; i++) {
         const Var *var = block->vars.at[i];
         Buf line = {.arena = text->arena};
-        if (var->shape.value.type != VALUE_SHAPE)
+        if (!var->shape.value.type && !var->dtype.value.type)
             continue;
         buf_puts(&line, "var ");
         text_escape(&line, var->name);

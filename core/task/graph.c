@@ -109,7 +109,8 @@ static bool add_outputs(Grapher *g, const Op *op, Buf *label)
         const Value *names = &op->outputs.at[s].value;
         for (size_t i = 0; i < names->list.n; i++) {
             Origin *origin = origin_of(g, names->list.at[i].text);
-            if (!origin->op && is_listed(g->program, "feeds", names->list.at[i].text)) {
+            if (!origin->op && !op->fetched.at &&
+                is_listed(g->program, "feeds", names->list.at[i].text)) {
                 feeds = true;
                 buf_puts(label, "\\n");
                 add_text(label, names->list.at[i].text);
@@ -153,13 +154,17 @@ static void add_op(Grapher *g, const Op *op)
     size_t folded = add_inputs(g, op, op->blocks.n ? &unused : &label);
     for (size_t i = 0; i < op->blocks.n && g->depth < MOST_NESTING; i++) {
         const Block *inner = op->blocks.at[i];
-        if (!runs(op, inner) || inner->ops.n == 0)
+        const Op *first = NULL;
+        for (size_t k = inner->ops.n; k--;)
+            first = inner->ops.at[k]->declares ? first : inner->ops.at[k];
+        if (!runs(op, inner) || !first)
             continue;
         for (size_t k = 0; k < inner->vars.n; k++)
-            if (g->program->single_inputs && inner->vars.at[k]->born == 0)
+            if (g->program->single_inputs && inner->vars.at[k]->born == 0 &&
+                !inner->vars.at[k]->stored)
                 origin_of(g, inner->vars.at[k]->name)->op = op;
         add_cluster(g, inner);
-        begin_edge(g, op, inner->ops.at[0]);
+        begin_edge(g, op, first);
         buf_printf(&g->edges, " [style=dashed, lhead=cluster_%zu_%zu];\n", g->number, inner->index);
     }
     if (op->fetched.at) {
@@ -176,8 +181,25 @@ static void add_op(Grapher *g, const Op *op)
                               : "white");
 }
 
+/* Where no ops stand for a block's inputs or outputs, each is drawn as if one did. */
+static void add_ends(Grapher *g, const Block *block, bool outputs)
+{
+    const Field *ends = fields_get(&block->extras, outputs ? "fetches" : "feeds");
+    for (size_t i = 0; ends && i < ends->value.list.n; i++) {
+        Op *op = NEW(g->arena, Op);
+        Value name = {.type = VALUE_NAMES, .list = {&ends->value.list.at[i], 1}};
+        *op = (Op){.type.value.text = str(outputs ? "output" : "input"),
+                   .block = (Block *)block,
+                   .index = block->ops.n + 2 * i + outputs,
+                   .fetched = name.list.at->text};
+        fields_add(g->arena, outputs ? &op->inputs : &op->outputs, str(""), name);
+        add_op(g, op);
+    }
+}
+
 static void add_block(Grapher *g, const Block *block)
 {
+    add_ends(g, block, false);
     for (size_t i = 0; i < block->ops.n; i++) {
         const Op *op = block->ops.at[i];
         if (op->declares)
@@ -189,6 +211,7 @@ static void add_block(Grapher *g, const Block *block)
             buf_puts(&g->edges, ";\n");
         }
     }
+    add_ends(g, block, true);
 }
 
 void graph_print(Buf *out, const Model *model)
@@ -211,7 +234,7 @@ void graph_print(Buf *out, const Model *model)
         }
         for (size_t b = 0; b < g.program->blocks.n; b++) {
             const Block *block = g.program->blocks.at[b];
-            if (b == 0 && block->extras.n == 0)
+            if (b == 0 && (block->extras.n == 0 || fields_get(&block->extras, "feeds")))
                 add_block(&g, block);
             else if (!block->owner)
                 add_cluster(&g, block);

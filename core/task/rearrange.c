@@ -2,6 +2,7 @@
 
 #include "core/base/path.h"
 #include "core/base/text.h"
+#include "core/model/unpacking.h"
 
 typedef struct {
     Conversion *c;
@@ -48,10 +49,11 @@ static int mark_transposed(Mover *m, Err *err)
             continue;
         const Item **first = &first_of[item->tensor->index];
         const char *path = conversion_path(c, item);
-        c->transposed[i] = patterns_match(patterns, path) |
-                           patterns_match(patterns, training_path(m->arena, item));
-        if (c->transposed[i] && (dtypes[item->tensor->dtype].class == CLASS_PACKED ||
-                                 (item->parent->flags & ITEM_PARTS)))
+        bool by_training_name = patterns_match(patterns, training_path(m->arena, item));
+        c->transposed[i] = patterns_match(patterns, path) || by_training_name;
+        if (c->transposed[i] &&
+            (dtypes[dtype_unpacked(tensor_readable(item->tensor).dtype)].class == CLASS_PACKED ||
+             (item->parent->flags & ITEM_PARTS)))
             return REFUSE(
                 err, "'%s' is packed, or one part of a tensor, so it cannot be transposed", path);
         *first = *first ? *first : item;
@@ -70,7 +72,7 @@ static int mark_transposed(Mover *m, Err *err)
 static void gather_leaves(const Mover *m, const Item *folder, Leaves *out)
 {
     EACH_CHILD (item, folder) {
-        if (!m->chosen[item->index] || (item->flags & ITEM_STRINGS))
+        if (!m->chosen[item->index] || item_is_about(item))
             continue;
         if (is_leaf(item))
             PUSH(m->arena, out,

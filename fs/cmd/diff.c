@@ -2,6 +2,7 @@
 
 #include "core/base/json.h"
 #include "core/base/text.h"
+#include "core/model/unpacking.h"
 #include "core/num/number.h"
 #include "fs/cmd/cmd.h"
 #include "fs/cmd/diff_summary.h"
@@ -14,11 +15,11 @@
 #define GREEN "32"
 #define YELLOW "33"
 
-/* An element's place along each axis. A packed tensor is compared as a row of bytes. */
+/* An element's place along each axis. A tensor with no values is compared as a row of bytes. */
 static const char *index_text(Arena *arena, const Tensor *tensor, uint64_t index)
 {
     Buf text = {.arena = arena};
-    bool packed = dtypes[tensor->dtype].class == CLASS_PACKED;
+    bool packed = dtypes[dtype_unpacked(tensor_readable(tensor).dtype)].class == CLASS_PACKED;
     Layout at = packed ? (Layout){.rank = 1, .dim = {(int64_t)index}}
                        : layout_of(tensor->dtype, tensor->shape);
     for (size_t k = at.rank; !packed && k--; index /= (uint64_t)tensor->shape.dim[k])
@@ -244,6 +245,20 @@ static void print_diff(Buf *out, const ModelDiff *diff, Manner manner, bool json
         summary_print_text(out, diff, manner.depth);
 }
 
+/* Says why the first tensor that differs and has no values gets no figures. */
+static void say_unmeasured(Changes changes)
+{
+    Err why;
+    EACH (const DiffEntry, c, changes) {
+        if (c->a && c->b && c->kind != RENAMED &&
+            (tensor_check_values(c->a->tensor, c->a->tensor->dtype, &why) < 0 ||
+             tensor_check_values(c->b->tensor, c->b->tensor->dtype, &why) < 0)) {
+            say("some tensors are compared only as bytes, such as '%s': %s", c->path, why.msg);
+            return;
+        }
+    }
+}
+
 int cmd_diff(const Args *args, Err *err)
 {
     DiffOptions options = {
@@ -269,6 +284,7 @@ int cmd_diff(const Args *args, Err *err)
     TRY(model_diff(args->arena, a, b, &options, &diff, err));
     if (diff.remark)
         say("%s", diff.remark);
+    say_unmeasured(diff.tensors);
     print_diff(&out, &diff, manner, args->option[OPT_JSON]);
     TRY(write_out(buf_view(&out), err));
     return count_differences(&diff) ? EXIT_FINDING : 0;

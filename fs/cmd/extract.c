@@ -74,7 +74,7 @@ static int extract_file(Extraction *x, Node *node, const char *path, Err *err)
     copy_layout(node, fd);
     if (close(fd) < 0 && rc == 0)
         rc = FAIL_ERRNO(err, "cannot write '%s'", path);
-    if (rc != -EBADMSG)
+    if (rc != -EBADMSG && rc != -ENOTSUP)
         return rc;
     say("not saved: %s: %s", path, err->msg);
     x->unreadable++;

@@ -4,6 +4,7 @@
 #include "core/codec/npy.h"
 #include "core/codec/picture.h"
 #include "core/model/selection.h"
+#include "core/model/unpacking.h"
 #include "fs/cmd/cmd.h"
 
 #include <inttypes.h>
@@ -27,8 +28,8 @@ static const Item *tensor_at(Arena *arena, const Model *model, Str wanted)
 }
 
 /* A name that really ends in brackets wins over an index. */
-static int select_part(Arena *arena, const Model *model, const char *typed, Selection *out,
-                       Err *err)
+static int select_part(Arena *arena, const Model *model, const char *typed, const Tensor **tensor,
+                       Selection *out, Err *err)
 {
     Str name = str(typed), index = str("");
     const char *bracket = strrchr(typed, '[');
@@ -42,7 +43,9 @@ static int select_part(Arena *arena, const Model *model, const char *typed, Sele
     if (!item)
         return FAIL(err, ENOENT, "there is no tensor '%s'%s", name.at,
                     hint_of_names(arena, name.at, model, NULL));
-    int rc = tensor_select(arena, item->tensor, index, out, err);
+    *tensor = item->tensor;
+    int rc = tensor_check_values(*tensor, (*tensor)->dtype, err);
+    rc = rc < 0 ? rc : tensor_select(arena, tensor_unpacked(arena, *tensor), index, out, err);
     return rc < 0 ? FAIL_WITHIN(err, rc, "'%s'", typed) : 0;
 }
 
@@ -69,13 +72,16 @@ static int print_histogram(const Selection *part, const Stats *stats, Buf *out, 
     return 0;
 }
 
-static int describe(Selection part, Buf *out, Err *err)
+/* The hash of a whole tensor is of its raw bytes, as in .stats/. */
+static int describe(const Tensor *tensor, Selection part, Buf *out, Err *err)
 {
     Stats stats;
     progress_begin("reading", 2 * part.bytes->size);
     part.bytes = blob_metered(out->arena, part.bytes, progress_meter);
-    TRY(stats_compute(part.bytes, part.layout.dtype, &stats, err));
-    buf_printf(out, "dtype=%s\nshape=", dtype_name(part.layout.dtype));
+    TRY(stats_compute(part.bytes, &part.layout, &stats, err));
+    if (tensor->dtype != part.layout.dtype && shape_eq(tensor->shape, layout_shape(&part.layout)))
+        TRY(blob_xxh3(blob_whole(tensor->bytes), &stats.xxh3, err));
+    buf_printf(out, "dtype=%s\nshape=", dtype_name(tensor->dtype));
     shape_print(out, layout_shape(&part.layout));
     buf_byte(out, '\n');
     stats_print(out, &stats);
@@ -91,12 +97,13 @@ int cmd_show(const Args *args, Err *err)
          png = args->option[OPT_PNG];
     Buf out = {.arena = args->arena};
     Model *model;
+    const Tensor *tensor;
     Selection part;
     NpyFile file;
     if (values + npy + png > 1)
         return FAIL(err, ENOEXEC, "give only one of --values, --npy and --png");
     TRY(open_model(args, args->operands[0], false, &model, err));
-    TRY(select_part(args->arena, model, args->operands[1], &part, err));
+    TRY(select_part(args->arena, model, args->operands[1], &tensor, &part, err));
     if ((npy || png) && isatty(STDOUT_FILENO))
         return REFUSE(err, "will not write a file to a terminal; add '> FILE'");
     if (npy) {
@@ -104,7 +111,7 @@ int cmd_show(const Args *args, Err *err)
         return write_blob(&file.blob, err);
     }
     if (!values && !png)
-        TRY(describe(part, &out, err));
+        TRY(describe(tensor, part, &out, err));
     TRY((png ? picture_print : array_print)(part.bytes, &part.layout, &out, err));
     return write_out(buf_view(&out), err);
 }

@@ -1,9 +1,11 @@
 #include "fs/edit/alone.h"
 
+#include "fs/edit/field.h"
 #include "fs/edit/rules.h"
 #include "fs/tree/content.h"
 #include "fs/tree/link.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 
 #define SAY(verdict, why, ...) (err_say(why, __VA_ARGS__), (verdict))
@@ -30,24 +32,26 @@ static Verdict judge_tensor(const Tree *tree, Arena *arena, const Node *file, Va
     return READY;
 }
 
-static Verdict judge_text(Arena *arena, const Node *file, Value *value, Err *why)
+static Verdict judge_text(const Tree *tree, Arena *arena, const Node *file, Value *value, Err *why)
 {
     if (!content_stage(file))
         return IGNORED;
-    return parse_field(arena, file->field, content_stage(file), value, why) < 0 ? INVALID : READY;
+    int rc = parse_field(tree, arena, file, content_stage(file), value, why);
+    return rc == 0 ? READY : rc == -ENODATA && !file->field ? WAITING : INVALID;
 }
 
 static Verdict judge_value(const Tree *tree, Arena *arena, const Node *file, Value *value, Err *why)
 {
     const Link *name = node_name(file);
-    if (!file->field && check_name(tree, name->folder, name->name, ITEM_STRINGS, NULL, why) < 0)
+    if (!file->field &&
+        check_name(tree, name->folder, name->name, ITEM_STRINGS | ITEM_VALUES, NULL, why) < 0)
         return WAITING;
-    return judge_text(arena, file, value, why);
+    return judge_text(tree, arena, file, value, why);
 }
 
 static Verdict judge_field(const Tree *tree, Arena *arena, const Node *file, Value *value, Err *why)
 {
-    return file->field ? judge_text(arena, file, value, why)
+    return file->field ? judge_text(tree, arena, file, value, why)
                        : SAY(WAITING, why, "it is a new file, and a program takes none");
 }
 
@@ -113,6 +117,14 @@ static Verdict judge_removal(const Tree *tree, Link *link, bool quiet, Err *why)
     return link_is_mirror(tree, link) || check_removable(tree, link, why) == 0 ? READY : INVALID;
 }
 
+/* `sed -i` closes such a file, and then renames it over the one that it edits. */
+static bool is_named_by_sed(const Link *link)
+{
+    return link->state == NAME_NEW && role_of(link->node) == AREA_META &&
+           fnmatch("sed[[:alnum:]][[:alnum:]][[:alnum:]][[:alnum:]][[:alnum:]][[:alnum:]]",
+                   link->name, 0) == 0;
+}
+
 Verdict judge_name(const Tree *tree, Link *link, bool quiet, Err *why)
 {
     const Node *node = link->node;
@@ -122,6 +134,10 @@ Verdict judge_name(const Tree *tree, Link *link, bool quiet, Err *why)
         return SAY(INVALID, why, "%s", link->change.refusal);
     if (name_is_gone(link->state))
         return judge_removal(tree, link, quiet, why);
+    if (!quiet && is_named_by_sed(link))
+        return SAY(WAITING, why,
+                   "it is named as sed names its temporary files, so it is added only after a "
+                   "quiet second");
     int rc = link->state == NAME_NEW && role_of(node) == AREA_PARAMS && !node->folder
                  ? check_name(tree, link->folder, link->name, ITEM_OPEN, NULL, why)
                  : check_move(tree, link, link->folder, link->name, why);

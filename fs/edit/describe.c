@@ -1,7 +1,10 @@
 #include "fs/edit/describe.h"
 
 #include "core/format/registry.h"
+#include "core/model/unpacking.h"
 #include "core/num/cast.h"
+#include "core/num/packed.h"
+#include "fs/edit/field.h"
 #include "fs/edit/rules.h"
 #include "fs/edit/staging.h"
 #include "fs/tree/content.h"
@@ -51,11 +54,30 @@ static int describe(Tree *tree, Node *node, bool is_shape, Str text, Err *err)
     return 0;
 }
 
+/* The file's text stays, and is read as the new type from now on. */
+static int retype(Tree *tree, Node *node, Str text, Err *err)
+{
+    Buf now = {0};
+    Value type;
+    bool same = tree_getxattr(node, "user.dtype", &now, err) == 0 && str_eq(text, buf_view(&now));
+    buf_free(&now);
+    if (same)
+        return 0;
+    TRY(value_parse_type(text, &type, err));
+    TRY(check_field_type(tree, node, type, err));
+    TRY(need_stage(tree, node, err));
+    TRY(content_apply(tree, node, ON_ADJUST, err));
+    node->content->type = type;
+    return 0;
+}
+
 static int cast_values(Tree *tree, Node *node, Str text, Err *err)
 {
     BlobSpace space;
     Layout from, to;
     Cast cast;
+    Unpacked room;
+    uint64_t size;
     Blob *bytes = node_values(node, &from);
     if (!bytes || bytes != node_bytes(node, &space) || content_state(node) == CONTENT_TORN ||
         (content_stage(node) && stage_holes(content_stage(node))))
@@ -68,8 +90,12 @@ static int cast_values(Tree *tree, Node *node, Str text, Err *err)
         return REFUSE(err, "a quantized tensor cannot be cast");
     TRY(check_layout(tree, node->tensor, &to, err));
     TRY(check_idle(tree, node, NULL, true, err));
-    TRY(cast_init(&cast, bytes, from.dtype, to.dtype, ROUND_AS_TORCH, err));
-    int rc = replace_bytes(tree, node, &cast.blob, err);
+    if (tensor_check_values(node->tensor, from.dtype, err) < 0 ||
+        (packings[to.dtype].elements && shape_bytes(layout_shape(&to), to.dtype, &size, err) < 0))
+        return -EINVAL;
+    bytes = unpack(&room, bytes, &from);
+    TRY(cast_init(&cast, bytes, from.dtype, dtype_unpacked(to.dtype), ROUND_AS_TORCH, err));
+    int rc = replace_values(tree, node, &cast.blob, to.dtype, err);
     if (rc < 0)
         return rc == -ERANGE ? -EINVAL : rc;
     set_layout(node, &to);
@@ -89,9 +115,11 @@ int edit_setxattr(Editor *ed, Node *node, const char *name, Str value, int flags
         return FAIL(err, EEXIST, "it has the xattr '%s' already", name);
     if ((flags & XATTR_REPLACE) && !has_xattr(node, name))
         return FAIL(err, ENODATA, "no such xattr");
+    value.n -= value.n && value.at[value.n - 1] == '\0';
+    if (describes && !is_shape && field_is_typed(&ed->tree, node))
+        return retype(&ed->tree, node, value, err);
     if (role_of(node) != AREA_PARAMS || node->folder)
         return is_cast ? REFUSE(err, "only the files of params/ can be cast") : 0;
-    value.n -= value.n && value.at[value.n - 1] == '\0';
     return is_cast     ? cast_values(&ed->tree, node, value, err)
            : describes ? describe(&ed->tree, node, is_shape, value, err)
                        : 0;

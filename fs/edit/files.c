@@ -1,6 +1,7 @@
 #include "fs/edit/files.h"
 
 #include "fs/edit/commit.h"
+#include "fs/edit/field.h"
 #include "fs/edit/rules.h"
 #include "fs/edit/staging.h"
 #include "fs/tree/content.h"
@@ -74,7 +75,7 @@ int edit_open(Editor *ed, Node *node, bool truncate, Handle **out, Err *err)
 }
 
 /* The bytes are kept even so, for the status to explain. */
-static int check_short_write(const Node *node, Str bytes, uint64_t off, Err *err)
+static int check_short_write(const Tree *tree, const Node *node, Str bytes, uint64_t off, Err *err)
 {
     Stage *stage = content_stage(node);
     const View *view = node->area->view;
@@ -82,9 +83,11 @@ static int check_short_write(const Node *node, Str bytes, uint64_t off, Err *err
     if (!str_ends(bytes, "\n") || off + bytes.n != stage->blob.size ||
         stage->blob.size > SHORT_WRITE)
         return 0;
-    if (node->field) {
-        int rc = check_field(node->field, stage, err);
-        return rc != -ENODATA ? rc : node->field->value.type == VALUE_LIST ? 0 : -EINVAL;
+    if (node->field || (field_is_typed(tree, node) && node->content->type.type)) {
+        int rc = check_field(tree, node, stage, err);
+        return rc != -ENODATA                                          ? rc
+               : !node->field || node->field->value.type == VALUE_LIST ? 0
+                                                                       : -EINVAL;
     }
     bool checked = node->subject && view->check_start && off == 0;
     return checked && node_values(node->subject, &layout)
@@ -114,7 +117,7 @@ int edit_write(Editor *ed, Handle *handle, const void *bytes, size_t len, uint64
 {
     Str text = {bytes, len};
     TRY(write_bytes(&ed->tree, handle, text, off, mapped ? ON_MAPPED_WRITE : ON_WRITE, err));
-    return check_short_write(handle->node, text, off, err);
+    return check_short_write(&ed->tree, handle->node, text, off, err);
 }
 
 int edit_fallocate(Editor *ed, Handle *handle, int mode, uint64_t off, uint64_t len, Err *err)

@@ -1,5 +1,6 @@
 #include "fs/edit/import.h"
 
+#include "core/model/unpacking.h"
 #include "fs/edit/agree.h"
 #include "fs/edit/places.h"
 #include "fs/edit/rules.h"
@@ -28,6 +29,8 @@ static int convert(const Import *im, Layout *layout, Stage *out, Err *err)
         return REFUSE(err, "a write to it failed");
     if (!text || (im->old && !old))
         return FAIL(err, ESTALE, "its tensor was removed");
+    if (old && tensor_check_values(tensor, layout->dtype, err) < 0)
+        return -EINVAL;
     if (stage && stage_holes(stage))
         return FAIL(err, EAGAIN,
                     "%" PRIu64

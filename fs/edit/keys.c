@@ -31,10 +31,10 @@ const Node *prefix_spell(const Tree *tree, const Node *folder, Buf *out)
 
 typedef struct {
     const Tree *tree;
-    bool for_key;       /* a prefix is no match, and a name whose removal is pending is one */
     const Link *except; /* neither this nor what is in it is a match */
 } Search;
 
+/* A prefix is no match, and a name whose removal is pending is one. */
 static Link *find_from(const Search *s, const Node *folder, const char *path)
 {
     char name[NAME_ROOM];
@@ -42,15 +42,14 @@ static Link *find_from(const Search *s, const Node *folder, const char *path)
         if (path[n] && path[n] != '.' && path[n] != '/')
             continue;
         name[n] = '\0';
-        Link *both[] = {folder_find(folder, name),
-                        s->for_key ? folder_find_gone(folder, name, path[n]) : NULL};
+        Link *both[] = {folder_find(folder, name), folder_find_gone(folder, name, path[n])};
         for (size_t i = 0; i < COUNT(both); i++) {
             Link *link = both[i], *found = NULL;
-            if (!link || link == s->except || (s->for_key && link->state == NAME_SCRATCH))
+            if (!link || link == s->except || link->state == NAME_SCRATCH)
                 continue;
             bool prefix = link_is_prefix(s->tree, link);
             if (!path[n])
-                found = s->for_key && prefix ? NULL : link;
+                found = prefix ? NULL : link;
             else if (prefix || (link->node->folder && path[n] == '/'))
                 found = find_from(s, link->node, path + n + 1);
             if (found)
@@ -60,11 +59,6 @@ static Link *find_from(const Search *s, const Node *folder, const char *path)
             break;
     }
     return NULL;
-}
-
-Link *find_by_key(const Tree *tree, const Node *folder, const char *path)
-{
-    return find_from(&(Search){.tree = tree}, folder, path);
 }
 
 /* Whether the link lies at just that path, where the usual rules for a name that is taken hold. */
@@ -123,7 +117,7 @@ int check_key_free(const Tree *tree, const Node *folder, const char *name, const
 {
     if (!tree_nests(tree) || role_of(folder) > AREA_META)
         return 0;
-    Candidate c = {.search = {tree, true, moved}};
+    Candidate c = {.search = {tree, moved}};
     c.dict = prefix_spell(tree, folder, &c.key);
     spell_path(c.dict, folder, &c.path);
     int rc = c.key.failed || c.path.failed ? FAIL_MEMORY(err) : check_below(&c, name, moved, err);

@@ -21,8 +21,5 @@ const Node *prefix_spell(const Tree *tree, const Node *folder, Buf *out);
  * have the name, or NULL for a new file. */
 int check_key_free(const Tree *tree, const Node *folder, const char *name, const Link *moved,
                    Err *err);
-/* The live link below a folder that a path leads to if its dots and slashes are taken alike, or
- * NULL. */
-Link *find_by_key(const Tree *tree, const Node *folder, const char *path);
 
 #endif

@@ -3,7 +3,6 @@
 #include "core/base/path.h"
 #include "core/base/text.h"
 #include "fs/edit/keys.h"
-#include "fs/edit/places.h"
 #include "fs/edit/rules.h"
 #include "fs/tree/bind.h"
 #include "fs/tree/folder.h"
@@ -38,6 +37,7 @@ static int read_newest(void *restorer, Err *err)
                     tree_nests(r->tree) ? "without" : "with");
     if (rc < 0)
         return FAIL_WITHIN(err, rc, "cannot read '%s'", source->path);
+    r->paths = json_str(json_get(root, "paths"));
     r->names = json_get(root, "names");
     r->files = json_get(root, "files");
     return 0;
@@ -86,35 +86,12 @@ int show_emptied(Tree *tree, const Node *folder, const char *name, Err *err)
     return 0;
 }
 
-const char *path_now(Restorer *r, const char *path)
-{
-    Buf found = {.arena = &r->arena};
-    const Link *link =
-        tree_nests(r->tree) && tree_resolve(r->tree, path, &(Node *){0}, &(Err){0}) < 0
-            ? find_by_key(r->tree, r->tree->root, path)
-            : NULL;
-    if (link)
-        link_path(&found, link);
-    return link ? found.at : path;
-}
-
-/* A prefix that was empty, or spelled in another way, did not outlast the mount. */
-static int make_prefix(Tree *tree, Node *folder, const char *name, Err *err)
-{
-    Node *subject = (Node *)node_named(folder);
-    if (!tree_nests(tree) || role_of(subject) != AREA_PARAMS || !subject->folder ||
-        strlen(name) >= NAME_ROOM || name_is_scratch(subject, name) ||
-        check_absent(tree, subject, name, err) < 0)
-        return 0;
-    return name_add(tree, subject, name, node_create(tree, subject->kind, subject, name), err);
-}
-
 int find_folder(Restorer *r, const char *path, bool gone, Node **folder, Err *err)
 {
     if (!path_stays_inside(str(path)) || !strchr(path, '/') || strlen(path_name(path)) >= NAME_ROOM)
         return REFUSE(err, "that is not a path in the tree");
     *folder = r->tree->root;
-    Str rest = str(path_now(r, path_folder(&r->arena, path)));
+    Str rest = str(path_folder(&r->arena, path));
     for (Str token; (token = text_token(&rest, "/")).n;) {
         const char *name = arena_str(&r->arena, token).at;
         TRY(show_emptied(r->tree, *folder, name, err));
@@ -124,37 +101,10 @@ int find_folder(Restorer *r, const char *path, bool gone, Node **folder, Err *er
             *folder = removed->node;
             continue;
         }
-        TRY(gone ? 0 : make_prefix(r->tree, *folder, name, err));
         TRY(tree_lookup(r->tree, *folder, name, folder, err));
     }
     return (*folder)->folder ? check_writable(r->tree, *folder, err)
                              : FAIL(err, ENOTDIR, "its folder is not one");
-}
-
-/* The last mount showed the keys below this prefix with a dot, or the name had not been free. */
-static int dissolve_prefix(Restorer *r, Link *prefix, Err *err)
-{
-    Node *folder = prefix->folder;
-    EACH_LINK (child, prefix->node) {
-        const char *name = arena_printf(&r->arena, "%s.%s", prefix->name, child->name);
-        if (!name_is_live(child->state))
-            continue;
-        if (strlen(name) >= NAME_ROOM || folder_find(folder, name))
-            return FAIL(err, EEXIST, "the checkpoint has something else in that place");
-        TRY(link_move(r->tree, child, folder, name, err));
-        link_apply(r->tree, child, ON_MOVE);
-    }
-    link_apply(r->tree, prefix, ON_REMOVE);
-    return 0;
-}
-
-int find_place(Restorer *r, const char *path, Node **folder, Err *err)
-{
-    TRY(find_folder(r, path, false, folder, err));
-    Link *link = folder_find(*folder, path_name(path));
-    return link_is_prefix(r->tree, link) && link->state == NAME_STORED
-               ? dissolve_prefix(r, link, err)
-               : 0;
 }
 
 typedef struct {

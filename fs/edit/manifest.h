@@ -20,12 +20,13 @@ typedef struct {
     Tree *tree;
     Arena arena;
     const char *folder;
+    Str paths; /* those of the stored items, in a mount under nest */
     Json *names, *files;
     Buf *report;
     int refused;
 } Restorer;
 
-/* Finds the newest folder, and sets `folder`, `names` and `files`. */
+/* Finds the newest folder, and sets `folder`, `paths`, `names` and `files`. */
 int manifest_read(Restorer *r, Err *err);
 
 static inline bool entry_flag(Json *entry, const char *key)
@@ -37,8 +38,6 @@ static inline const char *entry_text(Json *entry, const char *key)
     return json_str(json_get(entry, key)).at;
 }
 
-/* Under nest, the path that this mount has for what the last one had at `path`. */
-const char *path_now(Restorer *r, const char *path);
 /* Counts and reports the entry if `rc` is a failure, and returns whether it is. */
 bool entry_refused(Restorer *r, Json *entry, int rc, const Err *why);
 /* A dict that lost its last tensor stayed in params/ until its mount ended, and likewise for meta/.
@@ -46,8 +45,6 @@ bool entry_refused(Restorer *r, Json *entry, int rc, const Err *why);
 int show_emptied(Tree *tree, const Node *folder, const char *name, Err *err);
 /* The folder that a path is in. With `gone`, the path may lead through folders that are removed. */
 int find_folder(Restorer *r, const char *path, bool gone, Node **folder, Err *err);
-/* The same, for a path that is to be filled: under nest, a prefix that has it makes way. */
-int find_place(Restorer *r, const char *path, Node **folder, Err *err);
 /* Whether the tensor or value that a node shows is as it was when the entry was saved. The node is
  * NULL if there is none. */
 int check_unchanged(Restorer *r, Json *entry, const Node *node, Err *err);

@@ -83,6 +83,8 @@ static void inherit_layout(Content *heir, const Node *old, bool cast)
         heir->has_shape = true;
     }
     heir->layout.dtype = own ? own : layout.dtype;
+    if (!heir->type.type && old->content)
+        heir->type = old->content->type;
     if (heir->making == MADE_AS_BACKUP)
         heir->making = MADE_BY_WRITING;
     if (!own && cast)

@@ -1,6 +1,7 @@
 #include "fs/edit/replace.h"
 
 #include "fs/edit/agree.h"
+#include "fs/edit/field.h"
 #include "fs/edit/rules.h"
 #include "fs/tree/content.h"
 
@@ -12,7 +13,7 @@ int check_as_content(const Tree *tree, const Node *file, const Link *link, Err *
     if (content_state(file) == CONTENT_TORN)
         return REFUSE(err, "a write to it failed");
     if (old->field)
-        return check_field(old->field, stage, err) < 0 ? -EINVAL : 0;
+        return check_field(tree, old, stage, err) < 0 ? -EINVAL : 0;
     node_layout(old, &layout);
     node_layout(file, &own);
     DType dtype = own.dtype ? own.dtype : layout.dtype;

@@ -2,10 +2,14 @@
 
 #include "core/base/path.h"
 #include "core/base/text.h"
+#include "core/model/nest.h"
+#include "fs/edit/field.h"
+#include "fs/edit/keys.h"
 #include "fs/edit/places.h"
 #include "fs/edit/restore_names.h"
 #include "fs/edit/rules.h"
 #include "fs/edit/status.h"
+#include "fs/tree/bind.h"
 #include "fs/tree/change.h"
 #include "fs/tree/content.h"
 #include "fs/tree/folder.h"
@@ -68,8 +72,12 @@ static int restore_content(Restorer *r, Json *entry, Node *file, Err *err)
     TRY(shape_parse(str(entry_text(entry, "shape")), &layout, err));
     if (json_get(entry, "dtype"))
         TRY(dtype_parse(str(entry_text(entry, "dtype")), &layout.dtype, err));
+    Value type = {0};
+    if (json_get(entry, "type") && field_is_typed(r->tree, file))
+        TRY(value_parse_type(str(entry_text(entry, "type")), &type, err));
     TRY(restore_bytes(r, entry, file, err));
     Content *content = file->content;
+    content->type = type;
     content->layout = layout;
     content->has_shape = json_get(entry, "shape");
     content->making = backup                      ? MADE_AS_BACKUP
@@ -123,8 +131,7 @@ static int restore_file(Restorer *r, Json *entry, Err *err)
     Node *folder, *file = NULL;
     if (entry_flag(entry, "backup"))
         return restore_backup(r, entry, err);
-    path = *entry_text(entry, "was") ? path_now(r, path) : path;
-    TRY(find_place(r, path, &folder, err));
+    TRY(find_folder(r, path, false, &folder, err));
     int rc = tree_lookup(r->tree, folder, path_name(path), &file, err);
     TRY(rc == -ENOENT ? 0 : rc);
     TRY(check_unchanged(r, entry, rc == 0 ? file : NULL, err));
@@ -135,11 +142,27 @@ static int restore_file(Restorer *r, Json *entry, Err *err)
     return restore_content(r, entry, file, err);
 }
 
+/* A mount under nest keeps the paths that were typed, and its manifest speaks of those. */
+static int restore_paths(Restorer *r, Err *err)
+{
+    Tree *tree = r->tree;
+    if (!r->paths.n || !tree_nests(tree))
+        return 0;
+    Draft *landing = draft_new(&r->arena, tree->store.model);
+    tree->broken = true;
+    int taken = nest_take_paths(&tree->store.model, r->paths, landing, err);
+    tree->broken = tree->store.model != landing->model;
+    if (taken > 0)
+        tree_rebind(tree, landing, NULL, 0);
+    return taken < 0 ? taken : tree_check_usable(tree, err);
+}
+
 static int restore(void *context, Err *err)
 {
     Restorer *r = context;
     Err why;
     TRY(manifest_read(r, err));
+    TRY(restore_paths(r, err));
     TRY(restore_names(r, err));
     for (size_t i = 0; i < json_count(r->files); i++)
         entry_refused(r, json_at(r->files, i), restore_file(r, json_at(r->files, i), &why), &why);

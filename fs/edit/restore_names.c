@@ -1,7 +1,6 @@
 #include "fs/edit/restore_names.h"
 
 #include "core/base/path.h"
-#include "fs/edit/keys.h"
 #include "fs/edit/places.h"
 #include "fs/edit/revert.h"
 #include "fs/edit/rules.h"
@@ -29,8 +28,7 @@ typedef struct {
 static int resolve(Restorer *r, Entry *entry, Map *claimed, Err *err)
 {
     Node *folder, *tensor = NULL;
-    const char *from = path_now(r, entry_text(entry->json, "from")),
-               *path = path_now(r, entry_text(entry->json, "tensor"));
+    const char *from = entry_text(entry->json, "from"), *path = entry_text(entry->json, "tensor");
     if (*path)
         TRY(tree_resolve(r->tree, path, &tensor, err));
     if (tensor && !tensor->tensor)
@@ -59,7 +57,7 @@ static int place_live(Restorer *r, const Entry *entry, Err *err)
     Link *link = entry->link;
     Node *folder;
     const char *name = path_name(entry->path);
-    TRY(find_place(r, entry->path, &folder, err));
+    TRY(find_folder(r, entry->path, false, &folder, err));
     int rc = check_absent(tree, folder, name, err);
     TRY(rc == -EEXIST ? FAIL(err, EEXIST, "the checkpoint has something else in that place") : rc);
     if (link ? folder->area != link->node->area : role_of(folder) != AREA_PARAMS)
@@ -84,20 +82,6 @@ static int place_live(Restorer *r, const Entry *entry, Err *err)
     return 0;
 }
 
-/* A key that is spelled in another way in this mount leaves prefixes that the manifest never had.
- * This removes those that are empty, and tells whether the folder then is. */
-static bool empties(Tree *tree, Node *folder)
-{
-    bool empty = true;
-    EACH_LINK (child, folder) {
-        if (child->state == NAME_STORED && link_is_prefix(tree, child) &&
-            empties(tree, child->node))
-            link_apply(tree, child, ON_REMOVE);
-        empty &= !name_is_live(child->state);
-    }
-    return empty;
-}
-
 /* A link that was moved before it was removed goes to that path if it can, so that a file made
  * there takes its place. It is removed either way. */
 static int place_removed(Restorer *r, const Entry *entry, Err *err)
@@ -106,8 +90,10 @@ static int place_removed(Restorer *r, const Entry *entry, Err *err)
     Link *link = entry->link;
     Node *folder;
     const char *name = path_name(entry->path);
-    if (link->node->folder && !empties(tree, link->node))
-        return FAIL(err, ENOTEMPTY, "it holds something that is not removed");
+    if (link->node->folder)
+        EACH_LINK (child, link->node)
+            if (name_is_live(child->state))
+                return FAIL(err, ENOTEMPTY, "it holds something that is not removed");
     if (entry_flag(entry->json, "displaced")) {
         if (!link->node->folder)
             link_apply(tree, link, ON_VACATE);
@@ -206,7 +192,7 @@ static int add_further_name(Restorer *r, Json *entry, Err *err)
 {
     const char *path = entry_text(entry, "path");
     Node *folder, *file;
-    TRY(find_place(r, path, &folder, err));
+    TRY(find_folder(r, path, false, &folder, err));
     TRY(tree_resolve(r->tree, entry_text(entry, "same"), &file, err));
     if (!node_is_plain(file) || role_of(file) != AREA_PARAMS || folder->area != file->area)
         return REFUSE(err, "it is not another name for a new file of params/");

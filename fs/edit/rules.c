@@ -44,7 +44,8 @@ static const Part *part_of(const Tree *tree, const Tensor *tensor)
     return tensor ? tensor->storage->part : model->parts.at[model->parts.n - 1];
 }
 
-/* The format is asked only about whole keys, which a prefix and what is in one are not. */
+/* The format is asked only about whole keys of params/, which a prefix and what is in one are not.
+ */
 static int check_spelling(const Tree *tree, const char *name, bool whole, Err *err)
 {
     const Part *part = part_of(tree, NULL);
@@ -85,7 +86,8 @@ int check_name(const Tree *tree, const Node *folder, const char *name, unsigned 
                                   : "the checkpoint cannot take a new value in this folder",
                       err);
     if (!moved || strcmp(name, moved->name) != 0)
-        TRY(check_spelling(tree, name, !prefix && !link_is_prefix(tree, folder->names), err));
+        TRY(check_spelling(tree, name, in_params && !prefix && !link_is_prefix(tree, folder->names),
+                           err));
     /* A tensor and a value in one folder are keys of one dict. */
     const Link *other = folder_find_across(tree, folder, name);
     if (other && other->origin && other->origin != moved)
@@ -144,7 +146,7 @@ int check_move(const Tree *tree, const Link *link, const Node *folder, const cha
         return 0;
     unsigned what = link_is_prefix(tree, link)   ? ITEM_PREFIX
                     : node->folder               ? ITEM_NESTS
-                    : role_of(node) == AREA_META ? ITEM_STRINGS | ITEM_NESTS
+                    : role_of(node) == AREA_META ? ITEM_STRINGS | ITEM_VALUES | ITEM_NESTS
                                                  : ITEM_OPEN;
     /* To mv, EEXIST would mean that the name is in this folder. */
     int rc = check_name(tree, folder, name, what, link->origin, err);
@@ -219,41 +221,4 @@ int check_size(const Tensor *old, const Layout *layout, uint64_t size, Err *err)
         return 0;
     return REFUSE(err, "it has %" PRIu64 " bytes, and %s wants %" PRIu64, size,
                   layout_text(layout->dtype, layout_shape(layout)).at, wanted);
-}
-
-int parse_field(Arena *arena, const Field *field, Stage *stage, Value *out, Err *err)
-{
-    Str text;
-    if (stage->blob.size > LARGEST_VALUE)
-        return REFUSE(err, "it is longer than the limit of %d bytes", LARGEST_VALUE);
-    TRY(blob_load(arena, blob_whole(&stage->blob), &text, err));
-    if (field && !field->writable) {
-        Buf stored = {.arena = arena};
-        value_print(&stored, &field->value);
-        if (!str_eq(text, buf_view(&stored)))
-            return REFUSE(err, "this value cannot be changed");
-    }
-    return value_parse(arena, field ? &field->value : &(Value){.type = VALUE_STRING}, text, out,
-                       err);
-}
-
-typedef struct {
-    const Field *field;
-    Stage *stage;
-    Arena arena;
-} FieldCheck;
-
-static int try_field(void *context, Err *err)
-{
-    FieldCheck *check = context;
-    Value value;
-    return parse_field(&check->arena, check->field, check->stage, &value, err);
-}
-
-int check_field(const Field *field, Stage *stage, Err *err)
-{
-    FieldCheck check = {.field = field, .stage = stage};
-    int rc = arena_guard(try_field, &check, err);
-    arena_free(&check.arena);
-    return rc;
 }

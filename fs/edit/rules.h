@@ -39,10 +39,4 @@ int check_layout(const Tree *tree, const Tensor *old, const Layout *layout, Err 
 /* Whether so many bytes are a tensor of this layout, in place of `old`. */
 int check_size(const Tensor *old, const Layout *layout, uint64_t size, Err *err);
 
-/* Reads a field's new value from a stage, or with NULL for the field, a new string. Text that stops
- * short gives ENODATA. It runs below an arena guard. */
-int parse_field(Arena *arena, const Field *field, Stage *stage, Value *out, Err *err);
-/* The same, only to see whether it can be done. */
-int check_field(const Field *field, Stage *stage, Err *err);
-
 #endif

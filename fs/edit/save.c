@@ -19,6 +19,7 @@ typedef struct {
     Buf report;
     const char *folder; /* made when the first thing is kept */
     Json *names, *files;
+    size_t idle; /* of the names: those of empty prefixes, which alone are not worth keeping */
     Map folders; /* those that are still to be synced */
     StrVec to_sync;
 } Saver;
@@ -131,6 +132,11 @@ static Json *describe_file(Saver *s, const Node *file, const char *path)
         set_text(entry, "shape", buf_text(&shape));
     if (layout.dtype)
         set_text(entry, "dtype", dtype_name(layout.dtype));
+    if (content->type.type) {
+        Buf type = {.arena = &s->arena};
+        value_print_type(&type, &content->type);
+        set_text(entry, "type", type.at);
+    }
     set_flag(entry, "cast", content_is_cast(file));
     set_flag(entry, "torn", content->state == CONTENT_TORN);
     return entry;
@@ -221,8 +227,7 @@ static void save_name(Saver *s, const Link *link, const char *path)
     const Node *node = link->node;
     bool differs = link->origin && !strchr(link->name, '/') && !node_is_plain(node) &&
                    (link_is_moved(s->tree, link) || link_is_retargeted(link));
-    if (role_of(node) > AREA_META || link_is_idle(s->tree, link) ||
-        (link->state == NAME_PARKED && !is_removed(link) && !differs))
+    if (role_of(node) > AREA_META || (link->state == NAME_PARKED && !is_removed(link) && !differs))
         return;
     if (link->origin)
         save_place(s, link, path);
@@ -252,7 +257,9 @@ static int save_change(Saver *s, const Change *change, Buf *path, Err *err)
     link_path(path, link);
     if (link->state == NAME_SCRATCH)
         return save_scratch(s, link, path->at, err);
+    size_t before = json_count(s->names);
     save_name(s, link, path->at);
+    s->idle += link_is_idle(s->tree, link) ? json_count(s->names) - before : 0;
     return 0;
 }
 
@@ -268,8 +275,13 @@ static int save(void *context, Err *err)
     json_set(root, "files", s->files = json_made(json_object_new_array()));
     EACH_CHANGE (change, s->tree)
         TRY(save_change(s, change, &path, err));
-    if (!json_count(s->names) && !json_count(s->files))
+    if (json_count(s->names) == s->idle && !json_count(s->files))
         return 0;
+    if (tree_nests(s->tree)) {
+        buf_cut(&path, 0);
+        nest_print_paths(&path, s->tree->store.model);
+        json_set(root, "paths", json_string(buf_view(&path)));
+    }
     TRY(write_manifest(s, root, err));
     say(s, "kept what the checkpoint does not hold in ", s->folder);
     return 1;

@@ -1,6 +1,7 @@
 #include "fs/edit/staging.h"
 
 #include "core/model/strides.h"
+#include "core/num/packed.h"
 #include "fs/tree/change.h"
 #include "fs/tree/content.h"
 #include "fs/tree/node.h"
@@ -63,12 +64,24 @@ int need_stage(Tree *tree, Node *node, Err *err)
     return content_set_stage(tree, node, stage, ON_ADJUST, err);
 }
 
-int replace_bytes(Tree *tree, Node *node, Blob *bytes, Err *err)
+static int stage_of_values(Blob *values, DType dtype, Stage **out, Err *err)
+{
+    bool packs = packings[dtype].values;
+    TRY(stage_of_bytes(packs ? NULL : values, out, err));
+    return packs ? keep_or_free(out, pack(dtype, values, NULL, *out, err)) : 0;
+}
+
+int replace_values(Tree *tree, Node *node, Blob *values, DType dtype, Err *err)
 {
     Stage *stage;
-    TRY(UNLOCKED(tree, stage_of_bytes(bytes, &stage, err)));
+    TRY(UNLOCKED(tree, stage_of_values(values, dtype, &stage, err)));
     node_changed(node);
     return content_set_stage(tree, node, stage, ON_REPLACE, err);
+}
+
+int replace_bytes(Tree *tree, Node *node, Blob *bytes, Err *err)
+{
+    return replace_values(tree, node, bytes, DT_UINT8, err);
 }
 
 void set_layout(Node *node, const Layout *layout)

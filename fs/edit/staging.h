@@ -12,6 +12,8 @@ int check_idle(const Tree *tree, const Node *node, const Handle *handle, bool tr
 int need_stage(Tree *tree, Node *node, Err *err);
 /* Gives the file a stage with a copy of some bytes, in place of its content. */
 int replace_bytes(Tree *tree, Node *node, Blob *bytes, Err *err);
+/* The same for values, which are packed if they are to be of a packed dtype. */
+int replace_values(Tree *tree, Node *node, Blob *values, DType dtype, Err *err);
 /* Describes a file that has a Content. */
 void set_layout(Node *node, const Layout *layout);
 

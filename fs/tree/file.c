@@ -1,5 +1,6 @@
 #include "fs/tree/file.h"
 
+#include "core/model/unpacking.h"
 #include "fs/tree/content.h"
 #include "fs/tree/node.h"
 
@@ -114,6 +115,9 @@ int tree_open(Tree *tree, Node *node, Handle **out, Err *err)
     if (node_is_plain(node) && !node->names && !content_stage(node))
         return FAIL(err, ESTALE, "it was replaced as it was being opened");
     TRY(check_fresh(tree, node, err));
+    Layout layout;
+    if (node->subject && !content_stage(node) && node_values(node->subject, &layout))
+        TRY(tensor_check_values(node->subject->tensor, layout.dtype, err));
     Buf text = {0};
     int rc = node->kind->print ? print_file(tree, node, &text, err) : 0;
     Handle *handle = rc == 0 ? malloc(sizeof *handle) : NULL;

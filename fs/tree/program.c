@@ -109,16 +109,17 @@ static void add_var(Filling *f, const void *part)
     const Var *var = part;
     add_field(f, &var->type);
     add_field(f, &var->persistable);
-    if (var->shape.value.type == VALUE_SHAPE) {
+    if (var->dtype.value.type)
         add_field(f, &var->dtype);
+    if (var->shape.value.type)
         add_field(f, &var->shape);
-    }
 }
 
 static void add_op(Filling *f, const void *part)
 {
     const Op *op = part;
     add_field(f, &op->type);
+    add_fields(f, &op->extras);
     add(f, str("inputs"), &fields_folder.kind, &op->inputs);
     add(f, str("outputs"), &fields_folder.kind, &op->outputs);
     add(f, str("attrs"), &fields_folder.kind, &op->attrs);

@@ -103,6 +103,7 @@ typedef struct {
     Stage *stage;  /* NULL if its bytes are the committed ones */
     Layout layout; /* as described; the dtype is DT_NONE if none was given */
     bool has_shape;
+    Value type;        /* what a small file has been told to be, as an empty value; or VALUE_NULL */
     Handle *truncator; /* the open handle that emptied it, or NULL */
 } Content;
 

@@ -5,7 +5,7 @@
 static int print(Blob *values, const Layout *layout, Buf *out, Err *err)
 {
     Stats stats;
-    TRY(stats_compute(values, layout->dtype, &stats, err));
+    TRY(stats_compute(values, layout, &stats, err));
     stats_print(out, &stats);
     return 0;
 }

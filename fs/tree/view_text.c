@@ -6,13 +6,13 @@ _Static_assert(sizeof(LinesFile) <= sizeof(BlobSpace), "a file of lines is made 
 
 static Blob *bytes(BlobSpace *space, Blob *values, const Layout *layout)
 {
-    lines_file_init((LinesFile *)space, values, layout->dtype);
+    lines_file_init((LinesFile *)space, values, layout);
     return &space->blob;
 }
 
 static int import(Blob *file, Blob *old, Layout *layout, Stage *out, Err *err)
 {
-    return lines_import(file, old, layout->dtype, out, err);
+    return lines_import(file, old, layout, out, err);
 }
 
 static const View view = {

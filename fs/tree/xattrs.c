@@ -10,6 +10,14 @@ static const Item *item_of(const Node *node)
     return node->tensor ? node->tensor->item : NULL;
 }
 
+/* A value of the type that a small file has, or NULL if it has none to tell. */
+static const Value *type_of(const Node *node)
+{
+    if (node->content && node->content->type.type)
+        return &node->content->type;
+    return node->field && node->field->typed ? &node->field->value : NULL;
+}
+
 int tree_getxattr(const Node *node, const char *name, Buf *out, Err *err)
 {
     Layout layout;
@@ -22,6 +30,8 @@ int tree_getxattr(const Node *node, const char *name, Buf *out, Err *err)
         shape_print(out, layout_shape(&layout));
     else if (strcmp(name, "user.dtype") == 0 && layout.dtype)
         buf_puts(out, dtype_name(layout.dtype));
+    else if (strcmp(name, "user.dtype") == 0 && type_of(node))
+        value_print_type(out, type_of(node));
     else if (note)
         buf_str(out, *note);
     else if (strcmp(name, "user.name") == 0 && item && !(item->flags & ITEM_NAMELESS))

@@ -224,19 +224,19 @@ void expect_stored(Bench *bench, const Plain *shown)
     editor_close(&fresh);
 }
 
-void expect_restored(const Plain *before, const Plain *after, bool nest)
+void expect_restored(const Plain *before, const Plain *after)
 {
     bool parked = false;
     EACH_NAME (name, before) {
         parked |= name->standing == PARKED;
         if (!is_live(name) || name->scratch || is_folder(name->file))
             continue;
-        const Name *now = find_in_other_mount(after, name, nest);
+        const Name *now = find_in_other_mount(after, name, false);
         EXPECT(now, "'%s' was not restored", name->path);
         expect_file(name->path, name->file, now->file);
     }
     EACH_NAME (name, after)
         EXPECT(parked || !is_live(name) || name->scratch || is_folder(name->file) ||
-                   find_in_other_mount(before, name, nest),
+                   find_in_other_mount(before, name, false),
                "the removal of '%s' was not restored", name->path);
 }

@@ -102,8 +102,8 @@ shows_checkpoint() {
     [[ $(sums ckpt) == "$after" ]]
 }
 
-# bats test_tags=large
-@test "fifty random steps are undone one by one, mounted and unmounted" {
+# fifty_steps_go_back FIXTURE
+fifty_steps_go_back() {
     RANDOM=${SEED:-1}
     # shellcheck disable=SC2016
     pick='f=$(find params -type f | sort | awk -v n=$N "{ all[NR] = \$0 } END { print all[n % NR + 1] }")'
@@ -111,12 +111,21 @@ shows_checkpoint() {
     kinds=('scramble "$f"' 'mv "$f" params/moved$I' 'cp ".npy/${f#*/}.npy" .npy/added$I.npy' 'rm "$f"; cp ../half.npy .npy/half$I.npy'
         'scramble "$f"; mv "$f" "$f"$I')
     ckptfs cat "$FIXTURES/torch/state.pt" .npy/0.weight.npy >half.npy
-    for fixture in training.pt shards; do
-        edits=()
-        for i in {1..50}; do edits+=("I=$i N=$RANDOM; $pick; ${kinds[RANDOM % 5]}"); done
-        shows_checkpoint() { cmp m/index.tsv <(ckptfs cat ckpt index.tsv); }
-        goes_back torch/$fixture "${edits[@]}"
-    done
+    edits=()
+    for i in {1..50}; do edits+=("I=$i N=$RANDOM; $pick; ${kinds[RANDOM % 5]}"); done
+    # shellcheck disable=SC2317 # it is run by goes_back
+    shows_checkpoint() { cmp m/index.tsv <(ckptfs cat ckpt index.tsv); }
+    goes_back "$1" "${edits[@]}"
+}
+
+# bats test_tags=large
+@test "fifty random steps in one file are undone one by one, mounted and unmounted" {
+    fifty_steps_go_back torch/training.pt
+}
+
+# bats test_tags=large
+@test "fifty random steps in shards are undone one by one, mounted and unmounted" {
+    fifty_steps_go_back torch/shards
 }
 
 @test "changes with no quiet second between them are one step" {

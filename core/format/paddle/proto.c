@@ -2,34 +2,6 @@
 
 enum { MOST_PADDLE_DIMENSIONS = 9 };
 
-static void *allocate(void *arena, size_t size)
-{
-    return arena_alloc(arena, size, 1);
-}
-
-static void release(void *arena, void *pointer)
-{
-}
-
-void *proto_unpack(Arena *arena, const ProtobufCMessageDescriptor *type, Str bytes)
-{
-    ProtobufCAllocator allocator = {allocate, release, arena};
-    return protobuf_c_message_unpack(type, &allocator, bytes.n, (const uint8_t *)bytes.at);
-}
-
-Str proto_pack(Arena *arena, const void *message)
-{
-    uint8_t *bytes = arena_alloc(arena, protobuf_c_message_get_packed_size(message), 1);
-    return (Str){(char *)bytes, protobuf_c_message_pack(message, bytes)};
-}
-
-void *proto_new(Arena *arena, const ProtobufCMessageDescriptor *type)
-{
-    void *message = arena_alloc(arena, 1, type->sizeof_message);
-    protobuf_c_message_init(type, message);
-    return message;
-}
-
 static const PaddleType types[] = {
     {DT_BOOL, 0, "0.t_bool"},        {DT_INT16, 1, "0.t_i16"},      {DT_INT32, 2, "0.t_i32"},
     {DT_INT64, 3, "0.t_i64"},        {DT_FLOAT16, 4, "0.t_f16"},    {DT_FLOAT32, 5, "0.t_f32"},

@@ -1,24 +1,11 @@
-/* Paddle's protobuf messages in an arena, and its codes for dtypes. */
+/* Paddle's protobuf messages, and its codes for dtypes. */
 #ifndef CKPTFS_PADDLE_PROTO_H
 #define CKPTFS_PADDLE_PROTO_H
 
+#include "core/codec/protobuf.h"
 #include "core/num/dtype.h"
 
 #include <program_desc.pb-c.h>
-
-/* NULL if the bytes are not such a message. */
-void *proto_unpack(Arena *arena, const ProtobufCMessageDescriptor *type, Str bytes);
-Str proto_pack(Arena *arena, const void *message);
-void *proto_new(Arena *arena, const ProtobufCMessageDescriptor *type);
-
-static inline Str proto_str(ProtobufCBinaryData data)
-{
-    return (Str){data.len ? (const char *)data.data : "", data.len};
-}
-static inline ProtobufCBinaryData proto_bytes(Str s)
-{
-    return (ProtobufCBinaryData){s.n, (uint8_t *)s.at};
-}
 
 typedef struct {
     DType dtype;

@@ -1,0 +1,29 @@
+/* Messages of protobuf-c, in an arena. */
+#ifndef CKPTFS_PROTOBUF_H
+#define CKPTFS_PROTOBUF_H
+
+#include "core/base/arena.h"
+
+#include <protobuf-c/protobuf-c.h>
+
+/* NULL if the bytes are not such a message. */
+void *proto_unpack(Arena *arena, const ProtobufCMessageDescriptor *type, Str bytes);
+Str proto_pack(Arena *arena, const void *message);
+void *proto_new(Arena *arena, const ProtobufCMessageDescriptor *type);
+
+/* These two change a repeated field of messages, which is an array of pointers and its count. */
+void *proto_grow(Arena *arena, const void *messages, size_t n);
+#define PROTO_APPEND(arena, messages, n, message) \
+    ((messages) = proto_grow(arena, messages, n), (messages)[n] = (message), (void)(n)++)
+void proto_remove(void *messages, size_t *n, const void *message);
+
+static inline Str proto_str(ProtobufCBinaryData data)
+{
+    return (Str){data.len ? (const char *)data.data : "", data.len};
+}
+static inline ProtobufCBinaryData proto_bytes(Str s)
+{
+    return (ProtobufCBinaryData){s.n, (uint8_t *)s.at};
+}
+
+#endif

@@ -1,0 +1,61 @@
+/* The header of one GGUF file: its keys, and the table of its tensors. The data follows at the next
+ * multiple of the alignment, and each tensor is padded to that too. */
+#ifndef CKPTFS_GGUF_HEADER_H
+#define CKPTFS_GGUF_HEADER_H
+
+#include "core/format/extents.h"
+
+#define GGUF_MAGIC "GGUF"
+#define ALIGNMENT_KEY "general.alignment"
+enum { USUAL_ALIGNMENT = 32, LARGEST_ALIGNMENT = 1 << 24 };
+
+typedef struct {
+    uint32_t version;
+    bool big_endian;
+} GgufStyle;
+
+typedef struct {
+    Str name;
+    Value value;
+    Span stored; /* its type and value as they lie in the file; no blob for one that is to be coded
+                  */
+} GgufKey;
+
+typedef struct {
+    Str name;
+    uint32_t type;   /* ggml's number */
+    Shape shape;     /* in NumPy's order */
+    uint64_t offset; /* in the data */
+    Extent extent;
+    const struct GgufFile *file;
+} GgufTensor;
+
+typedef struct GgufFile {
+    Source *source;
+    GgufStyle style;
+    VEC(GgufKey) keys;
+    VEC(GgufTensor) tensors;
+    uint64_t end, alignment;
+    Extents extents; /* of the tensors that it has whole */
+} GgufFile;
+
+/* Fills a file that has its source, but for the extents. */
+int gguf_read_header(Arena *arena, GgufFile *file, Err *err);
+/* The reverse, with no padding. */
+int gguf_write_header(Buf *out, const GgufFile *file, Err *err);
+
+/* NULL if the file has no such key. */
+const Value *gguf_value(const GgufFile *file, const char *key);
+/* Sets the file's alignment from its keys. */
+int gguf_find_alignment(GgufFile *file, Err *err);
+
+static inline uint64_t gguf_padded(const GgufFile *file, uint64_t size)
+{
+    return size + -size % file->alignment;
+}
+
+/* DT_NONE for a number that is unknown, and -1 for a dtype that ggml lacks. */
+DType ggml_dtype(uint32_t type);
+int ggml_type(DType dtype);
+
+#endif

@@ -1,0 +1,25 @@
+/* Between ONNX's attributes and declared types, and the values that program/ shows for them. */
+#ifndef CKPTFS_ONNX_FIELDS_H
+#define CKPTFS_ONNX_FIELDS_H
+
+#include "core/format/onnx/wire.h"
+#include "core/model/value.h"
+
+/* VALUE_NULL unless the attribute is a number, a string or a list of those. */
+Value onnx_attr_get(Arena *arena, const Ox__Attr *attr);
+void onnx_attr_set(Arena *arena, Ox__Attr *attr, const Value *value);
+
+/* NULL for what is no tensor. */
+Ox__TensorType *onnx_tensor_type(const Ox__Declaration *declaration);
+/* A word for the kind of value that is declared, or NULL if no type is. */
+const char *onnx_type_word(const Ox__Declaration *declaration);
+/* The value is a shape with symbols. One without sets numbers. */
+Value onnx_shape_get(Arena *arena, const Ox__Shape *shape);
+void onnx_shape_set(Arena *arena, Ox__TensorType *type, const Value *value);
+
+/* A list of names, which it borrows. */
+Value onnx_names(Arena *arena, const ProtobufCBinaryData *names, size_t n);
+/* A line for each operator set: its domain, a tab and its version. */
+Value onnx_opsets(Arena *arena, Ox__Opset *const *opsets, size_t n);
+
+#endif

@@ -1,0 +1,14 @@
+/* What the formats share whose part's `own` is a Zip. */
+#ifndef CKPTFS_ZIPPED_H
+#define CKPTFS_ZIPPED_H
+
+#include "core/codec/zip.h"
+#include "core/format/format.h"
+
+/* Sets that `own`. Salvaging finds the whole entries of an archive that has lost its directory. */
+int zipped_open(Model *model, Part *part, Err *err);
+/* The functions of the Format that have these names. */
+int zipped_update_checksums(const Part *part, Arena *arena, Patches *patches, Err *err);
+int zipped_verify(const Part *part, Arena *arena, StrVec *faults, Err *err);
+
+#endif

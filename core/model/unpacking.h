@@ -1,0 +1,15 @@
+/* The values of a tensor that may be packed. */
+#ifndef CKPTFS_UNPACKING_H
+#define CKPTFS_UNPACKING_H
+
+#include "core/model/tensor.h"
+
+/* Fails with ENOTSUP, saying why, if a tensor has bytes that cannot be read as values. `tensor` is
+ * NULL for one that is not stored yet, and `dtype` is the one that it has now. */
+int tensor_check_values(const Tensor *tensor, DType dtype, Err *err);
+/* The layout by which its bytes are to be read: a row of bytes if they have no values. */
+Layout tensor_readable(const Tensor *tensor);
+/* A tensor of its values, or the tensor itself if it is not packed or has none. Below a guard. */
+const Tensor *tensor_unpacked(Arena *arena, const Tensor *tensor);
+
+#endif
