@@ -45,7 +45,7 @@ _ckptfs() {
         done=${word%"${word##*,}"}
         compopt -o nospace 2>/dev/null
         ;;
-    --format) choices="torch mobile safetensors pdiparams pdparams npz npy" ;;
+    --format) choices="gguf torch mobile safetensors pdiparams pdparams npz npy onnx" ;;
     --dtype) choices="float16 bfloat16 float32 float64 float8_e4m3fn float8_e5m2" ;;
     --sort) [[ $command == ls ]] && choices="name size order" || choices="name change" ;;
     --only | --drop | --transpose | --strip)

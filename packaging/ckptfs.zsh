@@ -73,7 +73,7 @@ diff) specs=(
 ) ;;
 convert) specs=(
     '--dtype=[cast floating tensors]:dtype:(float16 bfloat16 float32 float64 float8_e4m3fn float8_e5m2)'
-    '--format=[the format of the output]:format:(torch mobile safetensors pdiparams pdparams npz npy)'
+    '--format=[the format of the output]:format:(gguf torch mobile safetensors pdiparams pdparams npz npy onnx)'
     '--program=[order the tensors for a Paddle program]:program:_files'
     '--force[replace the output]' '--alone[open the input by itself]' $choose
     '*--transpose=[swap the last two axes]:pattern:_ckptfs_tensors' '*--strip=[take a prefix off]:prefix:_ckptfs_tensors'

@@ -86,9 +86,9 @@ static void print_option(Buf *out, const OptionInfo *option, const char *dashes)
 int print_help(Arena *arena, const CommandInfo *only, Err *err)
 {
     Buf out = {.arena = arena};
-    buf_puts(&out,
-             only ? ""
-                  : "ckptfs: a filesystem for Paddle, PyTorch and safetensors checkpoints\n\n");
+    buf_puts(&out, only ? ""
+                        : "ckptfs: a filesystem for Paddle, PyTorch, safetensors, GGUF and ONNX "
+                          "checkpoints\n\n");
     for (const CommandInfo *command = commands; command->name; command++) {
         if (only && command != only)
             continue;

@@ -44,6 +44,20 @@ static const Scenario scenarios[] = {
      false,
      {"linear_0.b_0"},
      "linear_1.w_0"},
+    {"a patch of a split model",
+     "gguf/pieces",
+     ACT_EDIT,
+     false,
+     true,
+     {"a.weight", "b.weight"},
+     NULL},
+    {"a replacement of a graph and its data",
+     "onnx/external",
+     ACT_STEP,
+     false,
+     false,
+     {"fc.weight"},
+     "spare"},
 };
 
 static void try_cuts(Trial *t, int idle_sync, unsigned seeds)

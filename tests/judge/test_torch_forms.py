@@ -232,8 +232,8 @@ def test_a_name_in_two_shards_is_read_only_until_one_is_removed(mount, tmp_path)
 def test_other_kinds_of_file_are_named(tmp_path):
     joblib.dump({"w": np.ones(3)}, tmp_path / "a.pkl")
     joblib.dump({"w": np.ones(3)}, tmp_path / "b.pkl", compress=3)
-    program = torch.export.export(torch.nn.Linear(2, 2), (torch.ones(2),))
-    torch.export.save(program, tmp_path / "c.pt2")
+    with zipfile.ZipFile(tmp_path / "c.pt2", "w") as early:
+        early.writestr("serialized_exported_program.json", "{}")
     with zipfile.ZipFile(tmp_path / "d.zip", "w") as two, tarfile.open(tmp_path / "e", "w") as tar:
         for name in "first.pt", "second.pt":
             two.write(FIXTURES / "torch/state.pt", f"run/{name}")

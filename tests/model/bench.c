@@ -153,9 +153,10 @@ static File *file_of(Look *look, const Node *node)
     const Item *item = node->folder ? folder_item(node) : NULL;
     file = NEW(arena, File);
     map_put_by_address(arena, &look->file_of, node, file);
-    *file = (File){.node = node,
-                   .shape = xattr_of(arena, node, "user.shape"),
-                   .dtype = xattr_of(arena, node, "user.dtype")};
+    *file =
+        (File){.node = node,
+               .shape = xattr_of(arena, node, "user.shape"),
+               .dtype = role_of(node) == AREA_META ? NULL : xattr_of(arena, node, "user.dtype")};
     file->sort = node->folder   ? (item && (item->flags & ITEM_LIST) ? LIST : FOLDER)
                  : node->tensor ? (node->tensor->storage->shared ? SHARING_TENSOR : TENSOR)
                  : node->field  ? VALUE

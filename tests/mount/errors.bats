@@ -165,14 +165,14 @@ capped() {
 
 @test "a model in a format that is not read is named, by its content" {
     padded() { { printf '%b' "$2"; head -c 64 /dev/zero; } >"$1"; }
-    padded a 'GGUF\x03'
+    padded a 'tjgg\x03'
     padded b '\x89HDF\r\n\x1a\n'
-    padded c '\x08\x09\x12\x07pytorch'
+    padded c '\x08\x01\x12\x07serving'
     padded d '\x1c\x00\x00\x00TFL3'
     mkdir tf
     { head -c 64 /dev/zero; printf '\x57\xfb\x80\x8b\x24\x75\x47\xdb'; } >tf/ckpt-1.index
     cp b model.weights.h5 && zip -q e.zip model.weights.h5
-    for each in a:GGUF b:HDF5 c:ONNX 'd:TensorFlow Lite' tf:TensorFlow tf/ckpt-1.index:TensorFlow e.zip:Keras; do
+    for each in a:GGML b:HDF5 c:TensorFlow 'd:TensorFlow Lite' tf:TensorFlow tf/ckpt-1.index:TensorFlow e.zip:Keras; do
         refuses 2 "${each#*:} " ckptfs ls "${each%:*}"
     done
 }
