@@ -8,6 +8,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 Value value_list(Arena *arena, ValueType type, ValueType element, size_t n)
 {
@@ -260,9 +261,6 @@ static int from_json(Arena *arena, const Value *like, Json *json, Value *out, Er
         *out = value_str(VALUE_STRING, arena_str(arena, json_str(json)));
         return 0;
     }
-    if (like->type != VALUE_LIST && found == VALUE_INT64 &&
-        (json_object_get_int64(json) == INT64_MIN || json_object_get_uint64(json) == UINT64_MAX))
-        return REFUSE(err, "an integer in the list is too large");
     if (like->type != VALUE_LIST)
         return parse_scalar(like, text, out, err);
     if (found != VALUE_LIST)
@@ -281,6 +279,24 @@ static int from_json(Arena *arena, const Value *like, Json *json, Value *out, Er
     return 0;
 }
 
+/* The library would give the nearest integer of 64 bits in its place. The text ends in a NUL. */
+static bool has_huge_integer(Str json)
+{
+    char quote = 0, *end;
+    for (const char *c = json.at; c < json.at + json.n; c++) {
+        if (quote || char_in(*c, "\"'")) {
+            quote = !quote ? *c : *c == quote ? '\0' : quote;
+            c += *c == '\\';
+        } else if (c > json.at && char_in(*c, "-0123456789") && char_in(c[-1], "[, \t\r\n")) {
+            errno = 0;
+            (void)(*c == '-' ? (uint64_t)strtoll(c, &end, 10) : strtoull(c, &end, 10));
+            if (errno == ERANGE && !char_in(*end, ".eE"))
+                return true;
+        }
+    }
+    return false;
+}
+
 /* Takes Python's "(2, 2)" and a bare "2,2" too. */
 static int parse_list(Arena *arena, const Value *like, Str text, Value *out, Err *err)
 {
@@ -290,11 +306,14 @@ static int parse_list(Arena *arena, const Value *like, Str text, Value *out, Err
     if (!str_starts(text, "[") && !memchr(text.at, '\0', text.n))
         rest = str(arena_printf(arena, "[%.*s]", (int)rest.n, rest.at));
     Json *json;
+    Str whole = rest;
     int rc = json_take(&rest, &json, err);
     json_keep(arena, json);
     if (rc < 0 || rest.n)
         return FAIL(err, rc == -ENODATA ? ENODATA : EINVAL, "'%.*s' is not a list, such as [2, 2]",
                     STR_ARG(text));
+    if (has_huge_integer(arena_str(arena, whole)))
+        return REFUSE(err, "an integer in the list is too large");
     return from_json(arena, like, json, out, err);
 }
 

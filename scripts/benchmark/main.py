@@ -4,22 +4,17 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable
-from pathlib import Path
 
 import busy
 import look
 import scale
-from timing import Daemons, Trial, heading, mounting, on_mount, race, ratios, row, run
+import shipped
+from timing import Daemons, Trial, heading, mounting, on_mount, peer, race, ratios, row, run
 
 MODELS = ["a.safetensors", "a.pt", "export.pdiparams", "a.pdparams"]
-PEERS = Path(__file__).with_name("peers.py").resolve()
 CAT = "cat m1/params/*"
 # What was written goes before the next run, and is not timed.
 COPY = Trial("cp a.safetensors out && sync out", after="rm out; sync")
-
-
-def peer(environment: str, call: str) -> str:
-    return f"{os.environ['CACHE']}/{environment}/bin/python -W ignore {PEERS} {call}"
 
 
 def warm(*files: str) -> str:
@@ -155,7 +150,7 @@ def measure_text() -> None:
 
 def measure(parts: list[str]) -> None:
     rows = {"read": measure_reads, "edit": measure_edits, "compare": measure_comparisons}
-    if set(parts) - {"busy", "look", "scale"}:
+    if set(parts) - {"busy", "look", "shipped", "scale"}:
         run(peer("torch", "make_torch"))
         run("ckptfs extract a.safetensors raw && ckptfs extract tuned.safetensors tuned")
         run(peer("paddle3", "make_paddle") + " && sync")
@@ -172,13 +167,15 @@ def measure(parts: list[str]) -> None:
         busy.measure()
     if "look" in parts:
         look.measure()
+    if "shipped" in parts:
+        shipped.measure()
     if "scale" in parts:
         run("rm -rf a.* export.* raw tuned*")
         scale.measure()
 
 
 def main() -> None:
-    known = ["read", "edit", "compare", "text", "busy", "look", "scale"]
+    known = ["read", "edit", "compare", "text", "busy", "look", "shipped", "scale"]
     if set(sys.argv[1:]) - set(known):
         raise SystemExit(f"the parts are {', '.join(known)}")
     with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as folder:

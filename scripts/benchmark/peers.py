@@ -126,5 +126,53 @@ def convert(out: str) -> None:
     save_file({name: tensor.bfloat16() for name, tensor in load_file("a.safetensors").items()}, out)
 
 
+def make_gguf(mix: str) -> None:
+    """The tensors take the types in turn. Any two of these bytes are a finite scale."""
+    import gguf
+    import numpy as np
+
+    writer, kinds = gguf.GGUFWriter("a.gguf", "llama"), mix.split(",")
+    tokens = [f"token{i}" for i in range(150_000)]
+    writer.add_token_list(tokens)
+    writer.add_token_merges([f"{token} s" for token in tokens])
+    writer.add_token_scores([-0.5 * i for i in range(len(tokens))])
+    writer.add_token_types([1] * len(tokens))
+    for i, name in enumerate(NAMES):
+        kind = gguf.GGMLQuantizationType[kinds[i % len(kinds)]]
+        elements, size = gguf.GGML_QUANT_SIZES[kind]
+        row = 4096 // elements * size
+        blocks = np.random.default_rng(i).integers(16, 64, (4 * SIDE**2 // row, row), np.uint8)
+        writer.add_tensor(name, blocks, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+
+
+def dequantize() -> None:
+    import gguf
+
+    for tensor in gguf.GGUFReader("a.gguf").tensors:
+        gguf.dequantize(tensor.data, tensor.tensor_type)
+
+
+def make_onnx() -> None:
+    import numpy as np
+    import onnx
+    from onnx import helper
+
+    array = np.ones((SIDE, SIDE), np.float32)
+    nodes = [helper.make_node("MatMul", [f"x{i}", w], [f"x{i + 1}"]) for i, w in enumerate(NAMES)]
+    ends = [[helper.make_tensor_value_info(f"x{i}", 1, [1, SIDE])] for i in (0, len(NAMES))]
+    weights = [onnx.numpy_helper.from_array(array, name) for name in NAMES]
+    onnx.save(helper.make_model(helper.make_graph(nodes, "g", ends[0], ends[1], weights)), "a.onnx")
+
+
+def list_onnx() -> None:
+    import onnx
+
+    for tensor in onnx.load("a.onnx").graph.initializer:
+        print(tensor.name, tensor.data_type, tensor.dims)
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

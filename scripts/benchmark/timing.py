@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 RUNS = 5
+PEERS = Path(__file__).with_name("peers.py").resolve()
 
 
 def run(command: str) -> str:
@@ -43,6 +44,12 @@ class Daemons:
     def take_peak(cls) -> str:
         peak, cls.peak = cls.peak, 0
         return f"{peak / 1024:.0f} MiB"
+
+
+def peer(environment: str, call: str) -> str:
+    """The command that calls a function of peers.py."""
+
+    return f"{os.environ['CACHE']}/{environment}/bin/python -W ignore {PEERS} {call}"
 
 
 def mounting(model: str, options: str = "rw", place: int = 1) -> str:

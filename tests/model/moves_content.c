@@ -1,6 +1,8 @@
 /* Writing: whole files, through handles that stay open, through views, and through xattrs. */
 #include "core/base/path.h"
+#include "core/model/unpacking.h"
 #include "core/num/cast.h"
+#include "core/num/packed.h"
 #include "fs/edit/describe.h"
 #include "fs/edit/files.h"
 #include "fs/edit/names.h"
@@ -221,8 +223,9 @@ static void cast(Step *s)
                            str(dtype_name(to)), 0, &s->err);
     if (!succeeded(s, rc, 0, true))
         return;
-    cast_init(&values, blob_memory(s->arena, name->file->bytes), layout_in(name->file).dtype, to,
-              ROUND_AS_TORCH, &s->err);
+    Layout from = layout_in(name->file);
+    Blob *unpacked = unpack(&(Unpacked){0}, blob_memory(s->arena, name->file->bytes), &from);
+    cast_init(&values, unpacked, from.dtype, to, ROUND_AS_TORCH, &s->err);
     name->file->bytes = all_of(s, &values.blob);
     name->file->dtype = dtype_name(to);
 }
@@ -286,6 +289,8 @@ static void read_summary(Step *s)
         bench_resolve(s->tree, arena_printf(s->arena, ".stats%s", strchr(name->path, '/')));
     narrate(s, "read the statistics of %s", name->path);
     EXPECT(file, "it has none");
+    if (tensor_check_values(file->subject->tensor, layout.dtype, &s->err) < 0)
+        return;
     file->area->view->print(blob_memory(s->arena, name->file->bytes), &layout, &wanted, &s->err);
     EXPECT(str_eq(bench_read(s->arena, s->tree, file), buf_view(&wanted)), "they are not its own");
 }
