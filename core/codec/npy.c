@@ -162,7 +162,8 @@ static int import_packed(Import *im, const Tensor *tensor, Err *err)
     bool same_shape = shape_eq(tensor->shape, layout_shape(im->layout));
     Cast cast;
     uint64_t size;
-    if (tensor->dtype == DT_UINT8 && !same_shape)
+    bool as_many_as_bytes = im->old && shape_count(tensor->shape) == im->old->size;
+    if (tensor->dtype == DT_UINT8 && !same_shape && (as_many_as_bytes || dtype_has_blocks(to)))
         return REFUSE(err,
                       "uint8 of another shape over %s could mean packed bytes or values; write "
                       "bytes to params/, or save the values as float32",
@@ -170,7 +171,7 @@ static int import_packed(Import *im, const Tensor *tensor, Err *err)
     TRY(shape_bytes(tensor->shape, to, &size, err));
     TRY(cast_init(&cast, tensor->bytes, tensor->dtype, dtype_unpacked(to), ROUND_ONCE, err));
     *im->layout = layout_of(to, tensor->shape);
-    return pack(to, &cast.blob, im->old, im->out, err);
+    return pack(to, &cast.blob, same_shape || dtype_has_blocks(to) ? im->old : NULL, im->out, err);
 }
 
 static int import(void *context, Err *err)

@@ -28,10 +28,10 @@ void *proto_new(Arena *arena, const ProtobufCMessageDescriptor *type)
     return message;
 }
 
-void *proto_grow(Arena *arena, const void *messages, size_t n)
+void *proto_grow(Arena *arena, const void *messages, size_t n, size_t more)
 {
-    void *more = NEW_ARRAY(arena, void *, n + 1);
-    return n ? memcpy(more, messages, n * sizeof(void *)) : more;
+    void *copy = NEW_ARRAY(arena, void *, n + more);
+    return n ? memcpy(copy, messages, n * sizeof(void *)) : copy;
 }
 
 void proto_remove(void *messages, size_t *n, const void *message)

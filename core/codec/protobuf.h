@@ -11,10 +11,9 @@ void *proto_unpack(Arena *arena, const ProtobufCMessageDescriptor *type, Str byt
 Str proto_pack(Arena *arena, const void *message);
 void *proto_new(Arena *arena, const ProtobufCMessageDescriptor *type);
 
-/* These two change a repeated field of messages, which is an array of pointers and its count. */
-void *proto_grow(Arena *arena, const void *messages, size_t n);
-#define PROTO_APPEND(arena, messages, n, message) \
-    ((messages) = proto_grow(arena, messages, n), (messages)[n] = (message), (void)(n)++)
+/* These two change a repeated field of messages, which is an array of pointers and its count. The
+ * first gives a copy with room for `more`. */
+void *proto_grow(Arena *arena, const void *messages, size_t n, size_t more);
 void proto_remove(void *messages, size_t *n, const void *message);
 
 static inline Str proto_str(ProtobufCBinaryData data)

@@ -45,6 +45,11 @@ static int check_tensor(const Draft *draft, const Item *item, Err *err)
         bool comparable = a.len && a.blob->ops->descriptor && b.blob->ops->descriptor;
         if (!comparable || (a.blob == b.blob && a.off == b.off))
             return 0;
+        /* A file that comes out as it was is not written, and so has the same bytes elsewhere. */
+        int same = blob_equal(blob_whole(draft_bytes(draft, item->tensor)),
+                              blob_whole(item->landed->tensor->bytes), err);
+        if (same)
+            return MIN(same, 0);
     }
     return REFUSE(
         err, "the format cannot hold this change: '%.*s' would not read back as it was written",

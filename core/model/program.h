@@ -17,7 +17,9 @@ typedef struct Field {
     Str name;
     Value value;
     bool writable;
-    bool typed;      /* user.dtype tells its type, and can change it */
+    /* In meta/, user.dtype tells its type. As a variable's `type`, it says all of that, since the
+     * variable is no tensor. */
+    bool typed;
     bool incidental; /* it says only where an op or a file came from, so comparisons pass over it */
     uint8_t role;
     const char *choices; /* the only words that it takes, separated by spaces, or NULL */
@@ -76,9 +78,10 @@ struct Block {
 };
 
 struct Program {
-    Str name;     /* of the function; empty for the main program */
-    Fields facts; /* the files at its top: version, feeds and so on */
-    Fields code;  /* source files, named by their paths */
+    Str name;       /* of the function; empty for the main program */
+    Fields facts;   /* the files at its top: version, feeds and so on */
+    Fields details; /* more such files, which comparisons take as part of the program */
+    Fields code;    /* source files, named by their paths */
     VEC(Block *) blocks;
     VEC(Field *) fields; /* the writable ones */
     uint64_t last_identity;

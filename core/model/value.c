@@ -1,7 +1,6 @@
 #include "core/model/value.h"
 
 #include "core/base/json.h"
-#include "core/base/map.h"
 #include "core/base/text.h"
 #include "core/model/symbols.h"
 #include "core/num/number.h"
@@ -110,12 +109,55 @@ static void print_shape(Buf *out, const Value *value)
     (value->form == FORM_SYMBOLIC ? symbols_print : shape_print)(out, value->shape);
 }
 
+/* It also escapes what reading would take for an escape, or trim. */
+static void print_name(Buf *out, Str name)
+{
+    size_t start = 0;
+    for (size_t i = 0; i < name.n; i++) {
+        bool edge = name.at[i] == ' ' && (i == 0 || i + 1 == name.n);
+        if (!edge && !str_starts(str_from(name, i), "\\x"))
+            continue;
+        text_escape(out, (Str){name.at + start, i - start});
+        buf_printf(out, "\\x%02x", name.at[i]);
+        start = i + 1;
+    }
+    text_escape(out, str_from(name, start));
+}
+
+/* JSON cannot hold stray bytes. So in a list that has an element a line, a string is written as a
+ * name is if it has any, or has what reads as the escape of one or of a backslash. */
+static bool is_escaped(const Value *list, const Value *element)
+{
+    if (list->form != FORM_LINES || element->type != VALUE_STRING)
+        return false;
+    for (Str rest = element->text; rest.n >= 4; rest = str_from(rest, 1))
+        if (str_starts(rest, "\\x5c") ||
+            (str_starts(rest, "\\x") && char_in(rest.at[2], "89abcdef") &&
+             char_in(rest.at[3], "0123456789abcdef")))
+            return true;
+    return !utf8_valid(element->text);
+}
+
+static void print_element(Buf *out, const Value *list, size_t index)
+{
+    const Value *element = &list->list.at[index];
+    Buf name = {.arena = out->arena};
+    if (is_escaped(list, element)) {
+        print_name(&name, element->text);
+        json_quote(out, buf_view(&name));
+    } else {
+        value_print_inline(out, element);
+    }
+    out->failed |= name.failed;
+    buf_free(&name);
+}
+
 static void print_lines(Buf *out, const Value *list)
 {
     buf_byte(out, '[');
     for (size_t i = 0; i < list->list.n; i++) {
         buf_puts(out, i ? ",\n" : "\n");
-        value_print_inline(out, &list->list.at[i]);
+        print_element(out, list, i);
     }
     buf_puts(out, list->list.n ? "\n]" : "]");
 }
@@ -153,7 +195,7 @@ void value_print_inline(Buf *out, const Value *value)
         buf_byte(out, '[');
         for (size_t i = 0; i < value->list.n; i++) {
             buf_puts(out, i ? ", " : "");
-            value_print_inline(out, &value->list.at[i]);
+            print_element(out, value, i);
         }
         buf_byte(out, ']');
         break;
@@ -167,7 +209,7 @@ void value_print(Buf *out, const Value *value)
     switch (value->type) {
     case VALUE_NAMES:
         for (size_t i = 0; i < value->list.n; i++) {
-            text_escape(out, value->list.at[i].text);
+            print_name(out, value->list.at[i].text);
             buf_byte(out, '\n');
         }
         return;
@@ -231,27 +273,6 @@ static ValueType type_of_json(Json *json)
     return types[json_object_get_type(json)];
 }
 
-/* A string that is not UTF-8 is printed with \xNN for its stray bytes. Where that text comes back,
- * it means the old bytes, unless its place held just that text. */
-static void keep_raw_strings(Arena *arena, const Value *old, Value *list)
-{
-    Map printed_as = {0};
-    EACH (Value, element, old->list) {
-        Buf text = {.arena = arena};
-        if (element->type != VALUE_STRING || utf8_valid(element->text))
-            continue;
-        text_escape(&text, element->text);
-        *map_slot(arena, &printed_as, buf_view(&text)) = element;
-    }
-    for (size_t i = 0; printed_as.n && i < list->list.n; i++) {
-        Value *element = &list->list.at[i];
-        const Value *raw =
-            element->type == VALUE_STRING ? map_get(&printed_as, element->text) : NULL;
-        if (raw && !(i < old->list.n && value_eq(element, &old->list.at[i])))
-            *element = *raw;
-    }
-}
-
 /* An element keeps the type of the one whose place it takes, or of the last. */
 static int from_json(Arena *arena, const Value *like, Json *json, Value *out, Err *err)
 {
@@ -274,27 +295,39 @@ static int from_json(Arena *arena, const Value *like, Json *json, Value *out, Er
         if (!like->element && like->list.n)
             model = like->list.at[MIN(i, like->list.n - 1)];
         TRY(from_json(arena, &model, json_at(json, i), &out->list.at[i], err));
+        Buf raw = {.arena = arena};
+        if (is_escaped(out, &out->list.at[i])) {
+            text_unescape(&raw, out->list.at[i].text);
+            out->list.at[i].text = buf_view(&raw);
+        }
     }
-    keep_raw_strings(arena, like, out);
     return 0;
 }
 
-/* The library would give the nearest integer of 64 bits in its place. The text ends in a NUL. */
-static bool has_huge_integer(Str json)
+/* The library reads -0 as 0, so that is copied as -0.0. It reads an integer beyond 64 bits as the
+ * nearest one within them, so that gives false. */
+static bool copy_for_json(Buf *out, Str text)
 {
+    const char *start = arena_str(out->arena, text).at;
     char quote = 0, *end;
-    for (const char *c = json.at; c < json.at + json.n; c++) {
+    for (const char *c = start; c < start + text.n; c++) {
+        size_t n = 1 + (quote && *c == '\\' && c + 1 < start + text.n);
         if (quote || char_in(*c, "\"'")) {
-            quote = !quote ? *c : *c == quote ? '\0' : quote;
-            c += *c == '\\';
-        } else if (c > json.at && char_in(*c, "-0123456789") && char_in(c[-1], "[, \t\r\n")) {
+            quote = (char)(!quote ? *c : *c == quote ? 0 : quote);
+        } else if (c > start && char_in(*c, "-0123456789") && char_in(c[-1], "[, \t\r\n")) {
             errno = 0;
-            (void)(*c == '-' ? (uint64_t)strtoll(c, &end, 10) : strtoull(c, &end, 10));
+            bool zero = (*c == '-' ? (uint64_t)strtoll(c, &end, 10) : strtoull(c, &end, 10)) == 0;
             if (errno == ERANGE && !char_in(*end, ".eE"))
-                return true;
+                return false;
+            if (zero && end == c + 2 && *c == '-' && !char_in(*end, ".eE")) {
+                buf_puts(out, "-0.");
+                continue;
+            }
         }
+        buf_add(out, c, n);
+        c += n - 1;
     }
-    return false;
+    return true;
 }
 
 /* Takes Python's "(2, 2)" and a bare "2,2" too. */
@@ -306,14 +339,15 @@ static int parse_list(Arena *arena, const Value *like, Str text, Value *out, Err
     if (!str_starts(text, "[") && !memchr(text.at, '\0', text.n))
         rest = str(arena_printf(arena, "[%.*s]", (int)rest.n, rest.at));
     Json *json;
-    Str whole = rest;
+    Buf copy = {.arena = arena};
+    if (!copy_for_json(&copy, rest))
+        return REFUSE(err, "an integer in the list is too large");
+    rest = buf_view(&copy);
     int rc = json_take(&rest, &json, err);
     json_keep(arena, json);
     if (rc < 0 || rest.n)
         return FAIL(err, rc == -ENODATA ? ENODATA : EINVAL, "'%.*s' is not a list, such as [2, 2]",
                     STR_ARG(text));
-    if (has_huge_integer(arena_str(arena, whole)))
-        return REFUSE(err, "an integer in the list is too large");
     return from_json(arena, like, json, out, err);
 }
 

@@ -188,10 +188,12 @@ INLINE void decode_tiny(const uint8_t *fields, Single *to, size_t n, unsigned wi
     emit(to, codes, n, 1, scale, 0);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): a statement cannot stand in parentheses */
 #define EACH_BLOCK(statement)                                  \
     for (; n; n--, b += packing.bytes, to += packing.elements) \
         statement;                                             \
     break
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 VECTORIZED static void decode(DType dtype, const uint8_t *b, Single *to, size_t n)
 {

@@ -110,6 +110,15 @@ static bool must_unpack(const Conversion *c, const Item *item)
             c->format->holds(tensor, tensor->dtype, tensor->shape, &(Err){0}) < 0);
 }
 
+static bool cannot_take(const Conversion *c, const Tensor *tensor, DType dtype)
+{
+    Err ignored;
+    return tensor_check_values(tensor, tensor->dtype, &ignored) < 0 ||
+           (is_copy(c) && ((tensor->flags & TENSOR_RIGID) ||
+                           (c->format->holds(tensor, dtype, tensor->shape, &ignored) < 0 &&
+                            c->format->holds(NULL, dtype, tensor->shape, &ignored) == 0)));
+}
+
 static int choose_dtypes(Conversion *c, DType dtype, Err *err)
 {
     const Item **names = first_names(c);
@@ -128,16 +137,12 @@ static int choose_dtypes(Conversion *c, DType dtype, Err *err)
             (dtypes[dtype_unpacked(tensor->dtype)].class != CLASS_FLOAT &&
              !dtype_has_blocks(tensor->dtype)))
             continue;
-        if (tensor_check_values(tensor, tensor->dtype, err) < 0)
-            tally_add(&fixed, tensor->item);
-        else if (c->format->wide_vectors && tensor->shape.rank < 2 && dtype != DT_FLOAT32)
+        if (c->format->wide_vectors && tensor->shape.rank < 2 && dtype != DT_FLOAT32)
             tally_add(&vectors, tensor->item);
         else if (purposes[i] == PURPOSE_COUNTER || purposes[i] == PURPOSE_SCALE ||
                  purposes[i] == PURPOSE_BOUND)
             tally_add(purposes[i] == PURPOSE_COUNTER ? &counters : &scales, tensor->item);
-        else if (is_copy(c) && ((tensor->flags & TENSOR_RIGID) ||
-                                (c->format->holds(tensor, dtype, tensor->shape, err) < 0 &&
-                                 c->format->holds(NULL, dtype, tensor->shape, err) == 0)))
+        else if (cannot_take(c, tensor, dtype))
             tally_add(&fixed, tensor->item);
         else
             c->dtypes[i] = dtype;
@@ -229,6 +234,20 @@ static int edit_copy(const Conversion *c, Err *err)
     return 0;
 }
 
+/* Only a copy keeps what a file says about itself, and its own format cannot do without that. */
+static int check_nothing_lost(const Conversion *c, Err *err)
+{
+    EACH_CHILD (item, c->model->root)
+        if ((item->flags & ITEM_ABOUT) && item->part->format == c->format && !is_copy(c))
+            return REFUSE(
+                err, "within this format, convert makes only the changes that a mount could: %s",
+                c->model->why_fixed ? c->model->why_fixed
+                : c->model->parts.n > 1
+                    ? "it takes one model's files, and these are several models"
+                    : "no tensor changes its folder, and what the format needs is not dropped");
+    return 0;
+}
+
 int convert_model(const Model *model, Request *request, Export *export, Converted *out, Err *err)
 {
     Conversion c = {.arena = export->arena,
@@ -241,6 +260,7 @@ int convert_model(const Model *model, Request *request, Export *export, Converte
     if (model->incomplete)
         return REFUSE(err, "%s, so there is nothing to convert", model->incomplete);
     TRY(rearrange(&c, err));
+    TRY(check_nothing_lost(&c, err));
     TRY(choose_dtypes(&c, request->dtype, err));
     TRY(is_copy(&c) ? edit_copy(&c, err) : carry_model(&c, err));
     if (choice_is_made(&request->choice) && !out->tensors.n)

@@ -44,7 +44,7 @@ static Blob *flip(Arena *arena, const Tensor *a, const Tensor *b, Operand values
 
 static const char *other_quantization(const Item *a, const Item *b)
 {
-    static const char *const names[] = {"scale", "zero_point"};
+    static const char *const names[] = {"scale", "zero_point", "ggml_type", "ggml_shape"};
     for (size_t i = 0; i < COUNT(names); i++) {
         const Str *x = item_note(a, names[i]), *y = item_note(b, names[i]);
         if (x && y && !str_eq(*x, *y))
@@ -232,11 +232,14 @@ static Map gather_unshown(Arena *arena, const Model *model)
     return ropes;
 }
 
-/* By their text, so that an integer is the same in formats that give it different widths. */
+/* By their text, so that an integer is the same in formats that give it different widths. Where
+ * both formats tell the type, that counts too. */
 static int same_value(Buf texts[2], const Map unshown[2], const DiffEntry *c, Err *err)
 {
     const Item *items[] = {c->a, c->b};
     Rope *ropes[2];
+    if (c->a->field->typed && c->b->field->typed)
+        return value_eq(&c->a->field->value, &c->b->field->value);
     for (size_t i = 0; i < 2; i++) {
         buf_cut(&texts[i], 0);
         value_print_inline(&texts[i], &items[i]->field->value);

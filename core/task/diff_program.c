@@ -8,11 +8,12 @@ static void describe_vars(Buf *text, const Block *block)
     for (size_t i = 0; i < block->vars.n; i++) {
         const Var *var = block->vars.at[i];
         Buf line = {.arena = text->arena};
-        if (!var->shape.value.type && !var->dtype.value.type)
+        if (!var->shape.value.type && !var->dtype.value.type && !var->type.typed)
             continue;
         buf_puts(&line, "var ");
         text_escape(&line, var->name);
-        buf_printf(&line, ": %s\n", var_layout_text(var).at);
+        buf_printf(&line, ": %s\n",
+                   var->type.typed ? var->type.value.text.at : var_layout_text(var).at);
         PUSH(text->arena, &lines, buf_view(&line));
     }
     strvec_sort(&lines);
@@ -32,6 +33,10 @@ static StrVec describe_programs(Arena *arena, const Model *model)
         program_listing(&text, program);
         for (size_t b = 0; b < program->blocks.n; b++)
             describe_vars(&text, program->blocks.at[b]);
+        EACH (const Field, detail, program->details) {
+            buf_printf(&text, "%.*s: ", STR_ARG(detail->name));
+            value_print(&text, &detail->value);
+        }
         for (size_t i = 0; i < program->code.n; i++)
             value_print(&text, &program->code.at[i].value);
     }

@@ -116,6 +116,11 @@ static int write_all(const Model *model, const Request *request, Destination *d,
     if (d->old.n && !outgoing_bytes(converted))
         return REFUSE(err, "the result has no tensor data, so it is not written over '%s'",
                       d->path);
+    for (size_t i = 0; i < d->old.n && !d->store.model; i++)
+        if (model->sources.n > 1 && model_source(model, d->old.at[i]->real))
+            return REFUSE(
+                err, "'%s' is one file of the input, which this would break, so it is not replaced",
+                d->path);
     progress_begin("writing", outgoing_bytes(converted));
     if (strcmp(d->path, "-") == 0)
         return write_blob(converted->files.at[0].content, err);

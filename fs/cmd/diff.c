@@ -41,6 +41,19 @@ static const char *brief(Arena *arena, const Item *item)
                : arena_printf(arena, "%.*s...", LONGEST, text.at);
 }
 
+static bool is_retyped(const DiffEntry *c)
+{
+    return c->a && c->b && c->a->kind == ITEM_VALUE && c->a->field->typed && c->b->field->typed &&
+           !value_types_eq(&c->a->field->value, &c->b->field->value);
+}
+
+static const char *type_text(Arena *arena, const Item *item)
+{
+    Buf text = {.arena = arena};
+    value_print_type(&text, &item->field->value);
+    return text.at;
+}
+
 static void print_changes(Buf *out, Changes changes, const char *folder, bool with_l2)
 {
     Arena *arena = out->arena;
@@ -56,6 +69,9 @@ static void print_changes(Buf *out, Changes changes, const char *folder, bool wi
         if (c->xattr && c->a && c->b)
             table_cell(&table, "user.%s %s -> %s", c->xattr, item_note(c->a, c->xattr)->at,
                        item_note(c->b, c->xattr)->at);
+        if (is_retyped(c))
+            table_cell(&table, "user.dtype %s -> %s", type_text(arena, c->a),
+                       type_text(arena, c->b));
         if (!c->measured || !c->b)
             continue;
         const Difference *d = &c->difference;
@@ -129,6 +145,8 @@ static void json_changes(Buf *out, const char *key, Changes changes)
         json_quote(out, str(c->path));
         if (c->xattr)
             buf_printf(out, ", \"xattr\": \"user.%s\"", c->xattr);
+        if (is_retyped(c))
+            buf_puts(out, ", \"xattr\": \"user.dtype\"");
         if (c->old_path) {
             buf_puts(out, ", \"old_path\": ");
             json_quote(out, str(c->old_path));

@@ -77,7 +77,9 @@ static int make_attempt(Editor *ed, Attempt *attempt, const Occasion *occasion, 
     else if (rc == 0)
         rc = step_commit(ed, attempt, err);
     note_failure(ed, rc, err);
-    return rc;
+    /* What was waiting for a new model may go now. */
+    bool renewed = rc == 0 && attempt->planned && attempt->transaction.next;
+    return renewed && !occasion->focus && tree->changes && !ed->batch ? 1 : rc;
 }
 
 static int commit(Editor *ed, Occasion occasion, Err *err)

@@ -28,6 +28,14 @@ static bool shows_tensor(const Judgement *j, const Node *folder)
     return false;
 }
 
+static bool shows_key(const Tree *tree)
+{
+    EACH_LINK (link, tree->top[AREA_META])
+        if (name_is_live(link->state) && link->origin && could_be_removed(tree, link))
+            return true;
+    return false;
+}
+
 static bool is_removal(const Ruling *ruling)
 {
     return ruling->link && name_is_gone(ruling->link->state);
@@ -35,11 +43,15 @@ static bool is_removal(const Ruling *ruling)
 
 void guard_emptying(Judgement *j, Moment moment)
 {
-    bool removes_tensor = false;
-    EACH_RULING (ruling, j)
-        removes_tensor |=
-            is_removal(ruling) && ruling->link->origin && ruling->link->origin->kind == ITEM_TENSOR;
-    j->empties = removes_tensor && !shows_tensor(j, j->tree->top[AREA_PARAMS]);
+    bool removes_tensor = false, removes_key = false;
+    EACH_RULING (ruling, j) {
+        const Item *item = is_removal(ruling) ? ruling->link->origin : NULL;
+        removes_tensor |= item && item->kind == ITEM_TENSOR;
+        removes_key |= item && (item->flags & ITEM_ABOUT);
+    }
+    /* A file with no tensors, such as a vocabulary, is its keys. */
+    j->empties = (removes_tensor || (removes_key && !shows_key(j->tree))) &&
+                 !shows_tensor(j, j->tree->top[AREA_PARAMS]);
     EACH_RULING (ruling, j)
         if (j->empties && moment != AT_WORD && is_removal(ruling) && ruling->verdict == READY)
             hold_back(j, ruling, WAITING,

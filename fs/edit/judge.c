@@ -4,6 +4,7 @@
 #include "fs/edit/alone.h"
 #include "fs/edit/depend.h"
 #include "fs/edit/guard.h"
+#include "fs/edit/inputs.h"
 #include "fs/tree/node.h"
 
 static void judge_one(Judgement *j, Ruling *ruling, Moment moment)
@@ -39,6 +40,7 @@ Judgement judge_all(Tree *tree, Arena *arena, Moment moment, const bool *left_ou
             !is_ready(content_ruling(&j, link->node)))
             hold_back(&j, ruling, IGNORED, NULL);
     }
+    translate_inputs(&j);
     guard_emptying(&j, moment);
     while (hold_dependents(&j) || hold_disagreeing(&j))
         continue;

@@ -101,6 +101,8 @@ static int refuse_fixed(const Tree *tree, const Item *item, Err *err)
         return FAIL(err, EPERM,
                     "with no program, a record is known only by its position, so it cannot be "
                     "renamed or removed");
+    if (item && (item->flags & ITEM_ABOUT))
+        return refuse(tree, EPERM, "the format needs it, so it cannot be renamed or removed", err);
     if (item && (item->flags & ITEM_REMOVABLE))
         return FAIL(err, EPERM, "it is part of a list, so it cannot be renamed");
     return refuse(tree, EPERM,

@@ -56,6 +56,7 @@ static void add_program(Filling *f, const void *part)
     const Model *model = f->tree->store.model;
     const Program *program = part;
     add_fields(f, &program->facts);
+    add_fields(f, &program->details);
     add(f, str("listing.txt"), &listing_file, program);
     add(f, str("blocks"), &blocks_folder.kind, program);
     if (program == model->programs.at[0] && model->programs.n > 1)

@@ -228,6 +228,7 @@ def test_a_new_key_gets_a_type(mount):
             "setfattr -n user.dtype -v int32 meta/llama.block_count",
             "reads 'llama.block_count' as uint32",
         ),
+        ("echo '[8 ]' > meta/llama.other", "would be a string"),
         ("echo 48 > meta/general.alignment", "power of two"),
         ("echo 16 > meta/general.alignment", "at least 32"),
         ("echo 2 > meta/split.count", "join the files"),
@@ -331,3 +332,49 @@ def test_a_released_format_wins_in_a_folder(tmp_path):
     assert run("ckptfs ls .", tmp_path) == run("ckptfs ls state.pt", tmp_path)
     assert "holds 3 checkpoints" in said("rm state.pt; ckptfs ls .", tmp_path, 2)
     assert "b.weight" in run("rm net.*; mv small.gguf SMALL.BIN; ckptfs ls .", tmp_path)
+
+
+def test_convert_never_loses_the_keys(tmp_path):
+    split = FIXTURES / "gguf/split"
+    for options in ("--drop 'split.*'", "--prefix a/"):
+        assert "changes that a mount could" in said(
+            f"ckptfs convert {options} {split} a.gguf", tmp_path, 1
+        )
+    run(f"ckptfs convert --alone {first_file(split)} first.gguf; ckptfs check first.gguf", tmp_path)
+    llama("llama-gguf-split", "--merge", first_file(split), tmp_path / "merged.gguf")
+    run("ckptfs convert --drop 'split.*' merged.gguf a.gguf", tmp_path)
+    assert state(tmp_path / "a.gguf").keys() == state(FIXTURES / "gguf/llama.gguf").keys()
+
+
+def test_stray_bytes_in_an_array_survive_a_copy_and_an_insertion(mount):
+    m = mount("gguf/keys.gguf")
+    m.sh("cp -a meta/raw meta/copy; jq '[\"new\"] + .' meta/copy > ../text; cp ../text meta/copy")
+    field = gguf.GGUFReader(m.path).fields["copy"]
+    assert [bytes(field.parts[i]) for i in field.data] == [
+        b"new",
+        b"\xff\xfe",
+        b"plain",
+        b"\\xff\\xfe",
+    ]
+
+
+def test_diff_sees_types(mount, tmp_path):
+    m = mount("gguf/keys.gguf")
+    m.sh("setfattr -n user.dtype -v uint16 meta/uint8; ckptfs commit .")
+    assert "user.dtype uint8 -> uint16" in run(f"ckptfs diff {m.path}@1 {m.path}", code=1)
+    a, b = (by_hand(tmp_path / str(kind), [("w", kind, (4,), 0, ONE)]) for kind in (97, 98))
+    assert "user.ggml_type 97 -> 98" in run(f"ckptfs diff {a} {b}", code=1)
+
+
+def test_a_vocabulary_is_not_emptied_by_a_slip(mount):
+    m = mount("gguf/keys.gguf")
+    m.sh("rm -rf ./* || true; sleep 1.5; ckptfs revert .")
+    assert files_of(m.path) == files_of(FIXTURES / "gguf/keys.gguf")
+
+
+def test_a_tensor_may_be_removed_and_added_as_it_was(mount):
+    m = mount("gguf/small.gguf", "batch")
+    m.sh(
+        "mv params/b.weight params/y; cp -a params/y params/b.weight; rm params/y; ckptfs commit ."
+    )
+    assert files_of(m.path) == files_of(FIXTURES / "gguf/small.gguf")

@@ -136,7 +136,11 @@ def test_many_varints_are_read_at_any_place(mount, tmp_path):
 
 
 def test_odd_encodings_read_alike_and_unknown_fields_survive(mount, tmp_path):
-    one, two, unknown = struct.pack("<f", 1), struct.pack("<f", 2), b"\xa2\x06\x03odd"
+    one, two, unknown = (
+        struct.pack("<f", 1),
+        struct.pack("<f", 2),
+        b"\xa2\x06\x03odd\xab\x06\x08\x01\xac\x06",
+    )
     head = field(1, b"\x02") + b"\x10\x01"
     tensors = [
         head + field(4, one) + field(8, b"runs") + field(4, two) + unknown,
@@ -272,3 +276,29 @@ def test_damage_and_limits_are_named(tmp_path):
     assert (tmp_path / "saved/fc.weight").stat().st_size == 48
     saved(tmp_path / "few", holding(Type(name="w", data_type=7, dims=[2], int64_data=[300])))
     assert "only 1 numbers" in run("ckptfs check few", tmp_path, 1)
+
+
+@pytest.mark.parametrize(("tail", "named"), [(b"kept", False), (b"kept" * 5, True)])
+def test_external_bytes_that_no_tensor_names_are_kept(mount, tmp_path, tail, named):
+    run(f"cp -r {FIXTURES}/onnx/external model", tmp_path)
+    data = (tmp_path / "model/net.onnx.data").read_bytes() + tail + bytes(named)
+    (tmp_path / "model/net.onnx.data").write_bytes(data)
+    assert ("no tensor names" in said("ckptfs ls model", tmp_path)) == named
+    m = mount(tmp_path / "model")
+    m.sh("rm params/spare; ckptfs commit .")
+    assert (m.path / "net.onnx.data").read_bytes() == data
+
+
+def test_convert_does_not_replace_its_own_data(tmp_path):
+    command = "ckptfs convert --force --format onnx model model/net.onnx.data"
+    assert "one file of the input" in said(
+        f"cp -r {FIXTURES}/onnx/external model; {command}", tmp_path, 1
+    )
+
+
+@pytest.mark.parametrize("kind", ["UINT4", "INT2", "FLOAT6E2M3"])
+def test_a_packed_tensor_that_shrinks_is_padded_with_zeros(mount, tmp_path, kind):
+    ones = np.ones(8, sample(kind, 0).dtype)
+    m = mount(saved(tmp_path / "a.onnx", holding(numpy_helper.from_array(ones, "w"))))
+    np.save(m.dir / ".npy/w.npy", np.load(m.dir / ".npy/w.npy")[:3])
+    assert onnx.load(m.path).graph.initializer[0] == numpy_helper.from_array(ones[:3], "w")

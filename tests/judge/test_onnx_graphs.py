@@ -1,5 +1,7 @@
 """An edit through a mount gives the model that the same edit in Python does."""
 
+from functools import partial
+
 import numpy as np
 import onnx
 import pytest
@@ -90,7 +92,7 @@ def test_typed_weights_and_constants_are_patched_in_their_fields(mount):
         "%2Fnet%2Fgain": NEW[1, :3],
         "steps": np.array([2, -3, 301]),
     }.items():
-        assert m.replaced_during(lambda: m.write(name, values.tobytes())) == 0  # noqa: B023
+        assert m.replaced_during(partial(m.write, name, values.tobytes())) == 0
     assert_as_in_python(m, wanted)
     m.write("steps", np.array([-1, 2**40, 0]).tobytes())
     wanted.graph.initializer[2].int64_data[:] = [-1, 2**40, 0]
@@ -300,3 +302,54 @@ def test_a_prefix_is_renamed_under_nest(mount):
     m = mount("onnx/net.onnx", "nest")
     m.sh("mv params/fc params/head; ckptfs commit .")
     assert list(loaded(m.path).graph.node[0].input) == ["x", "head.weight", "head.bias"]
+
+
+@pytest.mark.parametrize("options", ["", "batch", "batch,nest"])
+def test_an_input_may_name_a_tensor_whose_renaming_is_pending(mount, options):
+    m = mount("onnx/net.onnx", options)
+    m.sh(f"mv params/spare params/z; echo z > {OPS}/0003.Mul/inputs/1; ckptfs commit .")
+    assert list(loaded(m.path).graph.node[3].input) == ["active", "z"]
+
+
+@pytest.mark.parametrize(
+    "edit", ["mv params/fc.bias params/spare", "cp .npy/fc.bias.npy .npy/spare.npy"]
+)
+def test_an_input_never_gets_the_tensor_that_is_leaving_its_name(mount, edit):
+    commands = f"mv params/spare params/old; {edit}; echo spare > {OPS}/0003.Mul/inputs/1"
+    m = mount("onnx/net.onnx")
+    m.sh(f"{commands}; ckptfs commit .")
+    assert list(loaded(m.path).graph.node[3].input) == ["active", "spare"]
+    assert "passing from one tensor" in mount("onnx/net.onnx", "batch").sh(
+        f"{commands}; ckptfs commit . 2>&1", code=1
+    )
+
+
+def test_text_reads_back_as_what_was_printed(mount, tmp_path):
+    names = ["aA", "a\\x41", " aA "]
+    model = holding(*(numpy_helper.from_array(NEW, name) for name in names))
+    model.graph.node.extend(
+        helper.make_node("Odd", [name, "aA"], [f"{name}!"], scales=[-0.0, 1.0]) for name in names
+    )
+    m = mount(saved(tmp_path / "a.onnx", model))
+    m.sh(
+        f"for op in {OPS}/*; do cp $op/inputs/0 $op/inputs/1; sed -i s/1/2/ $op/attrs/scales; done"
+    )
+    for name, node in zip(names, onnx.load(m.path).graph.node, strict=True):
+        assert (
+            list(node.input) == [name, name]
+            and str(list(node.attribute[0].floats)) == "[-0.0, 2.0]"
+        )
+
+
+def test_diff_sees_the_types_of_what_is_no_tensor(tmp_path):
+    for name, kinds in {"a": (1, 1), "b": (7, 1), "c": (1, 7)}.items():
+        model = holding()
+        model.graph.input.append(helper.make_tensor_sequence_value_info("s", kinds[0], None))
+        model.graph.node.append(
+            helper.make_node(
+                "Optional", [], ["o"], type=helper.make_tensor_type_proto(kinds[1], ["n"])
+            )
+        )
+        saved(tmp_path / name, model)
+    assert "+ var s: sequence(int64)" in run("ckptfs diff a b", tmp_path, 1)
+    assert 'type="int64 [n]"' in run("ckptfs diff a c", tmp_path, 1)

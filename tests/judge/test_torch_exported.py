@@ -1,6 +1,7 @@
 """torch.export loads and runs the archives that were edited through a mount."""
 
 import zipfile
+from functools import partial
 
 import numpy as np
 import pytest
@@ -44,10 +45,8 @@ def test_new_values_reach_the_program(mount, tmp_path, deflated):
     wanted, x = torch.export.load(SOURCE), torch.randn(5, 4)
     for name in ("second.weight", "turned", "shift"):
         tensor = weights(wanted)[name].detach().mul_(-2)
-        assert (
-            m.replaced_during(lambda: np.save(m.dir / f".npy/{name}.npy", tensor.numpy()))
-            == deflated
-        )  # noqa: B023
+        write = partial(np.save, m.dir / f".npy/{name}.npy", tensor.numpy())
+        assert m.replaced_during(write) == deflated
     with open(m.path, "rb") as file:
         assert torch.export.load(file).module()(x).equal(wanted.module()(x))
     assert zipfile.ZipFile(m.path).testzip() is None
@@ -88,3 +87,22 @@ def test_a_pickled_weight_is_named(tmp_path):
     assert "not shown as tensors: 'first.weight', which is pickled" in said(
         "ckptfs ls a.pt2", tmp_path
     )
+
+
+@pytest.mark.parametrize(
+    "forwards",
+    [
+        (lambda x, i: x[:, i], lambda x, i: x[i]),
+        (lambda x, i: (x + 1, 1), lambda x, i: (x + 1, 2)),
+        (lambda x, i: {"a": x + 1}, lambda x, i: {"b": x + 1}),
+    ],
+)
+def test_diff_sees_what_is_not_in_the_ops(tmp_path, forwards):
+    for name, forward in zip("ab", forwards, strict=True):
+        module = torch.nn.Module()
+        module.forward = forward
+        torch.export.save(
+            torch.export.export(module, (torch.ones(2, 2), torch.arange(2))),
+            tmp_path / f"{name}.pt2",
+        )
+    assert run("ckptfs diff a.pt2 b.pt2", tmp_path, 1).startswith("program:")

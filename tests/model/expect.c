@@ -39,14 +39,19 @@ static bool is_shortest_form(Arena *arena, const File *typed, const File *found)
     return str_eq(buf_view(&text), found->bytes);
 }
 
-/* Whether a folder on a path is a list that is losing an item. */
+/* Whether a folder on a path is a list that is losing an item, in params/ or in meta/. */
 static bool is_in_shortened_list(const Plain *plain, const char *path)
 {
+    static const char *const areas[] = {"params", "meta"};
     EACH_NAME (name, plain) {
-        const char *above = path_folder(plain->arena, name->path);
-        const Name *folder = is_live(name) ? NULL : plain_find(plain, above);
-        if (folder && folder->file->sort == LIST && path_below(above, path))
-            return true;
+        const char *above =
+            is_live(name) ? NULL : strchr(path_folder(plain->arena, name->path), '/');
+        for (size_t i = 0; above && path_below(above, strchr(path, '/')) && i < COUNT(areas); i++) {
+            const Name *folder =
+                plain_find(plain, arena_printf(plain->arena, "%s%s", areas[i], above));
+            if (folder && folder->file->sort == LIST)
+                return true;
+        }
     }
     return false;
 }
@@ -83,8 +88,7 @@ static const Name *after_commit(const Plain *wanted, const Plain *found, const N
     if (!path || (in_meta && is_folder(name->file)))
         return NULL;
     bool renumbered =
-        is_in_shortened_list(wanted, name->path) || is_in_shortened_list(wanted, path) ||
-        is_in_shortened_list(wanted, arena_printf(wanted->arena, "params%s", strchr(path, '/')));
+        is_in_shortened_list(wanted, name->path) || is_in_shortened_list(wanted, path);
     if (renumbered || (in_meta && !all_committed && strcmp(path, name->path) != 0)) {
         const Name *moved = name_with_node(found, name->file->node);
         EXPECT(moved || !name->file->node || in_meta || is_folder(name->file), "'%s' is lost",

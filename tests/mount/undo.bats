@@ -89,11 +89,11 @@ shows_checkpoint() {
 # bats test_tags=large
 @test "each kind of edit to GGUF, ONNX and a .pt2 is undone and redone byte for byte" {
     for fixture in gguf/{small.gguf,pieces}; do
-        goes_back $fixture 'scramble params/b.weight' 'mv params/a.bias params/moved' 'rm params/steps' 'echo 9 >meta/small.depth' \
+        goes_back "$fixture" 'scramble params/b.weight' 'mv params/a.bias params/moved' 'rm params/steps' 'echo 9 >meta/small.depth' \
             'cp .npy/a.weight.npy .npy/added.npy' 'setfattr -n user.cast -v float32 params/b.weight' 'echo text >meta/new'
     done
     for fixture in onnx/{net.onnx,external}; do
-        goes_back $fixture 'scramble params/fc.weight' 'scramble params/steps' 'mv params/fc.weight params/moved' 'rm params/spare' \
+        goes_back "$fixture" 'scramble params/fc.weight' 'scramble params/steps' 'mv params/fc.weight params/moved' 'rm params/spare' \
             'cp .npy/steps.npy .npy/added.npy' 'setfattr -n user.cast -v float64 params/moved' 'echo text >meta/doc_string' \
             'echo 0.5 >program/blocks/0/ops/0001.LeakyRelu/attrs/alpha'
     done

@@ -29,19 +29,14 @@ static int probe(Probe *probe, Err *err)
     return probe->minor = true;
 }
 
-static int64_t split_number(const GgufFile *file, const char *key)
-{
-    const Value *value = gguf_value(file, key);
-    return value && value->type == VALUE_INT64 ? value->integer : 0;
-}
-
 static void add_keys(Model *model, Part *part, const GgufFile *file)
 {
+    bool left_over = gguf_integer(file, SPLIT "count") <= 1;
     EACH (GgufKey, key, file->keys) {
         Item *item = model_add_value(model, part, model->root, key->name, key->value);
         bool free = !str_starts(key->name, SPLIT),
              untyped = key->value.type == VALUE_LIST && !key->value.element && !key->value.list.n;
-        item->flags = ITEM_ABOUT | (free ? ITEM_FREE : 0);
+        item->flags = ITEM_ABOUT | (free || left_over ? ITEM_FREE : 0);
         item->field->writable = free && !untyped;
         item->field->typed = true;
         item->field->incidental = !free;
@@ -140,8 +135,8 @@ static int load_later(Model *model, Part *part, const char *path, size_t number,
         return DAMAGED(err, "'%s', one of its %zu files, is missing", path_name(path), files->n);
     TRY(format_open_source(model, path, &file->source, err));
     int rc = gguf_read_header(&model->arena, file, err);
-    if (rc == 0 && (split_number(file, SPLIT "no") != (int64_t)number ||
-                    split_number(file, SPLIT "count") != (int64_t)files->n ||
+    if (rc == 0 && (gguf_integer(file, SPLIT "no") != (int64_t)number ||
+                    gguf_integer(file, SPLIT "count") != (int64_t)files->n ||
                     file->style.big_endian != files->at[0].style.big_endian))
         rc = DAMAGED(err, "its keys do not say that it is file %zu of these %zu", number + 1,
                      files->n);
@@ -160,7 +155,7 @@ static int load_rest(Model *model, Part *part, const ShardName *name, Err *err)
                                       sibling(&model->arena, part->source->path, name, i + 1), i,
                                       err),
                            err));
-    int64_t said = split_number(files->at, SPLIT "tensors.count");
+    int64_t said = gguf_integer(files->at, SPLIT "tensors.count");
     if (said == (int64_t)count || model->damage.n)
         return 0;
     return model_tolerate(
@@ -188,7 +183,7 @@ static int load(Model *model, Part *part, Err *err)
     GgufFile first = {.source = part->source};
     ShardName name;
     TRY(gguf_read_header(&model->arena, &first, err));
-    int64_t count = split_number(&first, SPLIT "count"), number = split_number(&first, SPLIT "no");
+    int64_t count = gguf_integer(&first, SPLIT "count"), number = gguf_integer(&first, SPLIT "no");
     bool split = count > 1 && !model->disk->alone;
     if (split && (number != 0 || !shard_name_parse(path_name(part->source->path), &name) ||
                   name.number != 1 || name.count != (uint64_t)count))

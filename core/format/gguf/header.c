@@ -149,6 +149,12 @@ const Value *gguf_value(const GgufFile *file, const char *key)
     return NULL;
 }
 
+int64_t gguf_integer(const GgufFile *file, const char *key)
+{
+    const Value *value = gguf_value(file, key);
+    return value && value->type == VALUE_INT64 ? value->integer : 0;
+}
+
 int gguf_find_alignment(GgufFile *file, Err *err)
 {
     const Value *value = gguf_value(file, ALIGNMENT_KEY);

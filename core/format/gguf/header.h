@@ -46,6 +46,8 @@ int gguf_write_header(Buf *out, const GgufFile *file, Err *err);
 
 /* NULL if the file has no such key. */
 const Value *gguf_value(const GgufFile *file, const char *key);
+/* 0 unless it has such a key that is an integer. */
+int64_t gguf_integer(const GgufFile *file, const char *key);
 /* Sets the file's alignment from its keys. */
 int gguf_find_alignment(GgufFile *file, Err *err);
 

@@ -1,8 +1,8 @@
 #include "core/format/gguf/rules.h"
 
 #include "core/base/text.h"
-#include "core/num/number.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 
 enum { LONGEST_TENSOR_NAME = 63, MOST_GGML_DIMENSIONS = 4 };
@@ -95,12 +95,12 @@ static bool is_mistyped_setting(const GgufFile *file, const GgufKey *key)
 {
     const Value *architecture = gguf_value(file, "general.architecture");
     Str name = key->name, first = text_token(&name, ".");
-    char element[8];
-    Err ignored;
-    return !key->stored.blob && key->value.type == VALUE_STRING && architecture &&
-           architecture->type == VALUE_STRING && str_eq(first, architecture->text) &&
-           (number_parse(key->value.text, DT_FLOAT64, element, &ignored) == 0 ||
-            number_parse(key->value.text, DT_BOOL, element, &ignored) == 0);
+    if (key->stored.blob || key->value.type != VALUE_STRING || !architecture ||
+        architecture->type != VALUE_STRING || !str_eq(first, architecture->text))
+        return false;
+    Str rest = key->value.text, word = text_token(&rest, " \t\r\n\"'[(,+-.");
+    return !word.n || isdigit((uint8_t)word.at[0]) || str_is_nocase(word, "true") ||
+           str_is_nocase(word, "false");
 }
 
 int gguf_check_key(const GgufFile *file, const GgufKey *key, Err *err)
@@ -108,6 +108,8 @@ int gguf_check_key(const GgufFile *file, const GgufKey *key, Err *err)
     Value type = key->value;
     if (!key->name.n || memchr(key->name.at, '\0', key->name.n))
         return REFUSE(err, "llama.cpp takes no key that is empty or has a NUL");
+    if (str_starts(key->name, "GGUF."))
+        return REFUSE(err, "gguf-py keeps the keys that start with 'GGUF.' for itself");
     if (str_starts(key->name, SPLIT))
         return REFUSE(err, "the keys that start with '" SPLIT "' join the files of a split model");
     if (str_is(key->name, ALIGNMENT_KEY) && type.type == VALUE_INT64 &&
@@ -121,6 +123,7 @@ int gguf_check_key(const GgufFile *file, const GgufKey *key, Err *err)
     return gguf_type_value(key->name, &type, err);
 }
 
+/* llama.cpp ends a token at a NUL, and gives an empty one a name. */
 static int check_tokens(Arena *arena, const GgufFile *file, Err *err)
 {
     static const char *const beside[] = {"tokenizer.ggml.scores", "tokenizer.ggml.token_type"};
@@ -138,8 +141,9 @@ static int check_tokens(Arena *arena, const GgufFile *file, Err *err)
                 tokens->list.n, beside[i], other->list.n);
     }
     EACH (Value, token, tokens->list) {
-        void **slot = map_slot(arena, &seen, token->text);
-        if (*slot && token->text.n)
+        Str text = {token->text.at, token->text.n ? strnlen(token->text.at, token->text.n) : 0};
+        void **slot = map_slot(arena, &seen, text);
+        if (*slot && text.n)
             return REFUSE(err, "the token '%.*s' is there twice, which stops llama.cpp",
                           STR_ARG(token->text));
         *slot = token;

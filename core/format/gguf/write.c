@@ -193,7 +193,7 @@ int gguf_copy(const Part *part, const Draft *draft, Blob **out, Err *err)
 {
     const GgufFiles *files = part->own;
     Builder b = builder(draft->arena, draft, files->at);
-    TRY(take_keys(&b, draft->root, part, files->n > 1, err));
+    TRY(take_keys(&b, draft->root, part, gguf_integer(files->at, SPLIT "count") > 1, err));
     EACH_CHILD (item, draft->root)
         TRY(is_tensor_of(item, part) ? take_tensor(&b, item, err) : 0);
     recount(&b, (int64_t)b.file.tensors.n - (int64_t)files->at[0].tensors.n);

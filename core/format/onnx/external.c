@@ -38,13 +38,13 @@ static int read_size(Arena *arena, const Ox__Tensor *tensor, const char *key, ui
 static const char *tidy(Arena *arena, Str location)
 {
     Buf path = {.arena = arena};
-    if (str_starts(location, "/") || memchr(location.at, '\0', location.n))
+    if (!location.n || str_starts(location, "/") || memchr(location.at, '\0', location.n))
         return NULL;
     for (Str name; (name = text_token(&location, "/")).n;) {
         if (str_is(name, "..") && !path.n)
             return NULL;
         if (str_is(name, ".."))
-            buf_cut(&path, (size_t)(strrchr(path.at, '/') - path.at));
+            buf_cut(&path, (size_t)(strrchr(buf_text(&path), '/') - buf_text(&path)));
         else if (!str_is(name, "."))
             buf_printf(&path, "/%.*s", (int)name.n, name.at);
     }
@@ -111,11 +111,12 @@ int external_locate(Model *model, Part *part, DataFiles *files, Weight *weight, 
     return 0;
 }
 
+/* Padding only reaches the next multiple of some power of two. */
 static void note_gap(Model *model, DataFile *file, uint64_t start, uint64_t end)
 {
-    if (end < start || end - start > WIDEST_PADDING)
-        file->is_whole = false;
-    if (end > start && end - start > WIDEST_PADDING)
+    bool is_data = end > start && end - start >= MIN(end & -end, (uint64_t)WIDEST_PADDING);
+    file->is_whole &= end >= start && !is_data;
+    if (is_data)
         model_add_unshown(model, NULL, (Span){&file->source->blob, start, end - start},
                           "the %" PRIu64 " bytes at byte %" PRIu64
                           " of '%s', which no tensor names",
@@ -157,6 +158,19 @@ static bool is_named_by(Arena *arena, const char *path, const Part *part, const 
     return named;
 }
 
+static bool is_padded_with_zeros(const DataFile *file)
+{
+    Blob *blob = &file->source->blob;
+    for (uint64_t i = 0, start = 0; i <= file->extents.n; i++) {
+        Span next = i < file->extents.n ? file->extents.at[i]->bytes : (Span){blob, blob->size, 0};
+        uint64_t gap = next.off - MIN(start, next.off);
+        if (blob_equal((Span){blob, start, gap}, (Span){blob_zeros(), 0, gap}, &(Err){0}) <= 0)
+            return false;
+        start = MAX(start, next.off + next.len);
+    }
+    return true;
+}
+
 bool external_can_move(Arena *arena, const Part *part, const DataFile *file)
 {
     Disk *disk = disk_new(arena);
@@ -167,15 +181,15 @@ bool external_can_move(Arena *arena, const Part *part, const DataFile *file)
         if (strcasestr(name->at, ".onnx") && is_named_by(arena, path_join(arena, folder, name->at),
                                                          part, path_name(file->source->path)))
             return false;
-    return file->is_whole;
+    return file->is_whole && is_padded_with_zeros(file);
 }
 
 static void set_size(Arena *arena, Ox__Tensor *tensor, const char *key, uint64_t size)
 {
     Ox__Pair *pair = pair_of(tensor, key);
     if (!pair) {
-        PROTO_APPEND(arena, tensor->external, tensor->n_external,
-                     pair = proto_new(arena, &ox__pair__descriptor));
+        tensor->external = proto_grow(arena, tensor->external, tensor->n_external, 1);
+        tensor->external[tensor->n_external++] = pair = proto_new(arena, &ox__pair__descriptor);
         pair->has_key = true;
         pair->key = proto_bytes(str(key));
     }

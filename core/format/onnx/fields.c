@@ -98,19 +98,6 @@ Ox__TensorType *onnx_tensor_type(const Ox__Declaration *declaration)
     return !type ? NULL : type->dense ? type->dense : type->sparse;
 }
 
-const char *onnx_type_word(const Ox__Declaration *declaration)
-{
-    const Ox__Type *type = declaration->type;
-    return !type                ? NULL
-           : type->dense        ? (type->dense->element == ONNX_STRING ? "string_tensor" : "tensor")
-           : type->sparse       ? "sparse_tensor"
-           : type->has_sequence ? "sequence"
-           : type->has_map      ? "map"
-           : type->has_maybe    ? "optional"
-           : type->has_opaque   ? "opaque"
-                                : NULL;
-}
-
 Value onnx_shape_get(Arena *arena, const Ox__Shape *shape)
 {
     Value value = value_shape(symbols_new(arena, shape->n_dims));
@@ -123,6 +110,34 @@ Value onnx_shape_get(Arena *arena, const Ox__Shape *shape)
                         : (Symbol){.kind = dim->has_size ? DIMENSION_NUMBER : DIMENSION_OPEN});
     }
     return value;
+}
+
+static const char *element_name(int64_t type)
+{
+    return type == ONNX_STRING ? "string" : dtype_name(onnx_dtype(type));
+}
+
+void onnx_print_type(Buf *out, const Ox__Type *type)
+{
+    const Ox__TensorType *tensor = !type ? NULL : type->dense ? type->dense : type->sparse;
+    const Ox__Holder *holder = !type ? NULL : type->sequence ? type->sequence : type->maybe;
+    if (tensor) {
+        buf_printf(out, "%s%s", type->dense ? "" : "sparse ", element_name(tensor->element));
+        if (tensor->shape) {
+            Value shape = onnx_shape_get(out->arena, tensor->shape);
+            buf_byte(out, ' ');
+            value_print_inline(out, &shape);
+        }
+    } else if (holder || (type && type->map)) {
+        if (holder)
+            buf_puts(out, type->sequence ? "sequence(" : "optional(");
+        else
+            buf_printf(out, "map(%s, ", element_name(type->map->key));
+        onnx_print_type(out, holder ? holder->held : type->map->held);
+        buf_byte(out, ')');
+    } else if (type && type->has_opaque) {
+        buf_puts(out, "opaque");
+    }
 }
 
 /* A dimension keeps what else is said of it, if the rank stays. */

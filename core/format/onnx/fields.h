@@ -11,8 +11,9 @@ void onnx_attr_set(Arena *arena, Ox__Attr *attr, const Value *value);
 
 /* NULL for what is no tensor. */
 Ox__TensorType *onnx_tensor_type(const Ox__Declaration *declaration);
-/* A word for the kind of value that is declared, or NULL if no type is. */
-const char *onnx_type_word(const Ox__Declaration *declaration);
+/* Appends "float32 [2,N]", "sequence(int64)" and the like, or nothing if it is no type. The buffer
+ * has an arena. */
+void onnx_print_type(Buf *out, const Ox__Type *type);
 /* The value is a shape with symbols. One without sets numbers. */
 Value onnx_shape_get(Arena *arena, const Ox__Shape *shape);
 void onnx_shape_set(Arena *arena, Ox__TensorType *type, const Value *value);

@@ -42,11 +42,18 @@ static int add_weight(Builder *b, Weight weight, Err *err)
     return 0;
 }
 
+static const char *type_word(int64_t element, bool sparse)
+{
+    return sparse ? "sparse_tensor" : element == ONNX_STRING ? "string_tensor" : "tensor";
+}
+
 /* Until a declaration says more, the variable has the tensor's own layout. */
 static int add_stored(Builder *b, Weight weight, size_t born, Err *err)
 {
     const Ox__Tensor *values = weight.sparse ? weight.sparse->values : weight.tensor;
-    if (values && !weight.constant)
+    if (!values)
+        return DAMAGED(err, "a sparse tensor lacks its values");
+    if (!weight.constant)
         weight.name = proto_str(values->name);
     Var *var = weight.var = define(b, weight.block, weight.name, born);
     TRY(add_weight(b, weight, err));
@@ -54,9 +61,7 @@ static int add_stored(Builder *b, Weight weight, size_t born, Err *err)
     ((OnnxVar *)var->own)->stores++;
     var->stored = STORED_ALWAYS;
     var->persistable.value.integer = true;
-    var->type.value.text = str(weight.sparse                 ? "sparse_tensor"
-                               : values->type == ONNX_STRING ? "string_tensor"
-                                                             : "tensor");
+    var->type.value.text = str(type_word(values->type, weight.sparse));
     if (dtype)
         var_set_layout(var, dtype,
                        weight.sparse ? (Shape){weight.sparse->dims, weight.sparse->n_dims}
@@ -156,6 +161,10 @@ static int add_attr(Builder *b, Op *op, Ox__Attr *attr, Err *err)
         TRY(add_attr_tensors(b, op->block, owner, attr, &text, err));
         TRY(add_attr_graphs(b, op, attr, &text, err));
     }
+    for (size_t i = 0; i <= attr->n_value_types; i++) {
+        buf_puts(&text, i && i < attr->n_value_types ? "\n" : "");
+        onnx_print_type(&text, i < attr->n_value_types ? attr->value_types[i] : attr->value_type);
+    }
     if (attr->refers_to.len)
         buf_printf(&text, "@%.*s", STR_ARG(proto_str(attr->refers_to)));
     else if (!text.n && !value.type)
@@ -244,13 +253,18 @@ static void declare(Builder *b, Block *block, Ox__Declaration **declarations, si
         var = var ? var : define(b, block, name, SIZE_MAX);
         OnnxVar *own = var->own;
         const Ox__TensorType *type = onnx_tensor_type(declarations[i]);
-        if (!onnx_type_word(declarations[i]))
+        Buf text = {.arena = b->arena};
+        if (type)
+            buf_puts(&text, type_word(type->element, !declarations[i]->type->dense));
+        else
+            onnx_print_type(&text, declarations[i]->type);
+        if (!text.n)
             continue;
         PUSH(b->arena, &own->declarations, declarations[i]);
         if (own->declarations.n > 1)
             continue;
-        var->type.value.text =
-            var->stored ? var->type.value.text : str(onnx_type_word(declarations[i]));
+        var->type.value.text = var->stored ? var->type.value.text : buf_view(&text);
+        var->type.typed = !type;
         if (type && onnx_dtype(type->element))
             var->dtype.value = value_int(VALUE_DTYPE, onnx_dtype(type->element));
         if (type && type->shape)

@@ -199,8 +199,7 @@ static int takes_key(const Part *part, Str key, Err *err)
 
 static int create(Export *export, Blob **out, Err *err)
 {
-    return REFUSE(err, "an ONNX file needs a graph, so only an ONNX model can be converted to one, "
-                       "with each tensor staying in its graph");
+    return REFUSE(err, "an ONNX file needs a graph, so it can be made only from an ONNX model");
 }
 
 const Format format_onnx = {

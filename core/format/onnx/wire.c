@@ -6,7 +6,10 @@
 
 #include <inttypes.h>
 
-enum { VARINT, FIXED64, DELIMITED, FIXED32 = 5, MODEL_GRAPH = 7, LENGTH_ROOM = 5 };
+enum { VARINT, FIXED64, DELIMITED, GROUP, GROUP_END, FIXED32 };
+enum { MODEL_GRAPH = 7, LENGTH_ROOM = 5 };
+/* protobuf-c reads no groups, so in the outline each lies whole within a field of this number. */
+enum { WRAPPER = (1 << 29) - 1 };
 /* protobuf takes no larger message. */
 static const uint64_t LARGEST_FILE = (1ULL << 31) - 64;
 
@@ -45,23 +48,38 @@ static int read_varint(Reader *r, uint64_t *value, Err *err)
     return 0;
 }
 
-/* Leaves the reader at the field's body, which may reach past the end of the file. */
-static int read_field(Reader *r, Wire *field, Err *err)
+/* Leaves the reader at the field's body, which may reach past the end of the file. A group counts
+ * as its first tag alone. */
+static int read_head(Reader *r, Wire *field, Err *err)
 {
     uint64_t tag, size = 0;
     field->start = r->pos;
     TRY(read_varint(r, &tag, err));
     *field = (Wire){tag >> 3, tag & 7, field->start, r->pos, 0};
-    if (!field->number || tag > UINT32_MAX || (field->kind > DELIMITED && field->kind != FIXED32))
+    if (!field->number || tag > UINT32_MAX || field->kind > FIXED32)
         return DAMAGED(err, "what starts at byte %" PRIu64 " is not a field of protobuf",
                        field->start);
     if (field->kind == VARINT || field->kind == DELIMITED)
         TRY(read_varint(r, &size, err));
     field->body = field->kind == DELIMITED ? r->pos : field->body;
-    field->end = r->pos + (field->kind == DELIMITED ? MIN(size, LARGEST_TENSOR)
-                           : field->kind == VARINT  ? 0
-                           : field->kind == FIXED64 ? 8
-                                                    : 4);
+    size = field->kind == FIXED64     ? 8
+           : field->kind == FIXED32   ? 4
+           : field->kind == DELIMITED ? MIN(size, LARGEST_TENSOR)
+                                      : 0;
+    field->end = r->pos + size;
+    r->pos = field->body;
+    return 0;
+}
+
+static int read_field(Reader *r, Wire *field, Err *err)
+{
+    TRY(read_head(r, field, err));
+    Wire inner = *field;
+    for (size_t open = field->kind == GROUP; open; field->end = inner.end) {
+        r->pos = inner.end;
+        TRY(read_head(r, &inner, err));
+        open += (size_t)(inner.kind == GROUP) - (inner.kind == GROUP_END);
+    }
     r->pos = field->body;
     return 0;
 }
@@ -113,6 +131,10 @@ static int copy_field(Outliner *o, const Wire *field, Err *err)
 {
     size_t size = field->end - field->start;
     TRY(check_size(o, size, err));
+    if (field->kind == GROUP || field->number == WRAPPER) {
+        add_varint(&o->outline, (uint64_t)WRAPPER << 3 | DELIMITED);
+        add_varint(&o->outline, size);
+    }
     buf_fill(&o->outline, 0, size);
     o->reader.pos = field->start;
     return reader_bytes(&o->reader, o->outline.at + o->outline.n - size, size, "a field", err);
@@ -248,6 +270,8 @@ static int fill_fields(Filler *f, Type *type, Range fields, Rope *out, uint64_t 
         if (is_data(type, field.number)) {
             TRY(reader_le(&f->reader, sizeof index, &index, "a reference", err));
             span = f->file->runs.at[index].stored;
+        } else if (field.number == WRAPPER) {
+            span = (Span){span.blob, field.body, field.end - field.body};
         } else if (inner) {
             TRY(fill_fields(f, inner, body, NULL, &inner_size, err));
             span.len = varint_put(head, field.number << 3 | DELIMITED);

@@ -142,7 +142,7 @@ static void add_input(Writer *w, Ox__Graph *graph, const Item *item)
     input->type->dense->has_element = true;
     input->type->dense->element = onnx_type(item->tensor->dtype);
     onnx_shape_set(w->arena, input->type->dense, &shape);
-    PROTO_APPEND(w->arena, graph->inputs, graph->n_inputs, input);
+    graph->inputs[graph->n_inputs++] = input;
 }
 
 static int add_initializer(Writer *w, const Item *item, Err *err)
@@ -155,9 +155,22 @@ static int add_initializer(Writer *w, const Item *item, Err *err)
     message->name = proto_bytes(item->key);
     set_layout(message, item->tensor);
     store_inside(w, message, item->tensor);
-    PROTO_APPEND(w->arena, graph->initializers, graph->n_initializers, message);
+    graph->initializers[graph->n_initializers++] = message;
     if (w->file.model->ir_version <= LAST_WITH_INPUTS)
         add_input(w, graph, item);
+    return 0;
+}
+
+static int add_initializers(Writer *w, Err *err)
+{
+    Ox__Graph *graph = w->file.model->graph;
+    size_t count = 0;
+    EACH_CHILD (item, w->draft->root)
+        count += !item->origin;
+    graph->initializers = proto_grow(w->arena, graph->initializers, graph->n_initializers, count);
+    graph->inputs = proto_grow(w->arena, graph->inputs, graph->n_inputs, count);
+    EACH_CHILD (item, w->draft->root)
+        TRY(item->origin ? 0 : add_initializer(w, item, err));
     return 0;
 }
 
@@ -177,9 +190,7 @@ static int edit_model(Writer *w, const Part *part, Err *err)
     }
     for (size_t i = 0; w->names.n && i < w->graphs.programs.n; i++)
         names_apply(w->graphs.programs.at[i], &w->names);
-    EACH_CHILD (item, w->draft->root)
-        TRY(item->origin ? 0 : add_initializer(w, item, err));
-    return 0;
+    return add_initializers(w, err);
 }
 
 /* The largest power of two that all its tensors start at a multiple of. */

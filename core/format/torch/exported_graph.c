@@ -92,6 +92,7 @@ static void add_block(Arena *arena, Block *block, Json *graph, const Map *stored
 static void add_argument(Arena *arena, Op *op, Str name, Json *argument)
 {
     Json *graph = json_get(json_get(argument, "as_graph"), "graph");
+    const struct lh_entry *member = json_first_member(argument);
     Names names = {0};
     gather_names(arena, argument, &names);
     if (graph) {
@@ -99,10 +100,13 @@ static void add_argument(Arena *arena, Op *op, Str name, Json *argument)
         PUSH(arena, &op->blocks, inner);
         fields_add(arena, &op->attrs, name, value_int(VALUE_INT64, (int64_t)inner->index));
         add_block(arena, inner, graph, NULL);
-    } else {
-        fields_add(arena, names.n ? &op->inputs : &op->attrs, name,
-                   names.n ? names_value(names) : attribute(arena, argument));
+        return;
     }
+    if (names.n)
+        fields_add(arena, &op->inputs, name, names_value(names));
+    /* A list that mixes values with None or numbers is both an input and an attribute. */
+    if (!names.n || names.n < (member ? json_count(lh_entry_v(member)) : 0))
+        fields_add(arena, &op->attrs, name, attribute(arena, argument));
 }
 
 /* An argument that is given by its position may have no name. */
@@ -141,6 +145,13 @@ static void add_block(Arena *arena, Block *block, Json *graph, const Map *stored
     block->own = NULL;
 }
 
+static void add_detail(Arena *arena, Program *program, const char *name, Json *json)
+{
+    Buf text = {.arena = arena};
+    json_print(&text, json, false);
+    fields_add(arena, &program->details, str(name), value_str(VALUE_TEXT, buf_view(&text)));
+}
+
 Program *exported_program(Arena *arena, Json *json)
 {
     Json *module = json_get(json, "graph_module"),
@@ -161,6 +172,11 @@ Program *exported_program(Arena *arena, Json *json)
                                           json_get(json_get(json, "schema_version"), "major"))));
     EACH (const Field, ends, block->extras)
         PUSH(arena, &program->facts, *ends);
+    add_detail(arena, program, "inputs.json", specs);
+    add_detail(arena, program, "outputs.json",
+               json_get(json_get(module, "signature"), "output_specs"));
+    add_detail(arena, program, "calls.json", json_get(module, "module_call_graph"));
+    add_detail(arena, program, "ranges.json", json_get(json, "range_constraints"));
     program_finish(arena, program);
     return program;
 }
