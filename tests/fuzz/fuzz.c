@@ -43,6 +43,8 @@ static void put_file(const char *path, const void *bytes, size_t size)
 typedef struct {
     Tree *tree;
     int visits;
+    Node *fields[16];
+    size_t n;
 } Visit;
 
 static bool visit(void *context, const char *child, Node *node, uint64_t next)
@@ -74,6 +76,34 @@ static void write_file(Editor *ed, Node *node, const void *bytes, size_t size)
     edit_write(ed, handle, bytes, size, 0, false, &err);
     edit_flush(ed, handle, &err);
     edit_release(ed, handle);
+}
+
+static bool find_fields(void *context, const char *child, Node *node, uint64_t next)
+{
+    Visit *v = context;
+    if (node->folder)
+        tree_list(v->tree, node, 0, find_fields, v, &(Err){0});
+    else if (node->field && node->field->writable && node->field->role != ROLE_INPUT &&
+             node->field->role != ROLE_DTYPE && v->n < COUNT(v->fields))
+        v->fields[v->n++] = node_hold(node);
+    return ++v->visits < MOST_VISITS;
+}
+
+/* Writes to some of the small files. "1" is a number, a string, a shape and a list of one number.
+ */
+static void edit_fields(Editor *ed)
+{
+    Tree *tree = &ed->tree;
+    Visit v = {.tree = tree};
+    Err err;
+    for (AreaRole role = AREA_META; role <= AREA_PROGRAM && tree->top[role]; role++)
+        tree_list(tree, tree->top[role], 0, find_fields, &v, &err);
+    for (size_t i = 0; i < v.n; i++)
+        write_file(ed, v.fields[i], "1", 1);
+    edit_commit(ed, CONSENT_NONE, &err);
+    for (size_t i = 0; i < v.n; i++)
+        node_release(tree, v.fields[i], 1);
+    edit_revert(ed, "", &err);
 }
 
 static void edit_and_reload(Editor *ed)
@@ -174,9 +204,10 @@ static int run(void *context, Err *err)
         tree_check(&ed.tree);
     } else {
         EACH_LINK (top, ed.tree.root)
-            visit(&(Visit){&ed.tree, 0}, "", top->node, 0);
+            visit(&(Visit){.tree = &ed.tree}, "", top->node, 0);
         graph_print(&out, ed.tree.store.model);
         edit_and_reload(&ed);
+        edit_fields(&ed);
     }
     editor_close(&ed);
     return 0;
