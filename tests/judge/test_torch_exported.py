@@ -106,3 +106,8 @@ def test_diff_sees_what_is_not_in_the_ops(tmp_path, forwards):
             tmp_path / f"{name}.pt2",
         )
     assert run("ckptfs diff a.pt2 b.pt2", tmp_path, 1).startswith("program:")
+
+
+def test_another_archive_under_that_suffix_is_what_it_was(tmp_path):
+    script = FIXTURES / "torch/script.pt"
+    assert run(f"cp {script} a.pt2; ckptfs ls a.pt2", tmp_path) == run(f"ckptfs ls {script}")

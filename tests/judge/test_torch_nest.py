@@ -149,3 +149,14 @@ def test_a_layers_values_go_with_it(mount):
         "h.1._extra_state": 12,
         "h.1.inner._extra_state": {"a": 1},
     }
+
+
+def test_restoring_takes_the_paths_that_were_typed(mount):
+    m = mount("torch/state.safetensors", "nest,batch")
+    m.sh("mv params/0/bias params/x.y; ckptfs commit .; mv params/0/weight params/x")
+    run(
+        f"fusermount3 -u {m.dir}; until test -f {m.path}.unsaved/manifest.json; do sleep .05; done; flock {m.path} true"
+    )
+    m.mount("nest")
+    m.sh("test -f params/x/y; ckptfs restore .; test -f params/x.y; ckptfs commit .")
+    assert {"x", "x.y"} < load(m.path).keys()

@@ -22,7 +22,18 @@ typedef struct {
     bool *known;
 } Loader;
 
-/* The first entry's name tells it from torch.save's. One that was zipped anew has its own name. */
+static bool has_format_entry(const Probe *probe)
+{
+    Zip zip;
+    if (zip_read(probe->arena, probe->blob, &zip, &(Err){0}) == 0)
+        EACH (const ZipEntry, entry, zip.entries)
+            if (str_ends(entry->name, "/archive_format"))
+                return true;
+    return false;
+}
+
+/* The first entry's name tells it from torch's other archives. One that was zipped anew may start
+ * with any entry, and is looked into if it has the usual suffix. */
 static int probe(Probe *probe, Err *err)
 {
     static const char *const marks[] = {"/data/weights/", "/data/constants/", "/models/",
@@ -32,10 +43,11 @@ static int probe(Probe *probe, Err *err)
         return 0;
     Str name = {head.at + ZIP_LOCAL_SIZE, MIN(load_le(head.at + 26, 2), head.n - ZIP_LOCAL_SIZE)};
     const char *slash = memchr(name.at, '/', name.n);
-    bool found = str_ends_nocase(str(probe->path), ".pt2") && !str_ends(name, "data.pkl");
+    bool found = false;
     for (size_t i = 0; slash && i < COUNT(marks); i++)
         found |= str_starts(str_from(name, (size_t)(slash - name.at)), marks[i]);
-    return probe->minor = found;
+    return probe->minor =
+               found || (str_ends_nocase(str(probe->path), ".pt2") && has_format_entry(probe));
 }
 
 static const ZipEntry *find(const Loader *l, const char *path)
