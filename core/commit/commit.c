@@ -67,8 +67,8 @@ int commit_prepare(Commit *commit, Plan *plan, Err *err)
         if (in_place && file.patches.n == 0)
             continue;
         /* A patch would reach the file's other names too, and a torn keystone loads as nothing. */
-        commit->replaced |=
-            !in_place || file.old == plan->keystone || source_stat(file.old).st_nlink > 1;
+        commit->replaced |= !in_place || (file.old == plan->keystone && !plan->patch_keystone) ||
+                            source_stat(file.old).st_nlink > 1;
         plan->files.at[kept++] = file;
     }
     plan->files.n = kept;

@@ -19,8 +19,9 @@ typedef struct {
 typedef struct {
     Arena *arena;
     VEC(PlanFile) files;
-    Source *keystone; /* see Model */
-    mode_t new_mode;  /* for files that are not there yet */
+    Source *keystone;    /* see Model */
+    bool patch_keystone; /* see Model */
+    mode_t new_mode;     /* for files that are not there yet */
 } Plan;
 
 static inline void plan_put(Plan *plan, Source *old, Blob *content)

@@ -108,7 +108,7 @@ int format_load_copy(Arena *arena, const Model *outer, const Format *format, Blo
                      Model **out, Err *err)
 {
     (*out = new_inner(arena, outer))->inner = false;
-    return load_blob(*out, outer, format->embeds ? NULL : format, blob, err);
+    return load_blob(*out, outer, format->embeds || format->load_pickle ? NULL : format, blob, err);
 }
 
 int format_copy_by_rewrite(const Part *part, const Draft *draft, Blob **out, Err *err)

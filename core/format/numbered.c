@@ -98,6 +98,8 @@ static int load(Model *model, Part *part, Err *err)
             err));
     TRY(check_names(model, err));
     parts_merge(model);
+    if (model->parts.n > 1)
+        model_set_patched_keystone(model, model->parts.at[1]->source);
     return 0;
 }
 

@@ -227,6 +227,7 @@ int delta_plan(const Delta *delta, const Model *model, Plan *plan, Err *err)
         *map_slot(plan->arena, &files.source_at, str(model->sources.at[i]->real)) =
             model->sources.at[i];
     plan->new_mode = 0666;
+    plan->patch_keystone = model && model->patch_keystone;
     if (delta->keystone)
         TRY(open_present(&files, delta->keystone, &plan->keystone, err));
     for (size_t i = 0; i < delta->files.n; i++) {

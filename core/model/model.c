@@ -134,6 +134,12 @@ void item_fix(Item *item)
         item->field->writable = false;
 }
 
+void model_set_patched_keystone(Model *model, Source *source)
+{
+    model->keystone = source;
+    model->patch_keystone = true;
+}
+
 void model_fix(Model *model, const char *reason)
 {
     model->why_fixed = reason;

@@ -93,6 +93,7 @@ typedef struct Model {
     struct Disk *disk;        /* where files come from, while loading */
     VEC(Source *) sources;
     Source *keystone; /* the file without which no loader takes the others: a program, an index */
+    bool patch_keystone; /* it may have tensors, so it is patched as the other files are */
     VEC(Part *) parts;
     struct Model *flat; /* see nest.h; NULL unless this model is nested */
     Item **shown;       /* by the index of the flat model's item */
@@ -136,6 +137,8 @@ void model_warn(Model *model, const char *format, ...) PRINTF(2, 3);
 /* The message says what the bytes are and where. Only the first few become warnings. */
 void model_add_unshown(Model *model, const Item *item, Span bytes, const char *format, ...)
     PRINTF(4, 5);
+/* For a checkpoint of several files that has no program or index apart from its tensors. */
+void model_set_patched_keystone(Model *model, Source *source);
 /* From now on no name, shape, dtype or value of meta/ can change. The reason follows "as". */
 void model_fix(Model *model, const char *reason);
 /* The same, for one item. */

@@ -149,7 +149,8 @@ static int plan_draft(Store *store, Draft *draft, Transaction *t, Err *err)
 {
     const Model *model = draft->model;
     Arena *arena = draft->arena;
-    t->plan = (Plan){.arena = arena, .keystone = model->keystone};
+    t->plan = (Plan){
+        .arena = arena, .keystone = model->keystone, .patch_keystone = model->patch_keystone};
     t->commit = (Commit){.io = store->io, .replacing = store->replacing};
     t->plan.new_mode = model->sources.n ? source_stat(model->sources.at[0]).st_mode & 0666 : 0666;
     TRY(store_check_whole(store, err));

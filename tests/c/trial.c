@@ -42,6 +42,8 @@ uint64_t trial_as_others_read(const Trial *t)
 {
     Model *model;
     Err err;
+    if (t->keystone && access(t->keystone, F_OK) < 0)
+        return 0;
     int rc = model_open_planned(&t->location, NULL, 0, &model, &err);
     return rc == -ENOENT ? 0 : rc < 0 ? 1 : digest(model);
 }
@@ -211,6 +213,7 @@ static int locate_copy(Trial *t, Err *err)
     mkdir(t->folder, 0700);
     copy_fixture(t);
     TRY(model_open(t->checkpoint, NULL, false, &model, err));
+    t->keystone = model->keystone ? arena_printf(t->arena, "%s", model->keystone->real) : NULL;
     t->location = model_location(model);
     t->location.main = arena_printf(t->arena, "%s", t->location.main);
     if (t->location.program)

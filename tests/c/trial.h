@@ -30,6 +30,7 @@ typedef struct {
     const char *fixture, *top;
     /* The rest is set by trial_prepare(). */
     const char *folder, *checkpoint, *history;
+    const char *keystone; /* its path, or NULL */
     Location location;
     uint64_t states[3]; /* as the fixture is, after the earlier step, and after the edit */
     uint64_t old, new;  /* before and after the act */

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import struct
 from pathlib import Path
 
 import pytest
@@ -107,6 +108,10 @@ def test_xattrs(mount, tmp_path):
     os.setxattr(mounts[0].dir / "params/linear_0.w_0", "user.cast", b"half")
     assert mounts[0].xattr("linear_0.w_0", "dtype") == "float16"
     seen = {key for each in weight + lod + quantized for key in each} | {"user.cast"}
+    (tmp_path / "fork.gguf").write_bytes(
+        struct.pack("<4sIQQQ1sIQIQ7x32x", b"GGUF", 3, 1, 0, 1, b"w", 1, 4, 97, 0)
+    )
+    seen |= set(os.listxattr(mount(tmp_path / "fork.gguf").dir / "params/w"))
     assert set(re.findall(r"user\.\w+", section("tree.md", "xattrs"))) == seen
 
 

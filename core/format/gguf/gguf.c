@@ -200,8 +200,10 @@ static int load(Model *model, Part *part, Err *err)
     part->copies_as = part->format;
     add_keys(model, part, files->at);
     TRY(add_tensors(model, part, files->at, err));
-    if (split)
+    if (split) {
         TRY(load_rest(model, part, &name, err));
+        model_set_patched_keystone(model, part->source);
+    }
     warn_of_unclear(model);
     return 0;
 }

@@ -183,9 +183,6 @@ int gguf_rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err)
         TRY(build(&builders[i], &content, err));
         plan_put(plan, files->at[i].source, content);
     }
-    /* The first file has changed with the count, and no loader takes the others without it. */
-    if (added && files->n > 1)
-        plan->keystone = files->at[0].source;
     return 0;
 }
 

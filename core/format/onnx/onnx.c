@@ -178,6 +178,8 @@ static int load(Model *model, Part *part, Err *err)
         PUSH(&model->arena, &model->programs, onnx->graphs.programs.at[i]);
     model->root->flags |= ITEM_OPEN;
     model->names_files = onnx->data.n;
+    if (onnx->data.n)
+        model_set_patched_keystone(model, part->source);
     part->copies_as = part->format;
     if (onnx->graphs.has_more) {
         model_warn(model,

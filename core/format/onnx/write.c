@@ -254,7 +254,6 @@ static void plan_data(Writer *w, const Part *part, const DataFile *file, Plan *p
     }
     if (moves) {
         plan_put(plan, file->source, lay_out(w, file));
-        plan->keystone = part->source;
     } else if (written) {
         Rope *rope = rope_new(w->arena);
         extents_patch(rope, file->extents, &file->source->blob, 0, w->draft);
