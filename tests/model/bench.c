@@ -161,6 +161,7 @@ static File *file_of(Look *look, const Node *node)
                  : node->tensor ? (node->tensor->storage->shared ? SHARING_TENSOR : TENSOR)
                  : node->field  ? VALUE
                                 : PLAIN_FILE;
+    file->derived = node->field && node->field->incidental && !node->field->writable;
     if (item && link_principal(look->tree, node->names) != node->names)
         file->tensors = file_of(look, link_principal(look->tree, node->names)->node);
     return file;

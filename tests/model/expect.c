@@ -20,8 +20,7 @@ static void expect_layout(const char *path, const File *wanted, const File *foun
 static void expect_file(const char *path, const File *wanted, const File *found)
 {
     expect_layout(path, wanted, found);
-    /* The format keeps this value in step by itself. */
-    if (str_ends(str(path), "split.tensors.count"))
+    if (wanted->derived)
         return;
     EXPECT(str_eq(wanted->bytes, found->bytes), "'%s' has other bytes: %zu, for %zu", path,
            found->bytes.n, wanted->bytes.n);
@@ -231,19 +230,19 @@ void expect_stored(Bench *bench, const Plain *shown)
     editor_close(&fresh);
 }
 
-void expect_restored(const Plain *before, const Plain *after)
+void expect_restored(const Plain *before, const Plain *after, bool split_anew)
 {
     bool parked = false;
     EACH_NAME (name, before) {
         parked |= name->standing == PARKED;
         if (!is_live(name) || name->scratch || is_folder(name->file))
             continue;
-        const Name *now = find_in_other_mount(after, name, false);
+        const Name *now = find_in_other_mount(after, name, split_anew);
         EXPECT(now, "'%s' was not restored", name->path);
         expect_file(name->path, name->file, now->file);
     }
     EACH_NAME (name, after)
         EXPECT(parked || !is_live(name) || name->scratch || is_folder(name->file) ||
-                   find_in_other_mount(before, name, false),
+                   find_in_other_mount(before, name, split_anew),
                "the removal of '%s' was not restored", name->path);
 }

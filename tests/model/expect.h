@@ -10,7 +10,8 @@
 void expect_shown(Bench *bench, const Plain *wanted, const Plain *found, bool committed);
 /* A second tree, of the checkpoint loaded afresh, has all that is not pending in this one. */
 void expect_stored(Bench *bench, const Plain *shown);
-/* Every file that is not scratch has come back from a folder of unsaved edits. */
-void expect_restored(const Plain *before, const Plain *after);
+/* Every file that is not scratch has come back from a folder of unsaved edits. `split_anew`
+ * is for a mount under nest that had nothing to restore. */
+void expect_restored(const Plain *before, const Plain *after, bool split_anew);
 
 #endif

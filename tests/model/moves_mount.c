@@ -110,7 +110,7 @@ static void remount(Step *s)
     tree_check(s->tree);
     EXPECT(refused == 0, "restore has failed: %s", refused < 0 ? s->err.msg : buf_text(&report));
     Plain after = bench_look(s->arena, s->tree, NULL);
-    expect_restored(s->plain, &after);
+    expect_restored(s->plain, &after, s->bench->nest && !saved);
     s->effect = RESETS;
 }
 

@@ -13,6 +13,7 @@ typedef struct File {
     Str bytes;
     const char *shape, *dtype; /* as the xattrs give them, or NULL */
     struct File *tensors;      /* of a folder of meta/: the folder of params/ with the same dict */
+    bool derived;              /* it is a value that the format keeps in step by itself */
 } File;
 
 typedef enum {
