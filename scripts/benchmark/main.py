@@ -91,7 +91,10 @@ def measure_edits() -> None:
         run(f"{mounting(model, 'batch')} && {back} && ckptfs umount m1")
 
     files = Trial("cp -r raw out && sync out/* out", warm("raw/*"), "rm -r out; sync")
-    beside("`cp` over all 256 tensors", "`cp` and `sync`", "3", files, replacing_all)
+    ours = [replacing_all(m, options) for options in ("rw", "nohistory") for m in MODELS]
+    times = race([files, *ours])
+    ratios("`cp` over all 256 tensors", "`cp` and `sync`", "3", times[1:5], times[:1])
+    ratios("The same, `-o nohistory`", "`cp` and `sync`", "3", times[5:], times[:1])
     for model in MODELS:
         run(f"{mounting(model, 'batch,atomic')} && cp raw/* m1/params && ckptfs umount m1")
 
