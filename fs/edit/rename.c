@@ -219,5 +219,7 @@ int edit_rename(Editor *ed, Node *folder, const char *name, Node *to_folder, con
     }
     node_release(tree, folder, 1);
     node_release(tree, to_folder, 1);
-    return rc;
+    /* The key is taken at another path. To mv, EEXIST would mean that a file is at this one, and
+     * mv -n would exit with 0. */
+    return rc == -EEXIST ? -EPERM : rc;
 }

@@ -150,9 +150,7 @@ int check_move(const Tree *tree, const Link *link, const Node *folder, const cha
                     : node->folder               ? ITEM_NESTS
                     : role_of(node) == AREA_META ? ITEM_STRINGS | ITEM_VALUES | ITEM_NESTS
                                                  : ITEM_OPEN;
-    /* To mv, EEXIST would mean that the name is in this folder. */
-    int rc = check_name(tree, folder, name, what, link->origin, err);
-    return rc == -EEXIST ? -EPERM : rc;
+    return check_name(tree, folder, name, what, link->origin, err);
 }
 
 int check_removable(const Tree *tree, const Link *link, Err *err)

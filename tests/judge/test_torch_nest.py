@@ -104,10 +104,11 @@ def test_folders_are_prefixes(m):
 
 
 @pytest.mark.parametrize(
-    "command", ["touch S/b.0.w", "mv y. T.b.w", "ln y. S/b/1.w", "cp y. T/b.w"]
+    "command", ["touch S/b.0.w", "mv y. T.b.w", "mv -n y. T.b.w", "ln y. S/b/1.w", "cp y. T/b.w"]
 )
 def test_a_second_path_for_a_key_is_refused(m, command):
-    assert "File exists" in said(f"cd params; {command}", m.dir, code=1)
+    error = "Operation not permitted" if command.startswith("mv") else "File exists"
+    assert error in said(f"cd params; {command}", m.dir, code=1)
     m.umount()
     assert list(keys(m).items()) == list(zip(KEYS, KEYS, strict=True))
 

@@ -131,6 +131,7 @@ static void rename_name(Step *s)
     int rc = edit_rename(s->ed, folder_of(s, path), path_name(path), folder_of(s, to),
                          path_name(to), flags, &s->err);
     int posix = rename_error(s, from, to, flags);
+    EXPECT(rc != -EEXIST || posix == EEXIST, "it gave EEXIST, with no file in the way");
     bool ordinary =
         !over && !posix && is_ordinary(s, path) && is_ordinary(s, to) && !is_folder(from->file);
     /* A rename whose commit fails stays pending. */
