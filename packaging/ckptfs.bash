@@ -3,7 +3,7 @@
 
 # Sets `operands` to the words that are no option, no option's value, and not the one being typed.
 _ckptfs_operands() {
-    local i word valued=' -o -n --options --steps --rtol --atol --dtype --format --program --only --drop --depth --sort --top --transpose --strip --prefix --rename --names-from --shard-size = '
+    local i word valued=' -o -n --options --steps --rtol --atol --dtype --format --program --only --drop --depth --sort --top --transpose --strip --prefix --rename --names-from --shard-size --feeds --fetches --around --hops = '
     for ((i = 2; i < ${#COMP_WORDS[@]}; i++)); do
         word=${COMP_WORDS[i]//[\\\'\"]/}
         [[ $i == "$COMP_CWORD" || $word == [-=]* || $valued == *" ${COMP_WORDS[i - 1]} "* ]] ||
@@ -26,13 +26,13 @@ _ckptfs() {
     local word=$2 before=$3 command=${COMP_WORDS[1]} choices='' done='' operands=()
     local -A options=(
         [mount]="--foreground --options" [umount]="--discard" [status]="" [commit]="" [revert]=""
-        [restore]="" [cat]="" [graph]="" [edit]="--options"
+        [restore]="" [cat]="" [graph]="--around --hops" [prune]="--options" [edit]="--options"
         [history]="--options --json --clear" [undo]="--options --steps --force" [redo]="--options --steps"
         [ls]="--stats --json --alone --only --drop --human --depth --sort"
         [show]="--npy --values --png" [extract]="--npy --only --drop" [check]="--only --drop"
-        [diff]="--json --rtol --atol --alone --only --drop --summary --depth --sort --top --ignore-names --no-program"
+        [diff]="--json --rtol --atol --alone --only --drop --summary --depth --sort --top --ignore-names --no-program --ops"
         [convert]="--dtype --format --program --force --alone --only --drop --transpose --strip --prefix --rename
-            --names-from --shard-size --dry-run"
+            --names-from --shard-size --dry-run --feeds --fetches"
     )
     [[ $command && ${options[$command]+known} ]] || command=mount
     # bash splits --format=torch at the sign.

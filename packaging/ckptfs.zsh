@@ -27,6 +27,7 @@ local -a specs commands=(
     'check:look for damage, NaN and Inf'
     'convert:write a checkpoint in another format'
     'graph:print the program for Graphviz'
+    'prune:remove what no output needs'
 )
 
 if ((CURRENT == 2)) && [[ $PREFIX != -* ]]; then
@@ -51,7 +52,7 @@ local -a operands=('*:file:_files') tensors=(':checkpoint:_files' '*:tensor:_ckp
 
 case $command in
 mount) specs+=({-f,--foreground}'[stay in the foreground]' $mount_options) ;;
-edit) specs=($mount_options) ;;
+edit | prune) specs=($mount_options) ;;
 history) specs=($mount_options '--json[print JSON]' '--clear[remove the history]') ;;
 undo) specs=($mount_options $steps '--force[undo what cannot then be redone]') ;;
 redo) specs=($mount_options $steps) ;;
@@ -69,7 +70,7 @@ diff) specs=(
     '--rtol=[relative tolerance]:number:' '--atol=[absolute tolerance]:number:'
     '--summary[count the changes]' '--depth=[total by prefix]:parts:' '--sort=[the order]:key:(name change)'
     '--top=[print only so many tensors]:number:' '--ignore-names[take a renamed tensor as equal]'
-    '--no-program[do not compare the programs]'
+    '--no-program[do not compare the programs]' '--ops[give a line for each op that differs]'
 ) ;;
 convert) specs=(
     '--dtype=[cast floating tensors]:dtype:(float16 bfloat16 float32 float64 float8_e4m3fn float8_e5m2)'
@@ -80,6 +81,8 @@ convert) specs=(
     '*--prefix=[put a prefix on]:prefix:' '*--rename=[change the names as sed -E would]:expression:'
     '*--names-from=[take the names of equal tensors]:checkpoint:_files'
     '--shard-size=[write shards]:size:' '--dry-run[list the names, and write nothing]'
+    '*--feeds=[make these values the inputs]:names:' '*--fetches=[make these values the outputs]:names:'
 ) ;;
+graph) specs=('--around=[draw only what is near this]:op or variable:' '--hops=[how near that is]:number:') ;;
 esac
 _arguments $specs '--help[show help]' $operands

@@ -42,12 +42,16 @@ void export_remark(Export *export, const char *what, const char *first, size_t c
 
 /* How the edits of one commit must agree with a model's programs. Each function looks at one edit,
  * takes the rest of the proposal as made, and fails with EINVAL if the framework would not load the
- * result. */
+ * result, or with ENODATA if the edit is not complete. */
 typedef struct {
     int (*check_layout)(const Proposal *proposal, const Item *item, Err *err);
     int (*check_field)(const Proposal *proposal, const Field *field, Err *err);
     int (*check_addition)(const Proposal *proposal, Str key, Err *err);
-    int (*check_removal)(const Proposal *proposal, const Item *item, Err *err);
+    /* Whether a variable can be an input of its program, or else an output. */
+    int (*check_end)(const Var *var, bool is_feed, Err *err);
+    /* Optional: what becomes of an item that belongs to a program, and to none of its variables.
+     * Gives false if the item goes, and sets `key` if it is to have another. */
+    bool (*follow_item)(Arena *arena, const Surgery *surgeries, const Item *item, Str *key);
 } ProgramRules;
 
 struct Format {

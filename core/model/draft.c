@@ -159,10 +159,18 @@ void draft_set_value(Draft *draft, Item *item, Value value)
 
 void draft_set_field(Draft *draft, const Field *field, Value value)
 {
-    if (value_eq(&field->value, &value))
+    if (value_eq(&field->value, &value) || field->role == ROLE_ENDS)
         return;
     PUSH(draft->arena, &draft->fields, (FieldEdit){field, value});
     touch(draft, draft->model->parts.at[0]);
+}
+
+void draft_set_surgeries(Draft *draft, Surgery *surgeries)
+{
+    draft->surgeries = surgeries;
+    for (size_t i = 0; i < draft->model->programs.n; i++)
+        if (surgery_changes(&surgeries[i]))
+            touch(draft, draft->model->parts.at[0]);
 }
 
 static void renumber(Draft *draft, const Item *list)
@@ -195,6 +203,30 @@ int draft_finish(Draft *draft, Err *err)
             draft->replacements[item->tensor->index])
             draft_set_tensor(draft, item, draft->replacements[item->tensor->index]);
     return 0;
+}
+
+static void follow_items(const Draft *draft, Surgery *s)
+{
+    for (size_t i = 0; i < s->program->vars.n; i++) {
+        const Item *item = s->program->vars.at[i]->item,
+                   *kept = item ? draft_kept(draft, item) : NULL;
+        s->var_goes[i] |= item && !kept;
+        if (kept && !str_eq(kept->key, item->key))
+            s->new_names[i] = kept->key;
+    }
+    for (size_t i = 0; i < s->program->ops.n; i++) {
+        const Op *op = s->program->ops.at[i];
+        s->op_goes[i] |= op->role == OP_DECLARES && var_goes(s, op_first_result(op));
+    }
+}
+
+void draft_finish_programs(Draft *draft)
+{
+    const Model *model = draft->model;
+    if (!draft->surgeries)
+        draft->surgeries = surgeries_new(draft->arena, model->programs.at, model->programs.n);
+    for (size_t i = 0; draft->root && i < model->programs.n; i++)
+        follow_items(draft, &draft->surgeries[i]);
 }
 
 bool draft_is_empty(const Draft *draft)

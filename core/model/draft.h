@@ -6,6 +6,7 @@
 #include "core/base/ranges.h"
 #include "core/blob/patch.h"
 #include "core/model/model.h"
+#include "core/model/surgery.h"
 
 typedef struct {
     const Storage *storage;
@@ -27,6 +28,7 @@ typedef struct {
     StorageEdit **edit_of; /* by storage index */
     VEC(StorageEdit *) edits;
     VEC(FieldEdit) fields; /* of programs */
+    Surgery *surgeries;    /* by the index of the program; see draft_finish_programs() */
     Map shortened;         /* the model's lists that lose items */
     bool *touched;         /* by part index: more than tensor bytes changed there */
     bool reshaped;         /* that is so for some part */
@@ -52,10 +54,16 @@ void draft_move(Draft *draft, Item *item, Item *folder, Str key, KeyType was);
 void draft_remove(Draft *draft, Item *item);
 void draft_set_tensor(Draft *draft, Item *item, Tensor *tensor);
 void draft_set_value(Draft *draft, Item *item, Value value);
+/* A program's feeds and fetches are left to its surgery. */
 void draft_set_field(Draft *draft, const Field *field, Value value);
+/* Takes over the surgeries, one for each program. The items are left to the caller. */
+void draft_set_surgeries(Draft *draft, Surgery *surgeries);
 
 /* Ends the editing. What follows is for formats, after it. */
 int draft_finish(Draft *draft, Err *err);
+/* For a finished draft of a flat model: gives each program a surgery, in which the variables of
+ * tensors that are removed or renamed are so too. */
+void draft_finish_programs(Draft *draft);
 bool draft_is_empty(const Draft *draft);
 /* What a storage or a tensor will hold. The tensor may be the model's or the draft's. */
 Blob *draft_storage(const Draft *draft, const Storage *storage);

@@ -1,78 +1,125 @@
 #include "core/model/identity.h"
 
 typedef struct {
-    const Draft *draft;
-    Map item_of; /* by the address of a stored variable: the item of the draft's model */
-    Map heir_of; /* by the address of an old variable: the new one */
+    Arena *arena;
+    const Surgery *surgery;
+    const Block **forebears; /* by the index of a new block: the old one, or NULL */
 } Inheritance;
 
-static void inherit_vars(Inheritance *in, Block *block, const Block *old)
+typedef VEC(Op *) Ops;
+
+/* The ops of two blocks that have one key, in their order. */
+typedef struct {
+    Ops old, fresh;
+} Kin;
+
+/* An op is known by its type and by what it makes or fetches. The surgery is NULL for a new one. */
+static Str key_of(Arena *arena, const Surgery *s, const Op *op)
 {
+    const Var *result = op->role == OP_FETCHES ? NULL : op_first_result(op);
+    Buf key = {.arena = arena};
+    buf_str(&key, op->type.value.text);
+    buf_byte(&key, '\n');
+    if (result)
+        buf_str(&key, s ? result_name_after(s, op, result) : result->name);
+    else if (op->fetched.at)
+        buf_str(&key, op->fetched);
+    return buf_view(&key);
+}
+
+static Kin *kin_of(Arena *arena, Map *kins, Str key)
+{
+    Kin **kin = (Kin **)map_slot(arena, kins, key);
+    return *kin = *kin ? *kin : NEW(arena, Kin);
+}
+
+static void inherit_op(Inheritance *in, Op *op, const Op *old)
+{
+    op->identity = old->identity;
+    for (size_t i = 0; i < MIN(op->blocks.n, old->blocks.n); i++)
+        if (op_owns(op, i) && op_owns(old, i))
+            in->forebears[op->blocks.at[i]->index] = old->blocks.at[i];
+}
+
+static bool have_same_types(Ops a, Ops b)
+{
+    for (size_t i = 0; a.n == b.n && i < a.n; i++)
+        if (!value_eq(&a.at[i]->type.value, &b.at[i]->type.value))
+            return false;
+    return a.n == b.n;
+}
+
+/* Undoing a rename changes keys with no word of it. So the ops that their keys leave unpaired are
+ * paired in order, if they are of the same types in the same places. */
+static void inherit_ops(Inheritance *in, const Block *block, const Block *old)
+{
+    Map kins = {0};
+    Ops all[2] = {0};
+    Kin **kin_at[2] = {NEW_ARRAY(in->arena, Kin *, old->ops.n),
+                       NEW_ARRAY(in->arena, Kin *, block->ops.n)};
+    for (size_t side = 0; side < 2; side++) {
+        const Block *from = side ? block : old;
+        for (size_t i = 0; i < from->ops.n; i++) {
+            Op *op = from->ops.at[i];
+            if (!side && op_goes(in->surgery, op))
+                continue;
+            Kin *kin = kin_of(in->arena, &kins, key_of(in->arena, side ? NULL : in->surgery, op));
+            kin_at[side][all[side].n] = kin;
+            PUSH(in->arena, side ? &kin->fresh : &kin->old, op);
+            PUSH(in->arena, &all[side], op);
+        }
+    }
+    bool in_step = have_same_types(all[0], all[1]);
+    for (size_t i = 0; i < all[1].n; i++) {
+        const Kin *kin = kin_at[1][i];
+        if (kin->old.n == kin->fresh.n && kin->fresh.at[0] == all[1].at[i])
+            for (size_t k = 0; k < kin->old.n; k++)
+                inherit_op(in, kin->fresh.at[k], kin->old.at[k]);
+        else if (in_step && !kin->old.n && !kin_at[0][i]->fresh.n)
+            inherit_op(in, all[1].at[i], all[0].at[i]);
+    }
+}
+
+static void inherit_block(Inheritance *in, Block *block, const Block *old)
+{
+    block->identity = old->identity;
     for (size_t i = 0; i < old->vars.n; i++) {
         const Var *var = old->vars.at[i];
-        const Item *item = map_get_by_address(&in->item_of, var),
-                   *kept = item ? draft_kept(in->draft, item) : NULL;
-        Var *heir = item && !kept ? NULL : map_get(&block->var_named, kept ? kept->key : var->name);
-        if (heir) {
+        Var *heir = map_get(&block->var_named, var_name_after(in->surgery, var));
+        if (heir && !var_goes(in->surgery, var))
             heir->identity = var->identity;
-            map_put_by_address(in->draft->arena, &in->heir_of, var, heir);
-        }
     }
+    inherit_ops(in, block, old);
 }
 
-/* The variable that an op declares, or NULL. */
-static const Var *declared_by(const Op *op)
+/* A block comes after the one whose op runs it. Those that no op runs keep their order. */
+static void inherit_program(Arena *arena, Program *program, const Surgery *surgery)
 {
-    const Value *names = op->outputs.n ? &op->outputs.at[0].value : NULL;
-    return names && names->list.n ? map_get(&op->block->var_named, names->list.at[0].text) : NULL;
-}
-
-/* An op that declares a variable comes and goes with that variable. No draft adds, removes or
- * reorders the others. */
-static void inherit_ops(Inheritance *in, Block *block, const Block *old)
-{
-    Map declarer_of = {0};
-    for (size_t i = 0; i < old->ops.n; i++) {
-        const Op *op = old->ops.at[i];
-        const Var *heir = op->declares ? map_get_by_address(&in->heir_of, declared_by(op)) : NULL;
-        if (heir)
-            map_put_by_address(in->draft->arena, &declarer_of, heir, op);
-    }
-    for (size_t i = 0, k = 0; i < block->ops.n; i++) {
-        Op *op = block->ops.at[i];
-        while (k < old->ops.n && old->ops.at[k]->declares)
-            k++;
-        const Op *was = op->declares     ? map_get_by_address(&declarer_of, declared_by(op))
-                        : k < old->ops.n ? old->ops.at[k++]
-                                         : NULL;
-        if (was && value_eq(&was->type.value, &op->type.value))
-            op->identity = was->identity;
-    }
-}
-
-static void inherit_program(Inheritance *in, Program *program, const Program *old)
-{
+    const Program *old = surgery->program;
+    Inheritance in = {arena, surgery, NEW_ARRAY(arena, const Block *, program->blocks.n)};
     program->last_identity += old->last_identity;
-    for (size_t b = 0; b < program->blocks.n; b++) {
+    for (size_t i = 0; i < program->vars.n; i++)
+        program->vars.at[i]->identity += old->last_identity;
+    for (size_t i = 0; i < program->ops.n; i++)
+        program->ops.at[i]->identity += old->last_identity;
+    for (size_t b = 0, loose = 0; b < program->blocks.n; b++) {
         Block *block = program->blocks.at[b];
-        for (size_t i = 0; i < block->vars.n; i++)
-            block->vars.at[i]->identity += old->last_identity;
-        for (size_t i = 0; i < block->ops.n; i++)
-            block->ops.at[i]->identity += old->last_identity;
-        if (b < old->blocks.n) {
-            inherit_vars(in, block, old->blocks.at[b]);
-            inherit_ops(in, block, old->blocks.at[b]);
-        }
+        block->identity += old->last_identity;
+        while (loose < old->blocks.n && old->blocks.at[loose]->owner)
+            loose++;
+        if (!block->owner && loose < old->blocks.n)
+            in.forebears[b] = old->blocks.at[loose++];
+        if (in.forebears[b])
+            inherit_block(&in, block, in.forebears[b]);
     }
 }
 
-void identities_inherit(Model *next, const Draft *draft)
+void identities_inherit(Model *next, Draft *draft)
 {
-    const Model *old = draft->model;
-    Inheritance in = {.draft = draft};
-    EACH_ITEM (item, old->root)
-        for (const Var *var = item->var; var; var = var->next_declaration)
-            map_put_by_address(draft->arena, &in.item_of, var, item);
-    for (size_t i = 0; i < MIN(next->programs.n, old->programs.n); i++)
-        inherit_program(&in, next->programs.at[i], old->programs.at[i]);
+    draft_finish_programs(draft);
+    for (size_t i = 0; i < MIN(next->programs.n, draft->model->programs.n); i++) {
+        Arena *scratch = arena_child(draft->arena);
+        inherit_program(scratch, next->programs.at[i], &draft->surgeries[i]);
+        arena_free(scratch);
+    }
 }

@@ -210,7 +210,11 @@ int model_finish(Model *model, Err *err)
             name_children(model, scratch, item);
         if (item->kind == ITEM_TENSOR && !item->tensor->item)
             item->tensor->item = item;
+        for (Var *var = model->flat ? NULL : item->var; var; var = var->next_declaration)
+            var->item = item;
     }
+    for (size_t i = 0; i < model->programs.n; i++)
+        model->programs.at[i]->index = i;
     for (size_t i = model->items.n; i-- > 1;) {
         Item *item = model->items.at[i];
         if (item->kind == ITEM_VALUE || (item->flags & ITEM_STRINGS))

@@ -202,6 +202,8 @@ int nest_flatten(Draft *nested, Flattening *out, Err *err)
         PUSH(flat->arena, &flat->edits, nested->edits.at[i]);
     EACH (const FieldEdit, edit, nested->fields)
         draft_set_field(flat, edit->field, edit->value);
+    if (nested->surgeries)
+        draft_set_surgeries(flat, nested->surgeries);
     if (!nested->root)
         return 0;
     bool *kept = NEW_ARRAY(flat->arena, bool, model->items.n);

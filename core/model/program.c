@@ -8,6 +8,7 @@
 Block *program_add_block(Arena *arena, Program *program, int64_t parent)
 {
     Block *block = NEW(arena, Block);
+    block->identity = ++program->last_identity;
     block->program = program;
     block->index = program->blocks.n;
     block->parent = (Field){.name = str("parent"), .value = value_int(VALUE_INT64, parent)};
@@ -20,6 +21,7 @@ Var *block_add_var(Arena *arena, Block *block, Str name, const char *type, bool 
     Var *var = NEW(arena, Var);
     *var = (Var){
         .identity = ++block->program->last_identity,
+        .number = block->program->vars.n,
         .name = name,
         .type = {.name = str("type"), .value = value_str(VALUE_TEXT, str(type))},
         .dtype = {.name = str("dtype"), .role = ROLE_DTYPE, .var = var},
@@ -28,6 +30,7 @@ Var *block_add_var(Arena *arena, Block *block, Str name, const char *type, bool 
         .block = block,
     };
     PUSH(arena, &block->vars, var);
+    PUSH(arena, &block->program->vars, var);
     *map_slot(arena, &block->var_named, name) = var;
     return var;
 }
@@ -48,7 +51,9 @@ Op *block_add_op(Arena *arena, Block *block, Str type)
     op->identity = ++block->program->last_identity;
     op->block = block;
     op->index = block->ops.n;
+    op->number = block->program->ops.n;
     PUSH(arena, &block->ops, op);
+    PUSH(arena, &block->program->ops, op);
     return op;
 }
 
@@ -58,10 +63,19 @@ Field *fields_add(Arena *arena, Fields *fields, Str name, Value value)
     return &fields->at[fields->n - 1];
 }
 
-const Field *fields_get(const Fields *fields, const char *name)
+void program_add_ends(Arena *arena, Program *program, const char *name, Value names)
+{
+    Field *field = fields_add(arena, &program->facts, str(name), names);
+    field->writable = true;
+    field->role = ROLE_ENDS;
+    field->program = program;
+    program->has_ends = true;
+}
+
+const Field *fields_find(const Fields *fields, Str name)
 {
     for (size_t i = 0; i < fields->n; i++)
-        if (str_is(fields->at[i].name, name))
+        if (str_eq(fields->at[i].name, name))
             return &fields->at[i];
     return NULL;
 }
@@ -110,6 +124,8 @@ static void finish_fields(Arena *arena, Op *op, Fields *fields, FieldRole role)
 
 void program_finish(Arena *arena, Program *program)
 {
+    EACH (Field, fact, program->facts)
+        number(arena, program, fact);
     for (size_t b = 0; b < program->blocks.n; b++) {
         Block *block = program->blocks.at[b];
         for (size_t i = 0; i < block->vars.n; i++) {
@@ -121,9 +137,14 @@ void program_finish(Arena *arena, Program *program)
             finish_fields(arena, op, &op->inputs, ROLE_INPUT);
             finish_fields(arena, op, &op->outputs, ROLE_OTHER);
             finish_fields(arena, op, &op->attrs, ROLE_ATTR);
-            for (size_t k = 0; k < op->blocks.n; k++)
-                if (op->blocks.at[k]->index > b && !op->blocks.at[k]->owner)
-                    op->blocks.at[k]->owner = op;
+            for (size_t k = 0; k < op->blocks.n; k++) {
+                Block *inner = op->blocks.at[k];
+                inner->is_shared |= inner->index <= b || inner->owner;
+                if (inner->index > b && !inner->owner) {
+                    inner->owner = op;
+                    inner->place_in_owner = k;
+                }
+            }
         }
     }
 }
@@ -142,6 +163,17 @@ Var *block_find_var(const Block *block, Str name, const Op *user)
     }
 }
 
+bool op_owns(const Op *op, size_t nth)
+{
+    return op->blocks.at[nth]->owner == op && op->blocks.at[nth]->place_in_owner == nth;
+}
+
+Var *op_first_result(const Op *op)
+{
+    const Value *names = op->outputs.n ? &op->outputs.at[0].value : NULL;
+    return names && names->list.n ? block_find_var(op->block, names->list.at[0].text, NULL) : NULL;
+}
+
 LayoutText var_layout_text(const Var *var)
 {
     LayoutText text;
@@ -152,6 +184,34 @@ LayoutText var_layout_text(const Var *var)
              buf_text(&shape));
     buf_free(&shape);
     return text;
+}
+
+void program_path(Buf *out, const Program *program)
+{
+    buf_puts(out, program->index ? "program/functions/" : "program");
+    if (program->index)
+        name_encode(out, program->name);
+}
+
+void block_path(Buf *out, const Block *block)
+{
+    program_path(out, block->program);
+    buf_printf(out, "/blocks/%zu", block->index);
+}
+
+void op_path(Buf *out, const Op *op)
+{
+    block_path(out, op->block);
+    buf_printf(out, "/ops/%04zu.", op->index);
+    if (op->type.value.text.n)
+        name_encode(out, op->type.value.text);
+}
+
+void var_path(Buf *out, const Var *var)
+{
+    block_path(out, var->block);
+    buf_puts(out, "/vars/");
+    name_encode(out, var->name);
 }
 
 static void list_slots(Buf *out, const Fields *slots)
@@ -189,6 +249,16 @@ static void list_attrs(Buf *out, const Fields *attrs, const Field *except)
     buf_free(&line);
 }
 
+void op_print_call(Buf *out, const Op *op)
+{
+    buf_str(out, op->type.value.text);
+    buf_byte(out, '(');
+    list_slots(out, &op->inputs);
+    buf_puts(out, op->outputs.n ? ") -> (" : "");
+    list_slots(out, &op->outputs);
+    buf_byte(out, ')');
+}
+
 void program_listing(Buf *out, const Program *program)
 {
     for (size_t b = 0; b < program->blocks.n; b++) {
@@ -206,12 +276,7 @@ void program_listing(Buf *out, const Program *program)
         for (size_t i = 0; i < block->ops.n; i++) {
             const Op *op = block->ops.at[i];
             buf_puts(out, "  ");
-            buf_str(out, op->type.value.text);
-            buf_byte(out, '(');
-            list_slots(out, &op->inputs);
-            buf_puts(out, op->outputs.n ? ") -> (" : "");
-            list_slots(out, &op->outputs);
-            buf_byte(out, ')');
+            op_print_call(out, op);
             list_attrs(out, &op->attrs, NULL);
             list_attrs(out, &op->extras, NULL);
             buf_byte(out, '\n');

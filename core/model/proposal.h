@@ -11,10 +11,18 @@ typedef struct {
     bool cast; /* the tensor's declarations are to follow its dtype */
 } ProposedLayout;
 
+/* A cause is whatever tells the caller which of its edits an objection is to. It is never NULL. */
+typedef struct {
+    Str name;
+    const void *cause;
+} ProposedName;
+
 typedef struct {
     Arena *arena;
     const Model *model;
     Map values, layouts, additions;
+    Map removals;  /* by the address of an op or a variable: the cause */
+    Map new_names; /* by the address of a variable: a ProposedName */
 } Proposal;
 
 static inline void propose_value(Proposal *p, const Field *field, const Value *value)
@@ -30,6 +38,17 @@ static inline void propose_layout(Proposal *p, const Item *item, const ProposedL
 static inline void propose_addition(Proposal *p, Str key)
 {
     *map_slot(p->arena, &p->additions, key) = p;
+}
+
+/* A stored variable goes with its tensor, and so from every program. */
+void propose_var_removal(Proposal *p, const Var *var, const void *cause);
+void propose_op_removal(Proposal *p, const Op *op, const void *cause);
+void propose_name(Proposal *p, const Var *var, Str name, const void *cause);
+
+/* The cause, or NULL if the op or variable is not proposed to go. */
+static inline const void *proposed_removal(const Proposal *p, const void *op_or_var)
+{
+    return map_get_by_address(&p->removals, op_or_var);
 }
 
 /* These two give the model's own where nothing else is proposed. */

@@ -56,6 +56,9 @@ int store_plan(Store *store, Draft *draft, Transaction *t, Err *err);
 /* Plans the undoing or redoing of one step, with a new draft. That draft is left with the items
  * that are in `next` too, and they get their `landed`. */
 int store_plan_past(Store *store, Draft *draft, Stack stack, Transaction *t, Err *err);
+/* The model that a finished draft of a flat model would give. Nothing is written: the result reads
+ * from the draft, and lasts as long as its arena. */
+int draft_preview(Draft *draft, const Model **out, Err *err);
 int store_write(Store *store, Transaction *t, Err *err);
 /* After a successful write. The model that was replaced lasts as long as the draft's arena. */
 void store_adopt(Store *store, Transaction *t);

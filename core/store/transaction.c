@@ -6,6 +6,7 @@
 #include "core/model/landing.h"
 #include "core/model/nest.h"
 #include "core/store/hub.h"
+#include "core/surgery/outcome.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -141,6 +142,37 @@ static int preview(Draft *draft, Transaction *t, Err *err)
                            "the result would not load");
     TRY(draft_land(draft, t->next, err));
     identities_inherit(t->next, draft);
+    return outcome_check(draft, t->next, err);
+}
+
+/* Gives 1 if a format has rewritten a part, and 0 if only bytes are patched. */
+static int plan_parts(Draft *draft, bool indirect, Plan *plan, Err *err)
+{
+    const Model *model = draft->model;
+    bool *rewritten = arena_copy(draft->arena, draft->touched, model->parts.n), any = false;
+    for (size_t i = 0; i < draft->edits.n; i++)
+        rewritten[draft->edits.at[i]->storage->part->index] |=
+            indirect || !lies_in_files(draft->edits.at[i]);
+    /* The first part goes last, as it may describe the others. */
+    for (size_t i = model->parts.n; i--;) {
+        if (!rewritten[i])
+            continue;
+        draft_item(draft, model->root);
+        TRY(any ? 0 : outcome_prepare(draft, err));
+        TRY(model->parts.at[i]->format->rewrite(model->parts.at[i], draft, plan, err));
+        any = true;
+    }
+    TRY(plan_in_place(draft, rewritten, plan, err));
+    return any;
+}
+
+int draft_preview(Draft *draft, const Model **out, Err *err)
+{
+    Transaction *t = NEW(draft->arena, Transaction);
+    *t = (Transaction){.draft = draft, .plan.arena = draft->arena};
+    TRY(plan_parts(draft, false, &t->plan, err));
+    TRY(preview(draft, t, err));
+    *out = t->next;
     return 0;
 }
 
@@ -155,22 +187,9 @@ static int plan_draft(Store *store, Draft *draft, Transaction *t, Err *err)
     t->plan.new_mode = model->sources.n ? source_stat(model->sources.at[0]).st_mode & 0666 : 0666;
     TRY(store_check_whole(store, err));
     TRY(store_check(store, err));
-
-    bool *rewritten = arena_copy(arena, draft->touched, model->parts.n),
-         reload = store->input || t->draft->reshaped;
-    bool indirect = has_indirect_input(store);
-    for (size_t i = 0; i < draft->edits.n; i++)
-        rewritten[draft->edits.at[i]->storage->part->index] |=
-            indirect || !lies_in_files(draft->edits.at[i]);
-    /* The first part goes last, as it may describe the others. */
-    for (size_t i = model->parts.n; i--;) {
-        if (!rewritten[i])
-            continue;
-        reload = true;
-        draft_item(draft, model->root);
-        TRY(model->parts.at[i]->format->rewrite(model->parts.at[i], draft, &t->plan, err));
-    }
-    TRY(plan_in_place(draft, rewritten, &t->plan, err));
+    int rewritten = plan_parts(draft, has_indirect_input(store), &t->plan, err);
+    TRY(rewritten);
+    bool reload = rewritten || store->input || t->draft->reshaped;
     if (store->input)
         plan_copies(model, &t->plan);
     TRY(commit_prepare(&t->commit, &t->plan, err));

@@ -6,6 +6,8 @@
 #include "core/model/landing.h"
 #include "core/model/unpacking.h"
 #include "core/num/cast.h"
+#include "core/surgery/outcome.h"
+#include "core/surgery/plan.h"
 #include "core/task/carry.h"
 #include "core/task/purpose.h"
 #include "core/task/rearrange.h"
@@ -217,6 +219,23 @@ static int draft_copy(const Conversion *c, Draft *draft, Err *err)
     return 0;
 }
 
+/* No mount has judged this draft, so a tensor that is left out may still be used. */
+static int check_uses(const Conversion *c, Err *err)
+{
+    Proposal proposal = {.arena = c->arena, .model = c->model};
+    SurgeryPlan plan;
+    EACH_ITEM (item, c->model->root)
+        if (item->var && !draft_kept(c->draft, item))
+            propose_var_removal(&proposal, item->var, item);
+    if (!proposal.removals.n)
+        return 0;
+    TRY(surgery_plan(&proposal, &plan, err));
+    if (!plan.objections.n)
+        return 0;
+    const Item *item = plan.objections.at[0].cause;
+    return REFUSE(err, "cannot convert '%.*s': %s", STR_ARG(item->key), plan.objections.at[0].why);
+}
+
 /* The copy is loaded and held to the draft, as a commit is. */
 static int edit_copy(const Conversion *c, Err *err)
 {
@@ -225,6 +244,8 @@ static int edit_copy(const Conversion *c, Err *err)
     Model *copy;
     Blob *content;
     TRY(draft_copy(c, c->draft, err));
+    TRY(check_uses(c, err));
+    TRY(outcome_prepare(c->draft, err));
     TRY(part->format->copy(part, c->draft, &content, err));
     TRY(format_load_copy(scratch, c->model, c->format, content, &copy, err));
     TRY(draft_land(c->draft, copy, err));

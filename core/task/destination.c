@@ -53,6 +53,19 @@ static const char *path_of(const Destination *d, const OutputFile *file)
     return path_absolute(d->arena, file->name ? path_join(d->arena, d->path, file->name) : d->path);
 }
 
+int destination_open_files(Destination *d, const Converted *converted, Err *err)
+{
+    Map opened = {0};
+    for (size_t i = converted->files.n; i--;)
+        TRY(open_old(d, path_of(d, &converted->files.at[i]), err));
+    for (size_t i = 0; i < d->old.n; i++)
+        *map_slot(d->arena, &opened, str(d->old.at[i]->real)) = d;
+    for (size_t i = 0; d->store.model && i < d->store.model->sources.n; i++)
+        if (!map_get(&opened, str(d->store.model->sources.at[i]->real)))
+            TRY(open_old(d, d->store.model->sources.at[i]->path, err));
+    return 0;
+}
+
 static void plan_files(const Destination *d, const Converted *converted, Plan *plan)
 {
     Map old_at = {0};

@@ -321,7 +321,10 @@ int model_diff(Arena *arena, const Model *a, const Model *b, DiffOptions *option
     TRY(diff_values(&pairing, whole, &out->values, err));
     diff_keys(&pairing, a->root, b->root, out);
     out->remark = pairing.remark;
-    if (whole && !options->no_program && a->programs.n && b->programs.n)
-        out->program = diff_programs(arena, a, b);
+    if (whole && !options->no_program && a->programs.n && b->programs.n) {
+        out->program = diff_programs(arena, a, b, WHOLE_PROGRAMS);
+        out->source = diff_programs(arena, a, b, SOURCE_ALONE);
+        out->ops = out->program.n ? diff_ops(arena, a, b) : (OpChanges){0};
+    }
     return whole ? diff_unshown(arena, a, b, &out->unshown, err) : 0;
 }

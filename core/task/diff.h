@@ -5,6 +5,7 @@
 #include "core/blob/meter.h"
 #include "core/num/compare.h"
 #include "core/task/choice.h"
+#include "core/task/diff_ops.h"
 #include "core/task/diff_program.h"
 
 typedef enum {
@@ -40,8 +41,12 @@ typedef struct {
     Changes equal;           /* the tensors that are no difference */
     const char *remark;      /* on how the tensors were paired, or NULL */
     VEC(KeyChange) keys;
-    bool unshown;        /* data that is in no tensor and no value differs */
-    LineChanges program; /* only if both have one */
+    bool unshown; /* data that is in no tensor and no value differs */
+    /* These are empty unless both have a program. The last two tell the first's differences in
+     * another way. */
+    LineChanges program;
+    OpChanges ops;
+    LineChanges source;
 } ModelDiff;
 
 typedef struct {

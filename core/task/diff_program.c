@@ -22,16 +22,17 @@ static void describe_vars(Buf *text, const Block *block)
 }
 
 /* Every program's ops, declarations and source, a line each. */
-static StrVec describe_programs(Arena *arena, const Model *model)
+static StrVec describe_programs(Arena *arena, const Model *model, ProgramParts parts)
 {
     Buf text = {.arena = arena};
     StrVec lines = {0};
     for (size_t p = 0; p < model->programs.n; p++) {
         const Program *program = model->programs.at[p];
-        if (p)
+        if (p && parts == WHOLE_PROGRAMS)
             buf_printf(&text, "function %.*s:\n", STR_ARG(program->name));
-        program_listing(&text, program);
-        for (size_t b = 0; b < program->blocks.n; b++)
+        if (parts == WHOLE_PROGRAMS)
+            program_listing(&text, program);
+        for (size_t b = 0; parts == WHOLE_PROGRAMS && b < program->blocks.n; b++)
             describe_vars(&text, program->blocks.at[b]);
         EACH (const Field, detail, program->details) {
             buf_printf(&text, "%.*s: ", STR_ARG(detail->name));
@@ -79,9 +80,10 @@ static void diff_lines(Arena *arena, StrVec a, StrVec b, LineChanges *out)
     }
 }
 
-LineChanges diff_programs(Arena *arena, const Model *a, const Model *b)
+LineChanges diff_programs(Arena *arena, const Model *a, const Model *b, ProgramParts parts)
 {
     LineChanges changes = {0};
-    diff_lines(arena, describe_programs(arena, a), describe_programs(arena, b), &changes);
+    diff_lines(arena, describe_programs(arena, a, parts), describe_programs(arena, b, parts),
+               &changes);
     return changes;
 }

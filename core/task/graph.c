@@ -1,8 +1,6 @@
 #include "core/task/graph.h"
 
-#include "core/base/text.h"
-
-enum { MOST_FOLDED = 6, LONGEST_LABEL = 60 };
+#include "core/task/dot.h"
 
 /* What last gave a variable its value, and the deepest block that has read it since. */
 typedef struct {
@@ -19,24 +17,6 @@ typedef struct {
     Map origin_of;
     int depth;
 } Grapher;
-
-/* Within quotes, a backslash and an ampersand start escapes, and a quote ends it. */
-static void add_text(Buf *out, Str text)
-{
-    Buf plain = {.arena = out->arena};
-    text_escape(&plain, (Str){text.at, MIN(text.n, (size_t)LONGEST_LABEL)});
-    for (const char *c = buf_text(&plain); *c; c++)
-        buf_printf(out, *c == '&' ? "%camp;" : *c == '"' || *c == '\\' ? "\\%c" : "%c", *c);
-    buf_puts(out, text.n > LONGEST_LABEL ? "..." : "");
-}
-
-static void add_shape(Buf *out, const Var *var, const char *before)
-{
-    Shape shape = var && var->shape.value.type == VALUE_SHAPE ? var->shape.value.shape : (Shape){0};
-    for (size_t i = 0; i < MIN(shape.rank, (size_t)MOST_DIMENSIONS); i++)
-        buf_printf(out, shape.dim[i] < 0 ? "%s?" : "%s%lld", i ? "×" : before,
-                   (long long)shape.dim[i]);
-}
 
 static void add_id(const Grapher *g, Buf *out, const Op *op)
 {
@@ -87,12 +67,12 @@ static size_t add_inputs(Grapher *g, const Op *op, Buf *label)
             if (origin->op) {
                 begin_edge(g, origin->op, op);
                 buf_puts(&g->edges, " [label=\"");
-                add_shape(&g->edges, var, " ");
+                dot_shape(&g->edges, var, " ");
                 buf_puts(&g->edges, "\"];\n");
             } else if (var && var->stored && folded++ < MOST_FOLDED) {
                 buf_puts(label, "\\n");
-                add_text(label, name);
-                add_shape(label, var, "  ");
+                dot_text(label, name);
+                dot_shape(label, var, "  ");
             }
         }
     }
@@ -113,7 +93,7 @@ static bool add_outputs(Grapher *g, const Op *op, Buf *label)
                 is_listed(g->program, "feeds", names->list.at[i].text)) {
                 feeds = true;
                 buf_puts(label, "\\n");
-                add_text(label, names->list.at[i].text);
+                dot_text(label, names->list.at[i].text);
             }
             if (!runs(op, origin->written_in))
                 *origin = (Origin){op, op->block, NULL};
@@ -132,7 +112,7 @@ static void add_cluster(Grapher *g, const Block *block)
                "color=gray50; labeljust=l; label=\"block %zu",
                g->number, block->index, block->index);
     buf_puts(g->out, name || block->owner ? ": " : "");
-    add_text(g->out, name           ? name->value.text
+    dot_text(g->out, name           ? name->value.text
                      : block->owner ? block->owner->type.value.text
                                     : str(""));
     buf_puts(g->out, "\";\n");
@@ -145,7 +125,7 @@ static void add_cluster(Grapher *g, const Block *block)
 static void add_op(Grapher *g, const Op *op)
 {
     Buf label = {.arena = g->arena}, unused = {.arena = g->arena};
-    add_text(&label, op->type.value.text);
+    dot_text(&label, op->type.value.text);
     /* What enters a loop is what was there before its body wrote anything. */
     for (size_t s = 0; op->blocks.n && s < op->inputs.n; s++)
         for (size_t i = 0; op->inputs.at[s].value.list.n > 1 && i < op->inputs.at[s].value.list.n;
@@ -156,7 +136,7 @@ static void add_op(Grapher *g, const Op *op)
         const Block *inner = op->blocks.at[i];
         const Op *first = NULL;
         for (size_t k = inner->ops.n; k--;)
-            first = inner->ops.at[k]->declares ? first : inner->ops.at[k];
+            first = inner->ops.at[k]->role == OP_DECLARES ? first : inner->ops.at[k];
         if (!runs(op, inner) || !first)
             continue;
         for (size_t k = 0; k < inner->vars.n; k++)
@@ -169,15 +149,15 @@ static void add_op(Grapher *g, const Op *op)
     }
     if (op->fetched.at) {
         buf_puts(&label, "\\n");
-        add_text(&label, op->fetched);
+        dot_text(&label, op->fetched);
     }
     bool end = add_outputs(g, op, &label) || op->fetched.at;
     buf_puts(g->out, "  ");
     add_id(g, g->out, op);
     buf_printf(g->out, " [label=\"%s\", fillcolor=\"%s\"];\n", buf_text(&label),
-               end            ? "#d5e8d4"
-               : op->blocks.n ? "#ffe6cc"
-               : folded       ? "#dae8fc"
+               end            ? COLOUR_OF_END
+               : op->blocks.n ? COLOUR_OF_BLOCKS
+               : folded       ? COLOUR_OF_WEIGHTS
                               : "white");
 }
 
@@ -202,7 +182,7 @@ static void add_block(Grapher *g, const Block *block)
     add_ends(g, block, false);
     for (size_t i = 0; i < block->ops.n; i++) {
         const Op *op = block->ops.at[i];
-        if (op->declares)
+        if (op->role == OP_DECLARES)
             continue;
         add_op(g, op);
         /* A stack machine's instructions have no operands to join them, only their order. */
@@ -216,11 +196,7 @@ static void add_block(Grapher *g, const Block *block)
 
 void graph_print(Buf *out, const Model *model)
 {
-    buf_puts(out, "digraph program {\n  compound=true; ranksep=0.3; fontname=\"sans-serif\";\n"
-                  "  node [shape=box, style=\"rounded,filled\", fontname=\"sans-serif\", "
-                  "fontsize=11, height=0.3];\n"
-                  "  edge [fontname=\"sans-serif\", fontsize=9, color=gray40, fontcolor=gray30, "
-                  "arrowsize=0.7];\n");
+    dot_begin(out);
     for (size_t p = 0; p < model->programs.n; p++) {
         Grapher g = {.out = out,
                      .edges.arena = out->arena,
@@ -229,7 +205,7 @@ void graph_print(Buf *out, const Model *model)
                      .number = p};
         if (p) {
             buf_printf(out, "  subgraph cluster_%zu {\n  label=\"", p);
-            add_text(out, g.program->name);
+            dot_text(out, g.program->name);
             buf_puts(out, "\";\n");
         }
         for (size_t b = 0; b < g.program->blocks.n; b++) {

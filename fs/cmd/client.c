@@ -59,6 +59,21 @@ int ask(int control, Ask what, const char *path, Buf *reply, Err *err)
     return code;
 }
 
+int ask_if_mount(const Args *args, Ask what, const char *path, Buf *reply, Err *err)
+{
+    const char *root;
+    struct stat st;
+    if (stat(args->operands[0], &st) < 0 ? errno != ENOTCONN : !S_ISDIR(st.st_mode))
+        return -ENOTTY;
+    int control = open_control(args->arena, args->operands[0], true, &root, err);
+    TRY(control);
+    int code = args->option[OPT_OPTIONS]
+                   ? FAIL(err, ENOEXEC, "'%s' is a mount, which has its options already", root)
+                   : ask(control, what, path, reply, err);
+    close(control);
+    return code;
+}
+
 void say_lines(const Buf *lines, const char *indent)
 {
     Str rest = buf_view(lines);

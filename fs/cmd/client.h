@@ -2,7 +2,7 @@
 #ifndef CKPTFS_FS_CMD_CLIENT_H
 #define CKPTFS_FS_CMD_CLIENT_H
 
-#include "core/base/buf.h"
+#include "fs/cmd/cmd.h"
 #include "fs/mount/protocol.h"
 
 /* Opens the control file of the mount that `folder` is the root of, or with `within`, is in. Fails
@@ -10,6 +10,9 @@
 int open_control(Arena *arena, const char *folder, bool within, const char **root, Err *err);
 /* Returns the exit code that the daemon gives, and appends what it says. */
 int ask(int control, Ask what, const char *path, Buf *reply, Err *err);
+/* The same for the mount that the first operand is, or is in. Fails with ENOTTY if there is none.
+ */
+int ask_if_mount(const Args *args, Ask what, const char *path, Buf *reply, Err *err);
 int read_all(int fd, Buf *out, Err *err);
 /* Prints lines that are escaped already on standard error. */
 void say_lines(const Buf *lines, const char *indent);

@@ -47,6 +47,11 @@ typedef enum {
     OPT_NAMES_FROM,
     OPT_SHARD_SIZE,
     OPT_DRY_RUN,
+    OPT_OPS,
+    OPT_FEEDS,
+    OPT_FETCHES,
+    OPT_AROUND,
+    OPT_HOPS,
     OPT_COUNT
 } Option;
 
@@ -66,7 +71,7 @@ typedef struct {
 
 typedef int Command(const Args *args, Err *err);
 Command cmd_mount, cmd_umount, cmd_status, cmd_commit, cmd_revert, cmd_restore;
-Command cmd_history, cmd_undo, cmd_redo, cmd_edit;
+Command cmd_history, cmd_undo, cmd_redo, cmd_edit, cmd_prune;
 Command cmd_ls, cmd_show, cmd_cat, cmd_extract, cmd_diff, cmd_check, cmd_convert, cmd_graph;
 
 /* values.c */

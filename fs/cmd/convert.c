@@ -2,8 +2,9 @@
 
 #include "core/base/path.h"
 #include "core/store/hub.h"
-#include "core/task/destination.h"
-#include "fs/cmd/cmd.h"
+#include "core/task/copy.h"
+#include "core/task/pruning.h"
+#include "fs/cmd/usage.h"
 
 #include <unistd.h>
 
@@ -129,27 +130,97 @@ static int write_all(const Model *model, const Request *request, Destination *d,
     return d->is_folder ? hub_copy_companions(d->arena, model, copy, export, err) : 0;
 }
 
-int cmd_convert(const Args *args, Err *err)
+static int cut_model(const Args *args, const Model **model, StrVec *report, Err *err)
 {
-    Export export = {.arena = args->arena, .program = args->option[OPT_PROGRAM]};
+    TypedEnds ends = {0};
+    EACH (const Given, given, args->given)
+        if (given->option == OPT_FEEDS || given->option == OPT_FETCHES)
+            PUSH(args->arena, given->option == OPT_FEEDS ? &ends.feeds : &ends.fetches,
+                 str(given->value));
+    return prune_to_ends(args->arena, *model, &ends, report, model, err);
+}
+
+/* A program that is cut stays with its parameters, unless OUT asks for one file of a format that
+ * has room for both, or for another format. */
+static bool is_copy_of_files(const Args *args, const Model *model)
+{
+    const Format *format, *own = model->parts.at[0]->format;
+    const char *path = args->operands[1], *name = args->option[OPT_FORMAT];
+    if (!name && names_folder(path))
+        return true;
+    return convert_find_format(name, path, &format, &(Err){0}) < 0
+               ? !name && strcmp(path, "-") != 0
+               : format == own && model->parts.at[0]->copies_as != own;
+}
+
+static int copy_cut(const Args *args, const Model *model, Export *export, Err *err)
+{
+    Destination *d = NEW(args->arena, Destination);
+    Converted converted;
+    *d = (Destination){.arena = args->arena,
+                       .path = args->operands[1],
+                       .is_folder = names_folder(args->operands[1]),
+                       .force = args->option[OPT_FORCE]};
+    EACH (const Given, given, args->given)
+        if (!(TAKES(given->option) & (TAKES(OPT_FEEDS) | TAKES(OPT_FETCHES) | TAKES(OPT_FORCE) |
+                                      TAKES(OPT_DRY_RUN) | TAKES(OPT_FORMAT))))
+            return FAIL(err, ENOEXEC,
+                        "a program that is cut is copied with its parameters as they are, so --%s "
+                        "needs a command of its own",
+                        options[given->option].name);
+    if (strcmp(d->path, "-") == 0)
+        return FAIL(err, ENOEXEC,
+                    "the program and its parameters are several files, so OUT cannot be -");
+    TRY(copy_files(model, progress_meter, d, &converted, err));
+    if (args->option[OPT_DRY_RUN])
+        return print_plan(args->arena, &converted, err);
+    TRY(destination_open_files(d, &converted, err));
+    progress_begin("writing", outgoing_bytes(&converted));
+    return destination_write(d, &converted, export, err);
+}
+
+static int open_input(const Args *args, const Model **out, Err *err)
+{
+    Model *model;
+    TRY(open_model(args, args->operands[0], false, &model, err));
+    *out = model;
+    return 0;
+}
+
+/* `model` is NULL unless the input is open already. Opening it waits for the output's recovery. */
+static int convert(const Args *args, const Model *model, Export *export, Err *err)
+{
     Destination *d = NEW(args->arena, Destination);
     bool dry = args->option[OPT_DRY_RUN], piped = strcmp(args->operands[1], "-") == 0;
     Request request;
     Converted converted;
-    Model *model;
     TRY(read_request(args, &request, d, err));
     if (piped && !dry && isatty(STDOUT_FILENO))
         return REFUSE(err, "will not write a checkpoint to a terminal");
     if (!piped && !dry && !d->weights_name)
         TRY(destination_open(d, err));
-    TRY(open_model(args, args->operands[0], false, &model, err));
+    TRY(model ? 0 : open_input(args, &model, err));
     follow_input(args->arena, model, &request, d);
     if (!dry && d->weights_name)
         TRY(destination_open(d, err));
     progress_begin("reading", tensor_bytes(model));
-    TRY(convert_model(model, &request, &export, &converted, err));
-    TRY(dry ? print_plan(args->arena, &converted, err)
-            : write_all(model, &request, d, &converted, &export, err));
+    TRY(convert_model(model, &request, export, &converted, err));
+    return dry ? print_plan(args->arena, &converted, err)
+               : write_all(model, &request, d, &converted, export, err);
+}
+
+int cmd_convert(const Args *args, Err *err)
+{
+    Export export = {.arena = args->arena, .program = args->option[OPT_PROGRAM]};
+    const Model *model = NULL;
+    StrVec report = {0};
+    if (args->option[OPT_FEEDS] || args->option[OPT_FETCHES]) {
+        TRY(open_input(args, &model, err));
+        TRY(cut_model(args, &model, &report, err));
+    }
+    TRY((model && is_copy_of_files(args, model) ? copy_cut : convert)(args, model, &export, err));
+    EACH (const Str, line, report)
+        say("%.*s", (int)line->n, line->at);
     for (size_t i = 0; i < export.remarks.n; i++)
         say("%s", export.remarks.at[i]);
     return 0;

@@ -5,15 +5,12 @@
 #include "core/model/unpacking.h"
 #include "core/num/number.h"
 #include "fs/cmd/cmd.h"
+#include "fs/cmd/diff_programs.h"
 #include "fs/cmd/diff_summary.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-#define RED "31"
-#define GREEN "32"
-#define YELLOW "33"
 
 /* An element's place along each axis. A tensor with no values is compared as a row of bytes. */
 static const char *index_text(Arena *arena, const Tensor *tensor, uint64_t index)
@@ -97,24 +94,13 @@ static void print_keys(Buf *out, const ModelDiff *diff)
     table_print(&table, out);
 }
 
-static void print_text(Buf *out, const ModelDiff *diff, bool with_l2)
+static void print_text(Buf *out, const ModelDiff *diff, bool with_l2, bool by_ops)
 {
-    bool coloured = wants_colour();
     print_changes(out, diff->tensors, "", with_l2);
     print_changes(out, diff->values, "meta/", false);
     print_keys(out, diff);
     buf_puts(out, diff->unshown ? "changed  data that is not shown\n" : "");
-    buf_puts(out, diff->program.n ? "program:\n" : "");
-    for (size_t i = 0; i < diff->program.n; i++) {
-        const LineChange *line = &diff->program.at[i];
-        buf_printf(out, "%s%c ",
-                   !coloured     ? ""
-                   : line->added ? "\033[" GREEN "m"
-                                 : "\033[" RED "m",
-                   line->added ? '+' : '-');
-        text_escape(out, text_trim(line->text));
-        buf_puts(out, coloured ? "\033[0m\n" : "\n");
-    }
+    programs_print_text(out, diff, by_ops);
 }
 
 /* A value is given as the text of its file, less the last newline. */
@@ -184,14 +170,9 @@ static void print_json(Buf *out, const ModelDiff *diff)
         json_quote(out, str(key->path));
         buf_printf(out, ", \"a\": \"%s\", \"b\": \"%s\"}", key->a, key->b);
     }
-    buf_puts(out, diff->keys.n ? "\n], \"program\": [" : "\"program\": [");
-    for (size_t i = 0; i < diff->program.n; i++) {
-        buf_printf(out, "%s\n  {\"change\": \"%s\", \"line\": ", i ? "," : "",
-                   change_words[diff->program.at[i].added ? ADDED : REMOVED]);
-        json_quote(out, text_trim(diff->program.at[i].text));
-        buf_byte(out, '}');
-    }
-    buf_puts(out, "\n]}\n");
+    buf_puts(out, diff->keys.n ? "\n], " : "");
+    programs_print_json(out, diff);
+    buf_puts(out, "}\n");
 }
 
 static int read_tolerance(const char *text, double *value, Err *err)
@@ -207,7 +188,7 @@ typedef enum { AS_FOUND, BY_NAME, BY_CHANGE } DiffOrder;
 typedef struct {
     DiffOrder order;
     size_t top, depth;
-    bool summary;
+    bool summary, by_ops;
     bool full; /* it is for a terminal, or no script of release 0.1.0 can have asked for it */
 } Manner;
 
@@ -230,6 +211,7 @@ static int read_manner(const Args *args, Manner *out, Err *err)
     out->order = order || !out->top ? (DiffOrder)order : BY_CHANGE;
     out->summary = args->option[OPT_SUMMARY] || out->depth;
     out->full = isatty(STDOUT_FILENO);
+    out->by_ops = out->full || args->option[OPT_OPS];
     EACH (const Given, given, args->given)
         out->full |= given->option >= OPT_ONLY;
     return 0;
@@ -257,7 +239,7 @@ static void print_diff(Buf *out, const ModelDiff *diff, Manner manner, bool json
         return;
     }
     if (!manner.summary || manner.top)
-        print_text(out, &shown, manner.full);
+        print_text(out, &shown, manner.full, manner.by_ops);
     buf_puts(out, manner.summary && out->n ? "\n" : "");
     if (manner.summary)
         summary_print_text(out, diff, manner.depth);

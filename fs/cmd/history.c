@@ -6,23 +6,6 @@
 #include "fs/cmd/options.h"
 
 #include <stdlib.h>
-#include <unistd.h>
-
-/* Gives the daemon's exit code, or fails with ENOTTY if the operand is no mount. */
-static int ask_mount(const Args *args, Ask what, const char *path, Buf *reply, Err *err)
-{
-    const char *root;
-    struct stat st;
-    if (stat(args->operands[0], &st) < 0 ? errno != ENOTCONN : !S_ISDIR(st.st_mode))
-        return -ENOTTY;
-    int control = open_control(args->arena, args->operands[0], true, &root, err);
-    TRY(control);
-    int code = args->option[OPT_OPTIONS]
-                   ? FAIL(err, ENOEXEC, "'%s' is a mount, which has its options already", root)
-                   : ask(control, what, path, reply, err);
-    close(control);
-    return code;
-}
 
 int cmd_history(const Args *args, Err *err)
 {
@@ -31,11 +14,11 @@ int cmd_history(const Args *args, Err *err)
     MountOptions chosen;
     History history = {0};
     TRY(parse_mount_options(args, &chosen, err));
-    int rc = ask_mount(args,
-                       clear  ? ASK_CLEAR_HISTORY
-                       : json ? ASK_HISTORY_AS_JSON
-                              : ASK_HISTORY,
-                       "", &out, err);
+    int rc = ask_if_mount(args,
+                          clear  ? ASK_CLEAR_HISTORY
+                          : json ? ASK_HISTORY_AS_JSON
+                                 : ASK_HISTORY,
+                          "", &out, err);
     if (rc == -ENOTTY) {
         TRY(earlier_find(args->arena, args->operands[0], chosen.store.program,
                          &chosen.store.history, &history.place, err));
@@ -60,11 +43,11 @@ static int travel(const Args *args, Stack stack, Err *err)
     if (chosen.store.output)
         return FAIL(err, ENOEXEC,
                     "'ckptfs edit CKPT@N -o output=PATH -- true' copies an earlier state");
-    int rc = ask_mount(args,
-                       stack == REDO ? ASK_REDO
-                       : how.force   ? ASK_UNDO_BY_FORCE
-                                     : ASK_UNDO,
-                       steps, &report, err);
+    int rc = ask_if_mount(args,
+                          stack == REDO ? ASK_REDO
+                          : how.force   ? ASK_UNDO_BY_FORCE
+                                        : ASK_UNDO,
+                          steps, &report, err);
     if (rc == -ENOTTY)
         rc = past_refusal(
             undo_unmounted(args->arena, args->operands[0], &chosen.store, how, &report, err));

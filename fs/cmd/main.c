@@ -104,7 +104,7 @@ static bool is_mount_of(const CommandInfo *named, char **argv)
     Err ignored;
     bool has_folder = false;
     if (named->run != cmd_edit && named->run != cmd_history && named->run != cmd_undo &&
-        named->run != cmd_redo && named->run != cmd_show)
+        named->run != cmd_redo && named->run != cmd_show && named->run != cmd_prune)
         return false;
     for (char **word = argv + 2; *word && strcmp(*word, "--") != 0; word++)
         has_folder |= is_empty_folder(*word);

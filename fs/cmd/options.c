@@ -42,6 +42,11 @@ const OptionInfo options[OPT_COUNT] = {
     [OPT_SHARD_SIZE] = {"shard-size", "SIZE",
                         "write shards of at most this size, such as 2GB, and an index", 0},
     [OPT_DRY_RUN] = {"dry-run", NULL, "list the old and new names, and write nothing", 0},
+    [OPT_OPS] = {"ops", NULL, "give a line for each op, attribute or slot that differs", 0},
+    [OPT_FEEDS] = {"feeds", "A,B", "make these values the inputs, and prune the program", 0},
+    [OPT_FETCHES] = {"fetches", "A,B", "make these values the outputs, and prune the program", 0},
+    [OPT_AROUND] = {"around", "OP|VAR", "draw only what is near this op or variable", 0},
+    [OPT_HOPS] = {"hops", "N", "how near that is, in ops (3 if not given)", 0},
 };
 
 const OptionInfo mount_options[MOUNT_COUNT] = {

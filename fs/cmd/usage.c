@@ -34,14 +34,18 @@ const CommandInfo commands[] = {
     {"diff", "A B", "compare every element of two checkpoints", cmd_diff, 2, 2,
      TAKES(OPT_RTOL) | TAKES(OPT_ATOL) | TAKES(OPT_JSON) | TAKES(OPT_ALONE) | CHOOSES |
          TAKES(OPT_SUMMARY) | TAKES(OPT_DEPTH) | TAKES(OPT_SORT) | TAKES(OPT_TOP) |
-         TAKES(OPT_IGNORE_NAMES) | TAKES(OPT_NO_PROGRAM)},
+         TAKES(OPT_IGNORE_NAMES) | TAKES(OPT_NO_PROGRAM) | TAKES(OPT_OPS)},
     {"check", "CKPT", "look for damage, NaN and Inf", cmd_check, 1, 1, CHOOSES},
     {"convert", "IN OUT", "write a checkpoint in another format; OUT may be a folder, or -",
      cmd_convert, 2, 2,
      TAKES(OPT_DTYPE) | TAKES(OPT_FORMAT) | TAKES(OPT_PROGRAM) | TAKES(OPT_FORCE) |
          TAKES(OPT_ALONE) | CHOOSES | TAKES(OPT_TRANSPOSE) | TAKES(OPT_STRIP) | TAKES(OPT_PREFIX) |
-         TAKES(OPT_RENAME) | TAKES(OPT_NAMES_FROM) | TAKES(OPT_SHARD_SIZE) | TAKES(OPT_DRY_RUN)},
-    {"graph", "CKPT", "print the program for Graphviz", cmd_graph, 1, 1, 0},
+         TAKES(OPT_RENAME) | TAKES(OPT_NAMES_FROM) | TAKES(OPT_SHARD_SIZE) | TAKES(OPT_DRY_RUN) |
+         TAKES(OPT_FEEDS) | TAKES(OPT_FETCHES)},
+    {"graph", "CKPT", "print the program for Graphviz", cmd_graph, 1, 1,
+     TAKES(OPT_AROUND) | TAKES(OPT_HOPS)},
+    {"prune", "CKPT|DIR", "remove the ops, variables and tensors that no output needs", cmd_prune,
+     1, 1, TAKES(OPT_OPTIONS)},
     {0},
 };
 

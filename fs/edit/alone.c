@@ -4,6 +4,7 @@
 #include "fs/edit/rules.h"
 #include "fs/tree/content.h"
 #include "fs/tree/link.h"
+#include "fs/tree/program.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -51,8 +52,8 @@ static Verdict judge_value(const Tree *tree, Arena *arena, const Node *file, Val
 
 static Verdict judge_field(const Tree *tree, Arena *arena, const Node *file, Value *value, Err *why)
 {
-    return file->field ? judge_text(tree, arena, file, value, why)
-                       : SAY(WAITING, why, "it is a new file, and a program takes none");
+    return program_field(file) ? judge_text(tree, arena, file, value, why)
+                               : SAY(WAITING, why, "it is a new file, and a program takes none");
 }
 
 /* A flush would have given its values to its tensor, or left a refusal. */
@@ -129,6 +130,10 @@ Verdict judge_name(const Tree *tree, Link *link, bool quiet, Err *why)
 {
     const Node *node = link->node;
     if (link->state == NAME_SCRATCH || role_of(node) == AREA_VIEW)
+        return IGNORED;
+    /* What was in an op's or a variable's folder goes with that. */
+    const Link *member = link_of_member(link);
+    if (member && member != link && name_is_gone(member->state))
         return IGNORED;
     if (link->change.refusal)
         return SAY(INVALID, why, "%s", link->change.refusal);

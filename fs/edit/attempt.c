@@ -1,9 +1,11 @@
 #include "fs/edit/attempt.h"
 
+#include "core/surgery/outcome.h"
 #include "fs/edit/judge.h"
 #include "fs/edit/rules.h"
 #include "fs/tree/content.h"
 #include "fs/tree/link.h"
+#include "fs/tree/program.h"
 
 typedef struct {
     Attempt *attempt;
@@ -68,10 +70,11 @@ static int draft_content(Drafter *d, Ruling *ruling, Err *err)
     const Node *file = ruling->file;
     if (role_of(file) == AREA_PARAMS)
         return draft_tensor_file(d, ruling, err);
-    if (!file->field || !file->field->writable)
+    const Field *field = file->field ? file->field : program_field(file);
+    if (!field || !field->writable)
         return 0;
     if (role_of(file) == AREA_PROGRAM)
-        draft_set_field(d->draft, file->field, ruling->value);
+        draft_set_field(d->draft, field, ruling->value);
     else
         draft_set_value(d->draft, draft_item(d->draft, node_name(file)->origin), ruling->value);
     return 0;
@@ -129,13 +132,16 @@ static int plan(void *context, Err *err)
         TRY(rc);
     }
     EACH_RULING (ruling, d->j) {
-        if (!ruling->link || ruling->verdict != READY)
+        if (!ruling->link || ruling->verdict != READY ||
+            role_of(ruling->link->node) == AREA_PROGRAM)
             continue;
         if (name_is_live(ruling->link->state))
             draft_live_name(d, ruling->link);
         else
             draft_removal(d, ruling->link);
     }
+    if (d->j->plan.surgeries)
+        TRY(outcome_draft(d->draft, &d->j->plan, err));
     TRY(draft_finish(d->draft, err));
     if (draft_is_empty(d->draft) && !(d->scope == PLAN_ALWAYS && store->input))
         return 0;

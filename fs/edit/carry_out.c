@@ -91,7 +91,7 @@ static void log_removal(Tree *tree, Link *link)
 {
     const Item *item = link->origin;
     Buf path = {0};
-    if (!name_is_live(link->folder->names->state) || link_principal(tree, link) != link)
+    if (!item || !name_is_live(link->folder->names->state) || link_principal(tree, link) != link)
         return;
     link_path(&path, link);
     if (role_of(link->node) == AREA_PARAMS && (item->flags & ITEM_META))
@@ -130,6 +130,8 @@ static void follow_commit(Work *w)
         ruling->file->version += role_of(ruling->file) != AREA_PARAMS;
         content_advance(tree, ruling->file, ON_COMMIT);
     }
+    for (size_t i = 0; i < w->attempt->judgement.plan.remarks.n; i++)
+        tree_log(tree, NULL, "%s", w->attempt->judgement.plan.remarks.at[i]);
     store_adopt(&tree->store, transaction);
     if (transaction->next || w->names.n)
         tree_rebind(tree, transaction->next ? transaction->draft : NULL, w->names.at, w->names.n);

@@ -67,9 +67,9 @@ static int exchange_positions(Tree *tree, Link *a, Link *b, Err *err)
         scratch != name_is_scratch(folder, a->name))
         return FAIL(err, EPERM, "a scratch name and a real one can exchange only files");
     char *name = strdup(a->name);
-    int rc = name ? link_move(tree, a, b->folder, b->name, err) : FAIL_MEMORY(err);
+    int rc = name ? link_rename(tree, a, b->folder, b->name, err) : FAIL_MEMORY(err);
     if (rc == 0)
-        tree->broken = (rc = link_move(tree, b, folder, name, err)) < 0;
+        tree->broken = (rc = link_rename(tree, b, folder, name, err)) < 0;
     free(name);
     TRY(rc);
     link_apply(tree, a, scratch ? ON_MOVE_TO_SCRATCH : ON_MOVE);

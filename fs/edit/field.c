@@ -3,6 +3,7 @@
 #include "core/format/format.h"
 #include "fs/edit/rules.h"
 #include "fs/tree/link.h"
+#include "fs/tree/program.h"
 
 static const Format *format_of(const Tree *tree)
 {
@@ -46,7 +47,7 @@ int check_field_type(const Tree *tree, const Node *file, Value type, Err *err)
 int parse_field(const Tree *tree, Arena *arena, const Node *file, Stage *stage, Value *out,
                 Err *err)
 {
-    const Field *field = file->field;
+    const Field *field = file->field ? file->field : program_field(file);
     Value like = file->content ? file->content->type : (Value){0};
     Str text;
     if (stage->blob.size > LARGEST_VALUE)
@@ -58,6 +59,11 @@ int parse_field(const Tree *tree, Arena *arena, const Node *file, Stage *stage, 
         if (!str_eq(text, buf_view(&stored)))
             return REFUSE(err, "this value cannot be changed");
     }
+    if (field && var_lacks(field))
+        return value_parse(arena,
+                           &(Value){.type = field->role == ROLE_DTYPE ? VALUE_DTYPE : VALUE_SHAPE,
+                                    .form = field->value.form},
+                           text, out, err);
     if (field && (!like.type || value_types_eq(&like, &field->value)))
         return value_parse(arena, &field->value, text, out, err);
     if (!like.type && field_is_typed(tree, file))

@@ -8,6 +8,7 @@
 #include "fs/tree/file.h"
 #include "fs/tree/log.h"
 #include "fs/tree/node.h"
+#include "fs/tree/program.h"
 
 #include <fcntl.h>
 
@@ -83,7 +84,8 @@ static int check_short_write(const Tree *tree, const Node *node, Str bytes, uint
     if (!str_ends(bytes, "\n") || off + bytes.n != stage->blob.size ||
         stage->blob.size > SHORT_WRITE)
         return 0;
-    if (node->field || (field_is_typed(tree, node) && node->content->type.type)) {
+    if (node->field || program_field(node) ||
+        (field_is_typed(tree, node) && node->content->type.type)) {
         int rc = check_field(tree, node, stage, err);
         return rc != -ENODATA                                          ? rc
                : !node->field || node->field->value.type == VALUE_LIST ? 0

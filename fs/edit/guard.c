@@ -2,6 +2,7 @@
 
 #include "fs/edit/rules.h"
 #include "fs/tree/link.h"
+#include "fs/tree/program.h"
 
 /* By itself, or with a folder that it is in. */
 static bool could_be_removed(const Tree *tree, const Link *link)
@@ -41,6 +42,17 @@ static bool is_removal(const Ruling *ruling)
     return ruling->link && name_is_gone(ruling->link->state);
 }
 
+static bool empties_program(const Judgement *j)
+{
+    size_t *removed = NEW_ARRAY(j->arena, size_t, j->tree->store.model->programs.n);
+    EACH_RULING (ruling, j) {
+        const Op *op = is_removal(ruling) ? link_op(ruling->link) : NULL;
+        if (op && !op->block->index && ++removed[op->block->program->index] == op->block->ops.n)
+            return true;
+    }
+    return false;
+}
+
 void guard_emptying(Judgement *j, Moment moment)
 {
     bool removes_tensor = false, removes_key = false;
@@ -50,11 +62,16 @@ void guard_emptying(Judgement *j, Moment moment)
         removes_key |= item && (item->flags & ITEM_ABOUT);
     }
     /* A file with no tensors, such as a vocabulary, is its keys. */
-    j->empties = (removes_tensor || (removes_key && !shows_key(j->tree))) &&
-                 !shows_tensor(j, j->tree->top[AREA_PARAMS]);
+    bool no_tensor = (removes_tensor || (removes_key && !shows_key(j->tree))) &&
+                     !shows_tensor(j, j->tree->top[AREA_PARAMS]);
+    j->empties = no_tensor || empties_program(j);
     EACH_RULING (ruling, j)
         if (j->empties && moment != AT_WORD && is_removal(ruling) && ruling->verdict == READY)
-            hold_back(j, ruling, WAITING,
-                      "it is removed, and no tensor would be left; 'ckptfs commit' empties the "
-                      "checkpoint, and 'ckptfs revert' brings everything back");
+            hold_back(
+                j, ruling, WAITING,
+                no_tensor
+                    ? "it is removed, and no tensor would be left; 'ckptfs commit' empties the "
+                      "checkpoint, and 'ckptfs revert' brings everything back"
+                    : "it is removed, and no op would be left; 'ckptfs commit' empties the "
+                      "program, and 'ckptfs revert' brings everything back");
 }

@@ -2,8 +2,9 @@
 
 #include "fs/edit/rules.h"
 #include "fs/tree/link.h"
+#include "fs/tree/program.h"
 
-/* A tensor whose name in params/ is not the checkpoint's. */
+/* A tensor or a variable whose name in the tree is not the checkpoint's. */
 typedef struct {
     Str key;
     const Var *var; /* NULL for a new tensor */
@@ -26,6 +27,8 @@ static NewNames find_new_names(const Judgement *j)
     }
     EACH_RULING (ruling, j) {
         const Link *link = ruling->link;
+        if (link && link->state == NAME_CHANGED && link_var(link))
+            PUSH(j->arena, &names, (NewName){link_key(j->arena, link), link_var(link)});
         if (link && link->state == NAME_NEW && role_of(link->node) == AREA_PARAMS &&
             !link->node->folder)
             PUSH(j->arena, &names, (NewName){link_whole_key(j->arena, tree, link), NULL});
@@ -33,9 +36,9 @@ static NewNames find_new_names(const Judgement *j)
     return names;
 }
 
-static bool sees(const Op *op, const Var *var)
+static bool sees(const Block *block, const Var *var)
 {
-    const Var *seen = block_find_var(op->block, var->name, NULL);
+    const Var *seen = block_find_var(block, var->name, NULL);
     while (var && var != seen)
         var = var->next_declaration;
     return var;
@@ -43,15 +46,16 @@ static bool sees(const Op *op, const Var *var)
 
 static void translate(Judgement *j, Ruling *ruling, NewNames names)
 {
-    const Op *op = ruling->file->field->op;
+    const Field *field = ruling->file->field;
+    const Block *block = field->role == ROLE_ENDS ? field->program->blocks.at[0] : field->op->block;
     Value *list = &ruling->value;
     list->list.at = arena_copy(j->arena, list->list.at, list->list.n * sizeof(Value));
     EACH (Value, typed, list->list) {
         const NewName *taker = NULL, *leaver = NULL;
         EACH (const NewName, name, names) {
-            if (str_eq(name->key, typed->text) && (!name->var || sees(op, name->var)))
+            if (str_eq(name->key, typed->text) && (!name->var || sees(block, name->var)))
                 taker = name;
-            if (name->var && str_eq(name->var->name, typed->text) && sees(op, name->var))
+            if (name->var && str_eq(name->var->name, typed->text) && sees(block, name->var))
                 leaver = name;
         }
         if (taker && leaver)
@@ -71,7 +75,8 @@ void translate_inputs(Judgement *j)
     bool found = false;
     EACH_RULING (ruling, j) {
         const Node *file = ruling->file;
-        if (!is_ready(ruling) || !file || !file->field || file->field->role != ROLE_INPUT)
+        if (!is_ready(ruling) || !file || !file->field ||
+            (file->field->role != ROLE_INPUT && file->field->role != ROLE_ENDS))
             continue;
         names = found ? names : find_new_names(j);
         found = true;

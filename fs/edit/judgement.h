@@ -3,6 +3,7 @@
 #ifndef CKPTFS_FS_EDIT_JUDGEMENT_H
 #define CKPTFS_FS_EDIT_JUDGEMENT_H
 
+#include "core/surgery/operation.h"
 #include "fs/tree/change.h"
 
 typedef enum {
@@ -36,7 +37,10 @@ typedef struct {
     Arena *arena;
     VEC(Ruling) rulings; /* in the order of the list */
     Map ruling_of;
-    bool empties; /* its removals would leave no tensor that can be removed */
+    bool empties; /* its removals would leave no tensor that can be removed, or a program no op */
+    /* The ready changes as the program sees them. The plan has no surgeries if they need none. */
+    Proposal proposal;
+    SurgeryPlan plan;
 } Judgement;
 
 #define EACH_RULING(ruling, judgement) EACH (Ruling, ruling, (judgement)->rulings)

@@ -8,7 +8,9 @@
 #include "fs/tree/folder.h"
 #include "fs/tree/link.h"
 
+#include <inttypes.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 static int read_newest(void *restorer, Err *err)
 {
@@ -40,10 +42,10 @@ static int read_newest(void *restorer, Err *err)
     r->paths = json_str(json_get(root, "paths"));
     r->names = json_get(root, "names");
     r->files = json_get(root, "files");
+    r->program = json_get(root, "program");
+    r->listing = entry_text(root, "listing");
     return 0;
 }
-
-#include <inttypes.h>
 
 int manifest_fingerprint(Arena *arena, const Tensor *tensor, const Field *field, const char **out,
                          Err *err)
@@ -57,6 +59,17 @@ int manifest_fingerprint(Arena *arena, const Tensor *tensor, const Field *field,
     *out = arena_printf(arena, "%016" PRIx64 "%s%s", hash, tensor ? " " : "",
                         tensor ? layout_text(tensor->dtype, tensor->shape).at : "");
     return 0;
+}
+
+const char *manifest_programs_fingerprint(Arena *arena, const Model *model)
+{
+    Buf text = {.arena = arena};
+    for (size_t p = 0; p < model->programs.n; p++)
+        for (size_t i = 0; i < model->programs.at[p]->ops.n; i++) {
+            op_print_call(&text, model->programs.at[p]->ops.at[i]);
+            buf_byte(&text, '\n');
+        }
+    return arena_printf(arena, "%016" PRIx64, (uint64_t)XXH3_64bits(text.at, text.n));
 }
 
 int manifest_read(Restorer *r, Err *err)

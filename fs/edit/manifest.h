@@ -15,6 +15,9 @@ enum { MANIFEST_VERSION = 1 };
 int manifest_fingerprint(Arena *arena, const Tensor *tensor, const Field *field, const char **out,
                          Err *err);
 
+/* The same for the ops and variables of all programs. */
+const char *manifest_programs_fingerprint(Arena *arena, const Model *model);
+
 typedef struct {
     Editor *ed;
     Tree *tree;
@@ -22,11 +25,13 @@ typedef struct {
     const char *folder;
     Str paths; /* those of the stored items, in a mount under nest */
     Json *names, *files;
+    Json *program;       /* the removals and renames in program/ */
+    const char *listing; /* the fingerprint of the programs that those were made to */
     Buf *report;
     int refused;
 } Restorer;
 
-/* Finds the newest folder, and sets `folder`, `paths`, `names` and `files`. */
+/* Finds the newest folder, and sets the fields from `folder` to `listing`. */
 int manifest_read(Restorer *r, Err *err);
 
 static inline bool entry_flag(Json *entry, const char *key)

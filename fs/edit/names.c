@@ -8,6 +8,7 @@
 #include "fs/edit/view_names.h"
 #include "fs/tree/content.h"
 #include "fs/tree/link.h"
+#include "fs/tree/program.h"
 #include "fs/tree/view.h"
 
 /* Makes a file with the bytes, shape and dtype of `like`, or an empty one if that is NULL. */
@@ -112,7 +113,7 @@ int edit_unlink(Editor *ed, Node *folder, const char *name, Err *err)
         return view_unlink(tree, folder, name, err);
     if (link->node->folder)
         return FAIL(err, EISDIR, "it is a folder");
-    if (role_of(folder) == AREA_PROGRAM)
+    if (role_of(folder) == AREA_PROGRAM && !link_of_member(link))
         TRY(check_writable(tree, link->node, err));
     name_remove(tree, link);
     node_changed(folder);
@@ -139,10 +140,13 @@ int edit_rmdir(Editor *ed, Node *folder, const char *name, Err *err)
     Tree *tree = &ed->tree;
     Link *link;
     TRY(find_live(tree, folder, name, &link, err));
-    if (!link || role_of(folder) > AREA_META)
-        return FAIL(err, EPERM, "only the folders of params/ and meta/ can be removed");
+    if (!link || (role_of(folder) > AREA_META && !link_of_member(link)))
+        return FAIL(err, EPERM,
+                    "only the folders of params/ and meta/, and the ops and variables of a Paddle "
+                    "or ONNX program, can be removed");
     if (!link->node->folder)
         return FAIL(err, ENOTDIR, "it is not a folder");
+    TRY(program_fill(tree, link->node, err));
     EACH_LINK (child, link->node)
         if (name_is_live(child->state))
             return FAIL(err, ENOTEMPTY, "the folder is not empty");

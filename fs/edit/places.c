@@ -25,7 +25,8 @@ int check_superseding(const Tree *tree, const Node *folder, const char *name, Er
         Link *gone = both[i / 2] ? folder_find_gone(both[i / 2], name, i % 2) : NULL;
         if (!gone || !name_is_gone(gone->state) || link_principal(tree, gone) != gone)
             continue;
-        if (gone->state == NAME_PARKED || check_removable(tree, gone, err) < 0 || gone->origin->var)
+        if (gone->state == NAME_PARKED || check_removable(tree, gone, err) < 0 || !gone->origin ||
+            gone->origin->var)
             return FAIL(err, EPERM, "the removal of what had this name cannot be committed");
     }
     return 0;
@@ -55,6 +56,15 @@ void name_remove(Tree *tree, Link *link)
         link_apply(tree, link, ON_REMOVE);
     else
         drop_name(tree, link, ON_REMOVE);
+}
+
+void name_remove_all(Tree *tree, Link *link)
+{
+    if (link->node->folder)
+        EACH_LINK (child, link->node)
+            if (name_is_live(child->state))
+                name_remove_all(tree, child);
+    name_remove(tree, link);
 }
 
 void name_vacate(Tree *tree, Link *link)

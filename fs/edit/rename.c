@@ -48,7 +48,7 @@ static int rename_folder(Rename *r, Err *err)
         TRY(check_removable(r->tree, r->over, err));
     if (r->over)
         TRY(edit_rmdir(r->ed, r->folder, r->name, err));
-    TRY(link_move(r->tree, r->from, r->folder, r->name, err));
+    TRY(link_rename(r->tree, r->from, r->folder, r->name, err));
     link_apply(r->tree, r->from, scratch ? ON_MOVE_TO_SCRATCH : ON_MOVE);
     return 0;
 }
@@ -166,7 +166,8 @@ static int rename_file(Rename *r, Err *err)
     return rename_to_free_name(r, err);
 }
 
-/* In program/, only a file that can be written can be renamed, and only to be replaced. */
+/* In program/, a variable's folder can be renamed, and a file that can be written, to be replaced.
+ */
 static int check_in_program(const Tree *tree, const Link *link, Err *err)
 {
     if (role_of(link->node) != AREA_PROGRAM)

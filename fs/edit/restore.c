@@ -7,6 +7,7 @@
 #include "fs/edit/keys.h"
 #include "fs/edit/places.h"
 #include "fs/edit/restore_names.h"
+#include "fs/edit/restore_program.h"
 #include "fs/edit/rules.h"
 #include "fs/edit/status.h"
 #include "fs/tree/bind.h"
@@ -164,10 +165,11 @@ static int restore(void *context, Err *err)
     TRY(manifest_read(r, err));
     TRY(restore_paths(r, err));
     TRY(restore_names(r, err));
+    TRY(restore_program(r, err));
     for (size_t i = 0; i < json_count(r->files); i++)
         entry_refused(r, json_at(r->files, i), restore_file(r, json_at(r->files, i), &why), &why);
     restore_further_names(r);
-    size_t total = json_count(r->names) + json_count(r->files);
+    size_t total = json_count(r->names) + json_count(r->program) + json_count(r->files);
     text_escape(r->report, str(arena_printf(&r->arena, "restored %zu of %zu changes from %s",
                                             total - (size_t)r->refused, total, r->folder)));
     buf_byte(r->report, '\n');

@@ -27,8 +27,13 @@ static bool is_meant(const Revert *r, const Link *link, Buf *path)
 {
     buf_cut(path, 0);
     link_path(path, link);
-    if (is_below(r, path) || !link->origin)
+    if (is_below(r, path) || !(link->origin || link->stored_name))
         return is_below(r, path);
+    if (link->stored_name) {
+        buf_cut(path, path->n - strlen(link->name));
+        buf_puts(path, link->stored_name);
+        return is_below(r, path);
+    }
     buf_cut(path, 0);
     buf_printf(path, "%s/", link->node->area->name);
     item_path(path, link->origin);

@@ -5,6 +5,7 @@
 #include "fs/edit/keys.h"
 #include "fs/tree/file.h"
 #include "fs/tree/link.h"
+#include "fs/tree/program.h"
 
 #include <inttypes.h>
 
@@ -123,6 +124,25 @@ bool is_stored_name(const Tree *tree, const Link *link, const Node *folder, cons
            strcmp(name, link_stored_name(link)) == 0;
 }
 
+/* The commit finds a name that another block has. */
+static int check_member_move(const Tree *tree, const Link *link, const Node *folder,
+                             const char *name, Err *err)
+{
+    const Var *var = link_var(link);
+    if (!var)
+        return FAIL(err, EPERM,
+                    "an op is named for its place and its type, so it cannot be renamed");
+    if (folder != link->folder)
+        return FAIL(err, EPERM, "a variable cannot leave its block's vars/");
+    if (var->item && !(var->item->flags & ITEM_FREE))
+        return refuse_fixed(tree, var->item, err);
+    if (var->stored && !var->item)
+        return FAIL(err, EPERM, "its tensor is not shown, so it cannot be renamed");
+    if (strcmp(name, "%") == 0 || strstr(name, "%00"))
+        return REFUSE(err, "a variable cannot have that name");
+    return check_spelling(tree, name, var->stored, err);
+}
+
 int check_movable(const Tree *tree, const Link *link, const Node *folder, const char *name,
                   Err *err)
 {
@@ -132,6 +152,8 @@ int check_movable(const Tree *tree, const Link *link, const Node *folder, const 
             return REFUSE(err, "a folder cannot be moved into itself");
     if (!name_has_place(link->state) || is_stored_name(tree, link, folder, name))
         return 0;
+    if (link_of_member((Link *)link) == link)
+        return check_member_move(tree, link, folder, name, err);
     if (!origin || !(origin->flags & ITEM_FREE))
         return refuse_fixed(tree, origin, err);
     if (tree->link_of[AREA_PARAMS][origin->index] && role_of(link->node) == AREA_META)
@@ -143,8 +165,9 @@ int check_move(const Tree *tree, const Link *link, const Node *folder, const cha
 {
     const Node *node = link->node;
     TRY(check_movable(tree, link, folder, name, err));
-    if (link->origin ? is_stored_name(tree, link, folder, name)
-                     : node_is_plain(node) || node->field || name_is_scratch(folder, name))
+    if (link->origin
+            ? is_stored_name(tree, link, folder, name)
+            : node_is_plain(node) || node->field || node->part || name_is_scratch(folder, name))
         return 0;
     unsigned what = link_is_prefix(tree, link)   ? ITEM_PREFIX
                     : node->folder               ? ITEM_NESTS
@@ -156,6 +179,8 @@ int check_move(const Tree *tree, const Link *link, const Node *folder, const cha
 int check_removable(const Tree *tree, const Link *link, Err *err)
 {
     const Item *item = link->origin;
+    if (link_of_member((Link *)link) == link)
+        return 0;
     return item && (item->flags & (ITEM_FREE | ITEM_REMOVABLE)) ? 0 : refuse_fixed(tree, item, err);
 }
 

@@ -9,6 +9,7 @@
 #include "fs/tree/change.h"
 #include "fs/tree/content.h"
 #include "fs/tree/link.h"
+#include "fs/tree/program.h"
 
 #include <stdlib.h>
 
@@ -18,7 +19,7 @@ typedef struct {
     Arena arena;
     Buf report;
     const char *folder; /* made when the first thing is kept */
-    Json *names, *files;
+    Json *names, *files, *program;
     size_t idle; /* of the names: those of empty prefixes, which alone are not worth keeping */
     Map folders; /* those that are still to be synced */
     StrVec to_sync;
@@ -244,6 +245,14 @@ static void save_name(Saver *s, const Link *link, const char *path)
     }
 }
 
+static void save_member(Saver *s, const Link *link, const char *path)
+{
+    Json *entry = new_entry(s->program, path);
+    set_text(entry, "from",
+             path_join(&s->arena, path_folder(&s->arena, path), link_stored_name(link)));
+    set_flag(entry, "removed", name_is_gone(link->state));
+}
+
 static int save_change(Saver *s, const Change *change, Buf *path, Err *err)
 {
     const Link *link = change_link(change);
@@ -257,6 +266,8 @@ static int save_change(Saver *s, const Change *change, Buf *path, Err *err)
     link_path(path, link);
     if (link->state == NAME_SCRATCH)
         return save_scratch(s, link, path->at, err);
+    if (link_op(link) || link_var(link))
+        save_member(s, link, path->at);
     size_t before = json_count(s->names);
     save_name(s, link, path->at);
     s->idle += link_is_idle(s->tree, link) ? json_count(s->names) - before : 0;
@@ -273,10 +284,15 @@ static int save(void *context, Err *err)
     set_flag(root, "nest", tree_nests(s->tree));
     json_set(root, "names", s->names = json_made(json_object_new_array()));
     json_set(root, "files", s->files = json_made(json_object_new_array()));
+    s->program = json_keep(&s->arena, json_made(json_object_new_array()));
     EACH_CHANGE (change, s->tree)
         TRY(save_change(s, change, &path, err));
-    if (json_count(s->names) == s->idle && !json_count(s->files))
+    if (json_count(s->names) == s->idle && !json_count(s->files) && !json_count(s->program))
         return 0;
+    if (json_count(s->program)) {
+        json_set(root, "program", json_object_get(s->program));
+        set_text(root, "listing", manifest_programs_fingerprint(&s->arena, s->tree->store.model));
+    }
     if (tree_nests(s->tree)) {
         buf_cut(&path, 0);
         nest_print_paths(&path, s->tree->store.model);

@@ -21,7 +21,10 @@ static void say_change(Buf *line, const Tree *tree, const Link *link)
         buf_puts(line, "added");
     } else if (link_is_moved(tree, link)) {
         buf_puts(line, "renamed from ");
-        item_path(line, link->origin);
+        if (link->origin)
+            item_path(line, link->origin);
+        else
+            buf_puts(line, link_stored_name(link));
     } else {
         buf_puts(line, "replaced");
     }

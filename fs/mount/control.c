@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "fs/edit/commit.h"
+#include "fs/edit/prune.h"
 #include "fs/edit/restore.h"
 #include "fs/edit/revert.h"
 #include "fs/edit/save.h"
@@ -140,6 +141,22 @@ static int answer_undo(Daemon *d, const Request *request, Buf *out)
     return history_code(d, rc < 0 ? rc : edit_undo(&d->editor, travel, out, &err), &err, out);
 }
 
+/* Under batch, the removals wait with everything else. */
+static int answer_prune(Daemon *d, const Request *request, Buf *out)
+{
+    Buf summary = {0};
+    Err err;
+    int rc = daemon_check_open(d, &err);
+    rc = rc < 0 ? rc : edit_prune(&d->editor, &summary, &err);
+    int code = rc < 0            ? say_failure(d, rc, &err, out)
+               : d->editor.batch ? DONE
+                                 : commit(d, CONSENT_TO_EMPTY, out);
+    if (code == DONE)
+        buf_str(out, buf_view(&summary));
+    buf_free(&summary);
+    return code;
+}
+
 static int refuse_inside_edit(Daemon *d, const Request *request, Buf *out)
 {
     buf_puts(out,
@@ -167,6 +184,7 @@ int control_answer(Daemon *d, const Request *request, Handle *handle)
         [ASK_CLEAR_HISTORY] = {answer_history, 0, false},
         [ASK_UNDO] = {answer_undo, RELEASE_PATIENCE, true},
         [ASK_UNDO_BY_FORCE] = {answer_undo, RELEASE_PATIENCE, true},
+        [ASK_PRUNE] = {answer_prune, RELEASE_PATIENCE, false},
         [ASK_REDO] = {answer_undo, RELEASE_PATIENCE, true},
     };
     Buf out = {0};

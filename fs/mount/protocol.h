@@ -26,6 +26,7 @@ typedef enum {
     ASK_UNDO, /* these three have the number of steps as their path */
     ASK_UNDO_BY_FORCE,
     ASK_REDO,
+    ASK_PRUNE,
     ASK_COUNT
 } Ask;
 

@@ -319,9 +319,13 @@ static int rebind(void *context, Err *err)
     EACH (const Passage, p, r->passages)
         if (p->item && p->follows && link_is_moved(tree, p->link))
             TRY(link_move(tree, p->link, link_home(tree, p->link), p->item->name, err));
-    for (const CommittedName *name = r->names; name && name < r->names + r->n; name++)
-        if (name->link->origin)
+    for (const CommittedName *name = r->names; name && name < r->names + r->n; name++) {
+        bool in_program = role_of(name->link->node) == AREA_PROGRAM;
+        if (in_program && name_is_gone(name->link->state))
+            link_drop(tree, name->link);
+        else if (in_program || name->link->origin)
             link_apply(tree, name->link, ON_MATCH);
+    }
     drop_placeless(r);
     drop_empty_mirrors(tree);
     meet_removed_folders(tree);

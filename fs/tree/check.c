@@ -3,6 +3,7 @@
 #include "fs/tree/change.h"
 #include "fs/tree/content.h"
 #include "fs/tree/link.h"
+#include "fs/tree/program.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,6 +30,7 @@ static void check_place(const Tree *tree, const Link *link)
     const Node *node = link->node;
     const Item *origin = link->origin;
     REQUIRE(3, node, !origin == !(name_has_place(link->state) && role_of(node) <= AREA_META));
+    REQUIRE(5, node, !link->stored_name || (link->state != NAME_STORED && link_var(link)));
     if (!origin)
         return;
     REQUIRE(3, node, is_in_model(tree, origin));

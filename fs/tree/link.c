@@ -147,6 +147,7 @@ void link_drop(Tree *tree, Link *link)
         change_remove(tree, &link->change);
     leave(link);
     link_point(tree, link, NULL);
+    free(link->stored_name);
     free(link->name);
     free(link);
 }
@@ -163,6 +164,18 @@ int link_move(Tree *tree, Link *link, Node *folder, const char *name, Err *err)
     return 0;
 }
 
+int link_rename(Tree *tree, Link *link, Node *folder, const char *name, Err *err)
+{
+    bool leaves = link->state == NAME_STORED && !link->origin;
+    char *left = leaves ? strdup(link->name) : NULL;
+    int rc = leaves && !left ? FAIL_MEMORY(err) : link_move(tree, link, folder, name, err);
+    if (rc == 0 && leaves)
+        link->stored_name = left;
+    else
+        free(left);
+    return rc;
+}
+
 void link_apply(Tree *tree, Link *link, NameEvent event)
 {
     tree->salt += tree->salt == 0;
@@ -171,10 +184,13 @@ void link_apply(Tree *tree, Link *link, NameEvent event)
     link->state = name_after(link->state, event);
     if (link->state == NAME_CHANGED && !link_is_moved(tree, link) && !link_is_retargeted(link))
         link->state = name_after(link->state, ON_MATCH);
-    if (link->state == NAME_STORED)
-        change_remove(tree, &link->change);
-    else
+    if (link->state != NAME_STORED) {
         change_renew(tree, &link->change);
+        return;
+    }
+    change_remove(tree, &link->change);
+    free(link->stored_name);
+    link->stored_name = NULL;
 }
 
 int link_renew_folder(Tree *tree, Link *link, Err *err)
@@ -182,6 +198,8 @@ int link_renew_folder(Tree *tree, Link *link, Err *err)
     Node *old = link->node, *node = node_create(tree, old->kind, link->folder, link->name);
     if (!node)
         return FAIL_MEMORY(err);
+    node->part = old->part;
+    old->part = NULL;
     *node->folder = *old->folder;
     *old->folder = (Folder){0};
     EACH_LINK (child, node)
@@ -199,7 +217,9 @@ Node *link_home(const Tree *tree, const Link *link)
 
 const char *link_stored_name(const Link *link)
 {
-    return link->origin && link->origin->parent ? link->origin->name : link->name;
+    return link->origin && link->origin->parent ? link->origin->name
+           : link->stored_name                  ? link->stored_name
+                                                : link->name;
 }
 
 bool link_is_moved(const Tree *tree, const Link *link)

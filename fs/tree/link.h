@@ -9,8 +9,10 @@ Link *link_add(Tree *tree, Node *folder, const char *name, Node *node, NameState
 /* Drops it, and all that is below it. A file that this leaves with no name and no handle loses its
  * content. */
 void link_drop(Tree *tree, Link *link);
-/* These two leave its state to the caller. */
+/* These three leave its state to the caller. */
 int link_move(Tree *tree, Link *link, Node *folder, const char *name, Err *err);
+/* As link_move(), for a user's rename. A link that has a place goes on knowing its stored name. */
+int link_rename(Tree *tree, Link *link, Node *folder, const char *name, Err *err);
 void link_point(Tree *tree, Link *link, Node *node);
 /* Changes its state. A live name that is then just as the checkpoint has it becomes NAME_STORED. */
 void link_apply(Tree *tree, Link *link, NameEvent event);

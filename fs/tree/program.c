@@ -6,6 +6,7 @@
 #include "fs/tree/reports.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 typedef struct {
     const char *name;
@@ -162,6 +163,11 @@ static uint64_t var_identity(const void *part)
     return ((const Var *)part)->identity;
 }
 
+static uint64_t block_identity(const void *part)
+{
+    return ((const Block *)part)->identity;
+}
+
 static uint64_t op_identity(const void *part)
 {
     return ((const Op *)part)->identity;
@@ -193,7 +199,7 @@ static bool match_links(Filling *f)
             &child_of, match_key(f, node->kind, link->name, map_get_by_address(f->was, node)));
         if (child && !child->link && child->kind == node->kind) {
             child->link = link;
-            renamed |= strcmp(link->name, child->name) != 0;
+            renamed |= strcmp(link_stored_name(link), child->name) != 0;
         } else {
             link_drop(f->tree, link);
         }
@@ -203,6 +209,30 @@ static bool match_links(Filling *f)
 
 static int fill(Tree *tree, Node *folder, const Map *was, Err *err);
 
+/* A folder whose renaming is held back keeps the name that it was given. */
+static int follow_name(Filling *f, const Child *child, Err *err)
+{
+    Link *link = child->link;
+    if (!link->stored_name)
+        return link_move(f->tree, link, f->folder, child->name, err);
+    char *name = strdup(child->name);
+    if (!name)
+        return FAIL_MEMORY(err);
+    free(link->stored_name);
+    link->stored_name = name;
+    return 0;
+}
+
+static int add_link(Filling *f, Child *child, Err *err)
+{
+    Node *node = node_new(f->tree, child->kind, &area_program, f->folder->ino, child->name);
+    if (!(child->link = link_add(f->tree, f->folder, child->name, node, NAME_STORED)))
+        return FAIL_MEMORY(err);
+    if (name_is_gone(f->folder->names->state))
+        link_apply(f->tree, child->link, ON_REMOVE);
+    return 0;
+}
+
 static int bind_children(void *context, Err *err)
 {
     Filling *f = context;
@@ -211,12 +241,9 @@ static int bind_children(void *context, Err *err)
     EACH (Child, child, f->children) {
         /* Moving them all keeps the listing in order. */
         if (child->link && renamed)
-            TRY(link_move(f->tree, child->link, f->folder, child->name, err));
-        if (!child->link && !(child->link = link_add(f->tree, f->folder, child->name,
-                                                     node_new(f->tree, child->kind, &area_program,
-                                                              f->folder->ino, child->name),
-                                                     NAME_STORED)))
-            return FAIL_MEMORY(err);
+            TRY(follow_name(f, child, err));
+        if (!child->link)
+            TRY(add_link(f, child, err));
         Node *node = child->link->node;
         if (child->kind == &value_file)
             node->field = child->part;
@@ -238,9 +265,10 @@ static int fill(Tree *tree, Node *folder, const Map *was, Err *err)
 }
 
 /* A folder is filled whole or not at all, and before anything else can be put in it. */
-static int fill_once(Tree *tree, Node *folder, Err *err)
+int program_fill(Tree *tree, Node *folder, Err *err)
 {
-    int rc = folder->folder->present || !folder->part ? 0 : fill(tree, folder, NULL, err);
+    bool due = folder->part && !folder->folder->present && name_is_live(folder->names->state);
+    int rc = due ? fill(tree, folder, NULL, err) : 0;
     if (rc < 0)
         EACH_LINK (link, folder)
             link_drop(tree, link);
@@ -249,15 +277,63 @@ static int fill_once(Tree *tree, Node *folder, Err *err)
 
 static int lookup(Tree *tree, Node *folder, const char *name, Node **out, Err *err)
 {
-    TRY(fill_once(tree, folder, err));
+    TRY(program_fill(tree, folder, err));
     return folder_lookup(tree, folder, name, out, err);
 }
 
 static int list(Tree *tree, Node *folder, uint64_t position, TreeVisitor visit, void *context,
                 Err *err)
 {
-    TRY(fill_once(tree, folder, err));
+    TRY(program_fill(tree, folder, err));
     return folder_list(tree, folder, position, visit, context, err);
+}
+
+const Op *link_op(const Link *link)
+{
+    return link->node->kind == &op_folder.kind ? link->node->part : NULL;
+}
+
+const Var *link_var(const Link *link)
+{
+    return link->node->kind == &var_folder.kind ? link->node->part : NULL;
+}
+
+Link *link_of_member(Link *link)
+{
+    for (; link && role_of(link->node) == AREA_PROGRAM; link = link->folder->names) {
+        const Block *block = link_op(link)    ? link_op(link)->block
+                             : link_var(link) ? link_var(link)->block
+                                              : NULL;
+        if (block)
+            return block->program->operable ? link : NULL;
+    }
+    return NULL;
+}
+
+const Field *program_field(const Node *file)
+{
+    if (!file || role_of(file) != AREA_PROGRAM)
+        return NULL;
+    const Link *name = node_is_plain(file) ? node_name(file) : NULL;
+    const Var *var = name ? link_var(name->folder->names) : NULL;
+    const Field *named = !var                                  ? NULL
+                         : str_is(var->dtype.name, name->name) ? &var->dtype
+                         : str_is(var->shape.name, name->name) ? &var->shape
+                                                               : NULL;
+    return named && var_lacks(named) ? named : file->field;
+}
+
+int program_visit(Tree *tree, Node *folder, void (*visit)(void *context, Link *link), void *context,
+                  Err *err)
+{
+    TRY(program_fill(tree, folder, err));
+    EACH_LINK (link, folder) {
+        if (link_op(link) || link_var(link))
+            visit(context, link);
+        else if (link->node->folder && link->node->kind != &code_folder.kind)
+            TRY(program_visit(tree, link->node, visit, context, err));
+    }
+    return 0;
 }
 
 int program_rebind(Tree *tree, const Map *was, Err *err)
@@ -276,7 +352,7 @@ int program_rebind(Tree *tree, const Map *was, Err *err)
 static const PartKind program_folder = {FOLDER(true), add_program, NULL};
 static const PartKind functions_folder = {FOLDER(true), add_functions, NULL};
 static const PartKind blocks_folder = {FOLDER(true), add_blocks, NULL};
-static const PartKind block_folder = {FOLDER(true), add_block, NULL};
+static const PartKind block_folder = {FOLDER(false), add_block, block_identity};
 static const PartKind vars_folder = {FOLDER(true), add_vars, NULL};
 static const PartKind ops_folder = {FOLDER(true), add_ops, NULL};
 static const PartKind var_folder = {FOLDER(false), add_var, var_identity};

@@ -113,6 +113,7 @@ struct Link {
     Node *node;
     Node *folder;       /* the one that it is in */
     const Item *origin; /* its place in params/ or meta/; NULL if it has none, or is elsewhere */
+    char *stored_name;  /* in program/: the name that a variable's folder has left, or NULL */
     uint64_t order;
     NameState state;
     KeyType key_type; /* what its key was when that last read as a number */

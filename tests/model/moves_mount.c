@@ -175,7 +175,7 @@ static size_t rank_of(const Op *op)
 {
     size_t rank = 0;
     for (size_t i = 0; i < op->index; i++)
-        rank += !op->block->ops.at[i]->declares;
+        rank += op->block->ops.at[i]->role != OP_DECLARES;
     return rank;
 }
 
@@ -225,7 +225,7 @@ static void edit_op(Step *s)
             write_field(s, pick_child(s, bench->op, "attrs"), roll(s, 2) ? "1" : "true");
     }
     Node *op = ops && (!bench->op || roll(s, 2)) ? pick_child(s, ops, "") : NULL;
-    if (!op || ((const Op *)op->part)->declares)
+    if (!op || ((const Op *)op->part)->role == OP_DECLARES)
         return;
     node_hold(op);
     if (bench->op)

@@ -22,6 +22,8 @@ static Var *define(Builder *b, Block *block, Str name, size_t born)
     if (!var) {
         var = block_add_var(b->arena, block, name, "unknown", false);
         var->born = born;
+        var->dtype.writable = var->shape.writable = true;
+        var->shape.value.form = FORM_SYMBOLIC;
         var->own = NEW(b->arena, OnnxVar);
     }
     return var;
@@ -60,6 +62,7 @@ static int add_stored(Builder *b, Weight weight, size_t born, Err *err)
     DType dtype = onnx_dtype(values->type);
     ((OnnxVar *)var->own)->stores++;
     var->stored = STORED_ALWAYS;
+    var->dtype.writable = var->shape.writable = false;
     var->persistable.value.integer = true;
     var->type.value.text = str(type_word(values->type, weight.sparse));
     if (dtype)
@@ -98,13 +101,13 @@ static void print_layout(Buf *out, const Ox__Tensor *tensor)
 }
 
 /* Lists an attribute's tensors, and appends a line of text for each. */
-static int add_attr_tensors(Builder *b, Block *block, Str owner, Ox__Attr *attr, Buf *text,
+static int add_attr_tensors(Builder *b, Block *block, Op *op, Str owner, Ox__Attr *attr, Buf *text,
                             Err *err)
 {
     size_t dense = attr->n_tensors + (attr->tensor != NULL),
            all = dense + attr->n_sparses + (attr->sparse != NULL);
     for (size_t i = 0; i < all; i++) {
-        Weight weight = {.holding = HELD_AS_ATTRIBUTE, .block = block};
+        Weight weight = {.holding = HELD_AS_ATTRIBUTE, .block = block, .op = op};
         if (i < dense)
             weight.tensor = i < attr->n_tensors ? attr->tensors[i] : attr->tensor;
         else
@@ -149,7 +152,7 @@ static int add_attr(Builder *b, Op *op, Ox__Attr *attr, Err *err)
     Value value = onnx_attr_get(b->arena, attr);
     Buf text = {.arena = b->arena};
     Str owner = proto_str(node->n_outputs ? node->outputs[0] : node->type);
-    if (op->declares) {
+    if (op->role == OP_DECLARES) {
         Weight weight = {.name = owner,
                          .block = op->block,
                          .tensor = attr->tensor,
@@ -158,7 +161,7 @@ static int add_attr(Builder *b, Op *op, Ox__Attr *attr, Err *err)
         TRY(add_stored(b, weight, op->index + 1, err));
         print_layout(&text, attr->tensor ? attr->tensor : attr->sparse->values);
     } else {
-        TRY(add_attr_tensors(b, op->block, owner, attr, &text, err));
+        TRY(add_attr_tensors(b, op->block, op, owner, attr, &text, err));
         TRY(add_attr_graphs(b, op, attr, &text, err));
     }
     for (size_t i = 0; i <= attr->n_value_types; i++) {
@@ -200,7 +203,7 @@ static int add_node(Builder *b, Block *block, Ox__Node *node, Err *err)
 {
     Op *op = block_add_op(b->arena, block, proto_str(node->type));
     op->own = node;
-    op->declares = is_constant(node);
+    op->role = is_constant(node) ? OP_DECLARES : OP_COMPUTES;
     add_text(b, &op->extras, "name", node->name, true);
     add_text(b, &op->extras, "domain", node->domain, false);
     add_text(b, &op->extras, "overload", node->overload, false);
@@ -224,7 +227,9 @@ static void add_ends(Builder *b, Block *block, const char *name, Ox__Declaration
         if (!are_inputs || !define(b, block, proto_str(ends[i]->name), 0)->stored)
             names.list.at[names.list.n++] = value_str(VALUE_STRING, proto_str(ends[i]->name));
     fields_add(b->arena, &block->extras, str(name), names);
-    if (block->index == 0)
+    if (block->index == 0 && block->own == b->file->model->graph)
+        program_add_ends(b->arena, block->program, name, names);
+    else if (block->index == 0)
         fields_add(b->arena, &block->program->facts, str(name), names);
 }
 
@@ -269,8 +274,10 @@ static void declare(Builder *b, Block *block, Ox__Declaration **declarations, si
             var->dtype.value = value_int(VALUE_DTYPE, onnx_dtype(type->element));
         if (type && type->shape)
             var->shape.value = onnx_shape_get(b->arena, type->shape);
-        var->dtype.writable |= !var->stored && var->dtype.value.type;
-        var->shape.writable |= !var->stored && var->shape.value.type;
+        if (!var->stored) {
+            var->dtype.writable = type && (var->dtype.value.type || !type->element);
+            var->shape.writable = type;
+        }
     }
 }
 
@@ -285,7 +292,7 @@ static void declare_all(Builder *b, Block *block)
             Var *var =
                 block_find_var(block, proto_str(graph->annotations[i]->pairs[k]->value), NULL);
             if (var)
-                ((OnnxVar *)var->own)->annotated = true;
+                var->why_needed = "the graph names it as another tensor's scale or zero point";
         }
     }
 }
@@ -293,7 +300,7 @@ static void declare_all(Builder *b, Block *block)
 static int add_program(Builder *b, Ox__Graph *graph, Value opsets, Program **out, Err *err)
 {
     Program *program = *out = NEW(b->arena, Program);
-    program->single_inputs = true;
+    program->single_inputs = program->operable = true;
     PUSH(b->arena, &b->out->programs, program);
     fields_add(b->arena, &program->facts, str("version"),
                value_int(VALUE_INT64, b->file->model->ir_version));
@@ -334,7 +341,7 @@ static int add_function(Builder *b, Ox__Function *function, Err *err)
         Value value = onnx_attr_get(b->arena, attr);
         Buf text = {.arena = b->arena};
         b->out->has_more |= attr->graph || attr->n_graphs;
-        TRY(add_attr_tensors(b, program->blocks.at[0], str("default"), attr, &text, err));
+        TRY(add_attr_tensors(b, program->blocks.at[0], NULL, str("default"), attr, &text, err));
         fields_add(b->arena, &program->blocks.at[0]->extras,
                    str(arena_printf(b->arena, "default.%.*s", STR_ARG(proto_str(attr->name)))),
                    text.n ? value_str(VALUE_TEXT, buf_view(&text)) : value);

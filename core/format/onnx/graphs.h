@@ -12,8 +12,7 @@
 /* A variable's `own`. */
 typedef struct {
     VEC(Ox__Declaration *) declarations;
-    size_t stores;  /* how many tensors give it a value */
-    bool annotated; /* it holds the scale or zero point of another */
+    size_t stores; /* how many tensors give it a value */
 } OnnxVar;
 
 typedef enum {
@@ -27,6 +26,7 @@ typedef struct {
     Holding holding;
     Str name;
     Block *block;
+    Op *op;             /* the one whose attribute it is, or NULL */
     Var *var;           /* only if it is held as one */
     Ox__Tensor *tensor; /* one of these two is NULL */
     Ox__Sparse *sparse;

@@ -48,9 +48,10 @@ static Item *home_of(Loader *l, const Weight *weight)
     if (block->program->own)
         folder = folder_of(l, block->program, folder_of(l, l, folder, str("functions")),
                            block->program->name);
-    if (block->index)
-        folder = folder_of(l, block, folder,
-                           str(arena_printf(&l->model->arena, "block_%zu", block->index)));
+    if (block->index) {
+        folder = folder_of(l, block, folder, onnx_block_key(&l->model->arena, block->index));
+        folder->own = weight->block;
+    }
     return weight->holding == HELD_AS_ATTRIBUTE
                ? folder_of(l, &block->ops, folder, str("attributes"))
                : folder;
@@ -142,7 +143,9 @@ static int add_weight(Loader *l, Weight *weight, Err *err)
             l, weight,
             (weight->tensor->type == ONNX_STRING ? add_strings : add_tensor)(l, weight, err), err));
     }
-    if (!weight->item || !weight->var || weight->item->kind == ITEM_VALUE)
+    if (weight->item && weight->op)
+        weight->item->own = weight->op;
+    if (!weight->item || !weight->var)
         return 0;
     weight->item->var = weight->var;
     weight->item->flags |= ITEM_FREE;
@@ -184,6 +187,8 @@ static int load(Model *model, Part *part, Err *err)
     if (onnx->graphs.has_more) {
         model_warn(model,
                    "it has graphs for training, or other parts with tensors, that are not shown");
+        for (size_t i = 0; i < model->programs.n; i++)
+            model->programs.at[i]->operable = false;
         model_fix(model, "parts of the model are not shown, and would be out of step");
     }
     return 0;

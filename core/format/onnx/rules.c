@@ -45,47 +45,56 @@ static int check_input(const Proposal *proposal, const Field *field, const Value
 static int check_field(const Proposal *proposal, const Field *field, Err *err)
 {
     const Value *value = proposed_value(proposal, field);
-    if (value_eq(&field->value, value) || field->role == ROLE_ATTR)
+    if (value_eq(&field->value, value) || field->role == ROLE_ATTR || field->role == ROLE_ENDS)
         return 0;
     if (field->role == ROLE_INPUT)
         return check_input(proposal, field, value, err);
     if (field->role == ROLE_DTYPE && !onnx_type((DType)value->integer))
         return REFUSE(err, "ONNX has no %s", dtype_name((DType)value->integer));
-    for (const Item *item = proposal->model->root; item && field->var->stored;
-         item = item_after(item, proposal->model->root))
-        if (item->var == field->var && item->kind == ITEM_TENSOR)
-            return check_layout(proposal, item, err);
-    return 0;
+    if (field->role == ROLE_SHAPE && field->var->dtype.writable &&
+        !proposed_value(proposal, &field->var->dtype)->type)
+        return FAIL(err, ENODATA, "it waits for the value's dtype to be written too");
+    const Item *item = field->var->item;
+    return item && item->kind == ITEM_TENSOR ? check_layout(proposal, item, err) : 0;
 }
 
-static bool names_var(const Block *block, const Value *names, const Var *var)
+static int check_end(const Var *var, bool is_feed, Err *err)
 {
-    EACH (const Value, name, names->list)
-        if (str_eq(name->text, var->name) && block_find_var(block, name->text, NULL) == var)
-            return true;
-    return false;
+    return var->born == SIZE_MAX
+               ? REFUSE(err, "'%.*s' is only declared, and nothing makes it", STR_ARG(var->name))
+               : 0;
 }
 
-/* A subgraph uses the names around it without listing them, so every block is searched. */
-static int check_removal(const Proposal *proposal, const Item *item, Err *err)
+Str onnx_block_key(Arena *arena, size_t index)
 {
-    const Var *var = item->var;
-    const Program *program = var->block->program;
-    if (((OnnxVar *)var->own)->annotated)
-        return REFUSE(
-            err, "it is removed, but the graph names it as another tensor's scale or zero point");
-    for (size_t b = var->block->index; b < program->blocks.n; b++) {
-        const Block *block = program->blocks.at[b];
-        if (names_var(block, &fields_get(&block->extras, "fetches")->value, var))
-            return REFUSE(err, "it is removed, but it is an output of block %zu", b);
-        for (size_t i = 0; i < block->ops.n; i++)
-            EACH (const Field, slot, block->ops.at[i]->inputs)
-                if (names_var(block, proposed_value(proposal, slot), var))
-                    return REFUSE(err, "it is removed, but op %zu of block %zu still uses it", i,
-                                  b);
+    return str(arena_printf(arena, "block_%zu", index));
+}
+
+/* The key of an attribute's tensor starts with the name of its op's first output. */
+static bool follow_item(Arena *arena, const Surgery *surgeries, const Item *item, Str *key)
+{
+    if (!item->own || item_is_about(item))
+        return true;
+    if (item->kind == ITEM_FOLDER && !(item->flags & ITEM_PARTS)) {
+        const Block *block = item->own;
+        const Surgery *s = &surgeries[block->program->index];
+        size_t index = 0;
+        for (size_t b = 0; b < block->index; b++)
+            index += !s->block_goes[b];
+        *key = onnx_block_key(arena, index);
+        return !s->block_goes[block->index];
     }
-    return 0;
+    const Op *op = item->own;
+    const Surgery *s = &surgeries[op->block->program->index];
+    const Var *result = op_first_result(op);
+    Buf renamed = {.arena = arena};
+    if (result) {
+        buf_str(&renamed, result_name_after(s, op, result));
+        buf_str(&renamed, str_from(item->key, result->name.n));
+        *key = buf_view(&renamed);
+    }
+    return !op_goes(s, op);
 }
 
 /* A graph may have an initializer that nothing uses, so an addition needs no check. */
-const ProgramRules onnx_rules = {check_layout, check_field, NULL, check_removal};
+const ProgramRules onnx_rules = {check_layout, check_field, NULL, check_end, follow_item};

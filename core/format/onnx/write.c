@@ -5,8 +5,7 @@
 #include "core/format/onnx/data.h"
 #include "core/format/onnx/fields.h"
 #include "core/format/onnx/meta.h"
-#include "core/format/onnx/names.h"
-#include "core/format/onnx/rules.h"
+#include "core/format/onnx/operate.h"
 
 /* Up to this version, every initializer is an input too. */
 enum { LAST_WITH_INPUTS = 3, LARGEST_ALIGNMENT = 1 << 16 };
@@ -17,7 +16,6 @@ typedef struct {
     const Onnx *old;
     OnnxFile file;
     OnnxGraphs graphs;
-    NewNames names;
 } Writer;
 
 static Weight *fresh_weight(const Writer *w, const Weight *old)
@@ -50,10 +48,10 @@ static void redeclare(const Writer *w, const Var *var, DType dtype, const Value 
 static void edit_field(Writer *w, const FieldEdit *edit)
 {
     const Value *value = &edit->value;
-    size_t index = 0;
-    while (w->old->graphs.programs.at[index] != field_program(edit->field))
-        index++;
+    size_t index = field_program(edit->field)->index;
     const Field *field = w->graphs.programs.at[index]->fields.at[edit->field->id];
+    if ((field->role == ROLE_DTYPE || field->role == ROLE_SHAPE) && !field->var->stored)
+        onnx_declare(w->arena, field->var);
     if (field->role == ROLE_ATTR)
         onnx_attr_set(w->arena, field->own, value);
     else if (field->role == ROLE_INPUT)
@@ -93,32 +91,19 @@ static void store_inside(Writer *w, Ox__Tensor *message, const Tensor *tensor)
     onnx_set_payload(w->arena, &w->file, message, RAW_DATA, draft_bytes(w->draft, tensor));
 }
 
-static void remove_weight(Writer *w, const Weight *weight)
-{
-    Ox__Graph *graph = weight->block->own;
-    map_put_by_address(w->arena, &w->names, weight->var, NEW(w->arena, Str));
-    if (weight->constant)
-        proto_remove(graph->nodes, &graph->n_nodes, weight->constant);
-    else if (weight->sparse)
-        proto_remove(graph->sparses, &graph->n_sparses, weight->sparse);
-    else
-        proto_remove(graph->initializers, &graph->n_initializers, weight->tensor);
-}
-
 /* External data is seen to later. */
 static int edit_weight(Writer *w, const Weight *old, Err *err)
 {
     const Item *item = draft_kept(w->draft, old->item);
     const Tensor *tensor = future_tensor(w, old);
     Weight *weight = fresh_weight(w, old);
-    if (!item && weight->var)
-        remove_weight(w, weight);
     if (!item)
         return 0;
     if (item->parent->origin != old->item->parent)
         return REFUSE(err, "'%.*s' cannot move to another graph", STR_ARG(old->name));
-    if (!str_eq(item->key, old->name))
-        map_put_by_address(w->arena, &w->names, weight->var, &item->key);
+    if (old->var && !str_eq(item->key, old->name))
+        TRY(onnx_check_free(&w->draft->surgeries[old->block->program->index], weight->block,
+                            weight->var, item->key, err));
     if (!tensor || tensor == old->item->tensor)
         return tensor && !old->extent.storage && w->draft->edit_of[tensor->storage->index]
                    ? onnx_store_data(w->arena, &w->file, weight->tensor,
@@ -150,7 +135,7 @@ static int add_initializer(Writer *w, const Item *item, Err *err)
     const Block *block = w->graphs.programs.at[0]->blocks.at[0];
     Ox__Graph *graph = block->own;
     Ox__Tensor *message = proto_new(w->arena, &ox__tensor__descriptor);
-    TRY(names_check_free(block, NULL, item->key, &w->names, err));
+    TRY(onnx_check_free(w->draft->surgeries, block, NULL, item->key, err));
     message->has_name = true;
     message->name = proto_bytes(item->key);
     set_layout(message, item->tensor);
@@ -183,13 +168,8 @@ static int edit_model(Writer *w, const Part *part, Err *err)
         edit_field(w, edit);
     EACH (const Weight, old, w->old->graphs.weights)
         TRY(old->item ? edit_weight(w, old, err) : 0);
-    EACH (const Weight, weight, w->graphs.weights) {
-        const Str *name = map_get_by_address(&w->names, weight->var);
-        if (name && name->at)
-            TRY(names_check_free(weight->block, weight->var, *name, &w->names, err));
-    }
-    for (size_t i = 0; w->names.n && i < w->graphs.programs.n; i++)
-        names_apply(w->graphs.programs.at[i], &w->names);
+    for (size_t i = 0; i < w->graphs.programs.n; i++)
+        onnx_operate(w->arena, w->graphs.programs.at[i], &w->draft->surgeries[i]);
     return add_initializers(w, err);
 }
 
@@ -276,12 +256,9 @@ int onnx_rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err)
 /* No mount has judged this draft. */
 static int check_copy(const Writer *w, const Weight *old, Err *err)
 {
-    Proposal nothing = {.arena = w->arena, .model = w->draft->model};
     const Tensor *tensor = future_tensor(w, old);
     int rc = 0;
-    if (old->var && !draft_kept(w->draft, old->item))
-        rc = onnx_rules.check_removal(&nothing, old->item, err);
-    else if (tensor && tensor->dtype != old->item->tensor->dtype)
+    if (tensor && tensor->dtype != old->item->tensor->dtype)
         rc = REFUSE(
             err,
             "its ops need all their operands in one dtype, and ckptfs adds no casts to a graph");

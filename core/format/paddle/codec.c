@@ -41,8 +41,9 @@ void codec_add_facts(Arena *arena, Program *program, int64_t version, Str canoni
     fields_add(arena, facts, str("hash"), value_str(VALUE_TEXT, str(hash)));
     fields_add(arena, facts, str("op_versions"),
                lines.n ? value_str(VALUE_TEXT, buf_view(&lines)) : (Value){.type = VALUE_NAMES});
-    fields_add(arena, facts, str("feeds"),
-               (Value){.type = VALUE_NAMES, .list = {feeds.at, feeds.n}});
-    fields_add(arena, facts, str("fetches"),
-               (Value){.type = VALUE_NAMES, .list = {fetches.at, fetches.n}});
+    program->operable = true;
+    program_add_ends(arena, program, "feeds",
+                     (Value){.type = VALUE_NAMES, .list = {feeds.at, feeds.n}});
+    program_add_ends(arena, program, "fetches",
+                     (Value){.type = VALUE_NAMES, .list = {fetches.at, fetches.n}});
 }

@@ -2,7 +2,7 @@
 #ifndef CKPTFS_PADDLE_CODEC_H
 #define CKPTFS_PADDLE_CODEC_H
 
-#include "core/model/program.h"
+#include "core/model/surgery.h"
 
 typedef struct {
     bool (*recognizes)(Str head);
@@ -15,13 +15,10 @@ typedef struct {
     /* These change what `own` leads to, in a program that was loaded for the purpose. */
     void (*declare)(Arena *arena, Program *program, Str name, DType dtype, Shape shape);
     void (*set)(Arena *arena, const Field *field, const Value *value);
-    void (*undeclare)(Program *program, Var *var);
-    /* `new_names` maps a stored variable's name to a Str. */
-    void (*rename)(Arena *arena, Program *program, const Map *new_names);
+    /* It comes after those two. */
+    void (*operate)(Arena *arena, Program *program, const Surgery *surgery);
     Str (*save)(Arena *arena, const Program *program);
 } ProgramCodec;
-
-extern const ProgramCodec desc_codec, pir_codec;
 
 /* Adds an op's attribute, with a copy of its name. */
 Field *codec_add_attr(Arena *arena, Op *op, Str name, Value value, bool writable, void *own);

@@ -1,19 +1,10 @@
-/* ProgramDesc: the program of Paddle 1 and 2. */
+#include "core/format/paddle/desc.h"
+
 #include "core/base/text.h"
-#include "core/format/paddle/codec.h"
-#include "core/format/paddle/desc_attr.h"
 
 #include <inttypes.h>
 
-enum {
-    KIND_DENSE = 7,
-    KIND_FEED = 9,
-    KIND_FETCH = 10,
-    KIND_READER = 15,
-    KIND_RAW = 17,
-    EARLY_KIND_SHIFT = 6,
-    FIRST_WITH_FLOAT8 = 3000000,
-};
+enum { KIND_READER = 15, KIND_RAW = 17, EARLY_KIND_SHIFT = 6, FIRST_WITH_FLOAT8 = 3000000 };
 
 static const char *const kind_names[] = {
     [7] = "dense_tensor",
@@ -36,12 +27,6 @@ static const char *const kind_names[] = {
     [31] = "sparse_csr",
 };
 
-/* A variable's `own`. It is NULL once the variable is undeclared. */
-typedef struct {
-    Pd__Var *var;
-    Pd__EarlyVar *early; /* what is saved, if the file has that schema */
-} Declaration;
-
 typedef struct {
     Arena *arena, *scratch;
     Program *program;
@@ -50,7 +35,7 @@ typedef struct {
 } Loader;
 
 /* The first block: its length, then an index of 0 and a parent. */
-static bool recognizes(Str head)
+bool desc_recognizes(Str head)
 {
     size_t i = 1;
     while (i < MIN(head.n, (size_t)6) && (head.at[i] & 0x80))
@@ -59,7 +44,7 @@ static bool recognizes(Str head)
            memcmp(head.at + i + 1, "\x08\x00\x10", 3) == 0;
 }
 
-static Pd__Tensor *tensor_of(const Pd__VarType *type)
+Pd__Tensor *desc_tensor_of(const Pd__VarType *type)
 {
     const Pd__Nested *nested = type->dense ? type->dense : type->array;
     return nested                ? nested->tensor
@@ -68,7 +53,7 @@ static Pd__Tensor *tensor_of(const Pd__VarType *type)
                                  : type->sparse_csr;
 }
 
-static Pd__Var *new_var(Arena *arena, Str name, int kind, bool persistable)
+Pd__Var *desc_new_var(Arena *arena, Str name, int kind, bool persistable)
 {
     Pd__Var *var = proto_new(arena, &pd__var__descriptor);
     var->type = proto_new(arena, &pd__var_type__descriptor);
@@ -84,8 +69,8 @@ static Declaration *unpack_var(Arena *scratch, Str bytes)
     Declaration *d = NEW(scratch, Declaration);
     d->var = proto_unpack(scratch, &pd__var__descriptor, bytes);
     if (!d->var && (d->early = proto_unpack(scratch, &pd__early_var__descriptor, bytes))) {
-        d->var = new_var(scratch, proto_str(d->early->name),
-                         (d->early->kind & 0xff) + EARLY_KIND_SHIFT, d->early->persistable);
+        d->var = desc_new_var(scratch, proto_str(d->early->name),
+                              (d->early->kind & 0xff) + EARLY_KIND_SHIFT, d->early->persistable);
         d->var->type->dense = d->early->dense;
         d->var->type->selected_rows = d->early->selected_rows;
         d->var->type->array = d->early->array;
@@ -93,14 +78,14 @@ static Declaration *unpack_var(Arena *scratch, Str bytes)
     return d->var && d->var->type ? d : NULL;
 }
 
-static Var *add_var(Arena *arena, Block *block, Declaration *d)
+Var *desc_add_var(Arena *arena, Block *block, Declaration *d)
 {
     int kind = d->var->type->kind;
     bool named = kind >= 0 && (size_t)kind < COUNT(kind_names) && kind_names[kind];
     Var *var = block_add_var(arena, block, arena_str(arena, proto_str(d->var->name)),
                              named ? kind_names[kind] : arena_printf(arena, "%d", kind),
                              d->var->persistable);
-    const Pd__Tensor *tensor = tensor_of(d->var->type);
+    const Pd__Tensor *tensor = desc_tensor_of(d->var->type);
     var->own = d;
     if (tensor) {
         DType dtype = paddle_type_coded(tensor->dtype)->dtype;
@@ -140,6 +125,19 @@ static int add_blocks(Loader *l, Op *op, const Pd__Attr *attr, Err *err)
     return 0;
 }
 
+/* Unless its condition is one value, a conditional block runs if its inputs are not empty. */
+static void mark_list(Op *op)
+{
+    const Field *scalar = fields_get(&op->attrs, "is_scalar_condition");
+    bool branches =
+        str_starts(op->type.value.text, "conditional_block") && scalar && scalar->value.integer;
+    EACH (Field, slot, op->inputs)
+        if (op->blocks.n &&
+            (branches ? str_is(slot->name, "Input")
+                      : str_is(op->type.value.text, "while") && str_is(slot->name, "X")))
+            slot->use = USE_LISTS;
+}
+
 static int add_op(Loader *l, Block *block, Pd__Op *desc, Err *err)
 {
     Op *op = block_add_op(l->arena, block, proto_str(desc->type));
@@ -149,11 +147,14 @@ static int add_op(Loader *l, Block *block, Pd__Op *desc, Err *err)
     for (size_t i = 0; i < desc->n_attrs; i++) {
         bool writable;
         Value value = desc_attr_get(l->arena, desc->attrs[i], &writable);
-        codec_add_attr(l->arena, op, proto_str(desc->attrs[i]->name), value, writable,
-                       desc->attrs[i])
-            ->choices = desc_attr_choices(desc->attrs[i]);
+        Field *attr = codec_add_attr(l->arena, op, proto_str(desc->attrs[i]->name), value, writable,
+                                     desc->attrs[i]);
+        attr->choices = desc_attr_choices(desc->attrs[i]);
+        if (desc->attrs[i]->type == ATTR_VAR || desc->attrs[i]->type == ATTR_VARS)
+            attr->use = USE_READS;
         TRY(add_blocks(l, op, desc->attrs[i], err));
     }
+    mark_list(op);
     bool feed = str_is(op->type.value.text, "feed"), fetch = str_is(op->type.value.text, "fetch");
     const Field *slot = feed ? fields_get(&op->outputs, "Out") : fields_get(&op->inputs, "X");
     const Field *column = fields_get(&op->attrs, "col");
@@ -162,6 +163,8 @@ static int add_op(Loader *l, Block *block, Pd__Op *desc, Err *err)
     if (block->index || !(feed || fetch) || !slot || !slot->value.list.n || !column ||
         column->value.type != VALUE_INT32)
         return 0;
+    op->role = feed ? OP_FEEDS : OP_FETCHES;
+    op->column = (size_t)column->value.integer;
     return columns_set(l->arena, feed ? &l->feeds : &l->fetches, column->value.integer,
                        slot->value.list.at[0].text, err);
 }
@@ -172,7 +175,7 @@ static int fill_block(Loader *l, Block *block, const Pd__Block *desc, Err *err)
         Declaration *d = unpack_var(l->scratch, proto_str(desc->vars[i]));
         if (!d)
             return DAMAGED(err, "variable %zu of block %zu cannot be read", i, block->index);
-        add_var(l->arena, block, d);
+        desc_add_var(l->arena, block, d);
         l->marks_parameters |= d->var->is_parameter;
     }
     for (size_t i = 0; i < desc->n_ops; i++)
@@ -194,12 +197,11 @@ static void set_kinds(const Program *program)
     }
 }
 
-static Str save(Arena *arena, const Program *program)
+Str desc_save(Arena *arena, const Program *program)
 {
-    Pd__Program *desc = program->own;
     for (size_t b = 0; b < program->blocks.n; b++) {
         const Block *block = program->blocks.at[b];
-        Pd__Block *out = desc->blocks[b];
+        Pd__Block *out = block->own;
         out->vars = NEW_ARRAY(arena, ProtobufCBinaryData, block->vars.n);
         out->n_vars = 0;
         for (size_t i = 0; i < block->vars.n; i++) {
@@ -209,7 +211,7 @@ static Str save(Arena *arena, const Program *program)
                     proto_bytes(proto_pack(arena, d->early ? (void *)d->early : d->var));
         }
     }
-    return proto_pack(arena, desc);
+    return proto_pack(arena, program->own);
 }
 
 static StrVec list_op_versions(Arena *arena, const Pd__OpVersions *versions)
@@ -225,7 +227,7 @@ static StrVec list_op_versions(Arena *arena, const Pd__OpVersions *versions)
     return lines;
 }
 
-static int load(Arena *arena, Arena *scratch, Str bytes, Program *program, Err *err)
+int desc_load(Arena *arena, Arena *scratch, Str bytes, Program *program, Err *err)
 {
     Loader l = {.arena = arena, .scratch = scratch, .program = program};
     Pd__Program *desc = program->own = proto_unpack(scratch, &pd__program__descriptor, bytes);
@@ -234,91 +236,17 @@ static int load(Arena *arena, Arena *scratch, Str bytes, Program *program, Err *
             err,
             "it ends at byte %zu without being a whole ProgramDesc, so it is cut short or damaged",
             bytes.n);
+    program->naming = NAMES_BY_PROGRAM;
     for (size_t b = 0; b < desc->n_blocks; b++)
-        program_add_block(arena, program, desc->blocks[b]->parent);
+        program_add_block(arena, program, desc->blocks[b]->parent)->own = desc->blocks[b];
     for (size_t b = 0; b < desc->n_blocks; b++)
         TRY(fill_block(&l, program->blocks.at[b], desc->blocks[b], err));
     if (l.marks_parameters)
         set_kinds(program);
     const Pd__Version *version = desc->version ? desc->version : desc->early_version;
     program->lacks_float8 = !version || version->number < FIRST_WITH_FLOAT8;
-    codec_add_facts(arena, program, version ? version->number : 0, save(scratch, program),
+    codec_add_facts(arena, program, version ? version->number : 0, desc_save(scratch, program),
                     list_op_versions(scratch, desc->op_versions), l.feeds, l.fetches);
     program_finish(arena, program);
     return 0;
 }
-
-static void declare(Arena *arena, Program *program, Str name, DType dtype, Shape shape)
-{
-    Block *block = program->blocks.at[0];
-    Declaration *d = NEW(arena, Declaration);
-    Pd__Nested *dense = proto_new(arena, &pd__nested__descriptor);
-    dense->tensor = proto_new(arena, &pd__tensor__descriptor);
-    proto_set_layout(arena, dense->tensor, dtype, shape);
-    d->var = new_var(arena, name, KIND_DENSE, true);
-    d->var->type->dense = dense;
-    add_var(arena, block, d);
-}
-
-static void set(Arena *arena, const Field *field, const Value *value)
-{
-    if (field->role == ROLE_ATTR) {
-        desc_attr_set(arena, field->own, value);
-    } else if (field->role == ROLE_INPUT) {
-        Pd__Slot *slot = field->own;
-        slot->n_vars = value->list.n;
-        slot->vars = NEW_ARRAY(arena, ProtobufCBinaryData, slot->n_vars);
-        for (size_t i = 0; i < slot->n_vars; i++)
-            slot->vars[i] = proto_bytes(value->list.at[i].text);
-    } else {
-        Pd__Tensor *tensor = tensor_of(((Declaration *)field->var->own)->var->type);
-        DType dtype = field->role == ROLE_DTYPE ? (DType)value->integer
-                                                : paddle_type_coded(tensor->dtype)->dtype;
-        proto_set_layout(arena, tensor, dtype,
-                         field->role == ROLE_SHAPE ? value->shape
-                                                   : (Shape){tensor->dims, tensor->n_dims});
-    }
-}
-
-static void undeclare(Program *program, Var *var)
-{
-    var->own = NULL;
-}
-
-static void rename_all(ProtobufCBinaryData *names, size_t n, const Map *new_names)
-{
-    for (size_t i = 0; i < n; i++) {
-        const Str *name = map_get(new_names, proto_str(names[i]));
-        if (name)
-            names[i] = proto_bytes(*name);
-    }
-}
-
-static void rename_in_op(Pd__Op *op, const Map *new_names)
-{
-    for (size_t i = 0; i < op->n_inputs; i++)
-        rename_all(op->inputs[i]->vars, op->inputs[i]->n_vars, new_names);
-    for (size_t i = 0; i < op->n_outputs; i++)
-        rename_all(op->outputs[i]->vars, op->outputs[i]->n_vars, new_names);
-    for (size_t i = 0; i < op->n_attrs; i++) {
-        rename_all(&op->attrs[i]->var, op->attrs[i]->has_var ? 1 : 0, new_names);
-        rename_all(op->attrs[i]->vars, op->attrs[i]->n_vars, new_names);
-    }
-}
-
-static void rename_vars(Arena *arena, Program *program, const Map *new_names)
-{
-    for (size_t b = 0; b < program->blocks.n; b++) {
-        const Block *block = program->blocks.at[b];
-        for (size_t i = 0; i < block->vars.n; i++) {
-            Declaration *d = block->vars.at[i]->own;
-            if (d)
-                rename_all(d->early ? &d->early->name : &d->var->name, 1, new_names);
-        }
-        for (size_t i = 0; i < block->ops.n; i++)
-            rename_in_op(block->ops.at[i]->own, new_names);
-    }
-}
-
-const ProgramCodec desc_codec = {recognizes, load,      NULL,        declare,
-                                 set,        undeclare, rename_vars, save};

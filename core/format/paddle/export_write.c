@@ -44,21 +44,17 @@ static void apply_edit(Arena *arena, const ProgramCodec *codec, Program *program
 static int plan_program(const Draft *draft, size_t index, Source *source, const Changes *c,
                         Plan *plan, Err *err)
 {
+    const Surgery *surgery = &draft->surgeries[index];
     const ProgramCodec *codec;
     Program *program;
-    if (!draft->fields.n && !c->renamed.n && !c->removed.n)
+    if (!draft->fields.n && !surgery_changes(surgery))
         return 0;
     TRY(export_read_program(plan->arena, plan->arena, source, &program, &codec, err));
     Str before = codec->save(plan->arena, program);
-    for (size_t i = 0; i < draft->fields.n; i++)
-        if (field_program(draft->fields.at[i].field) == draft->model->programs.at[index])
-            apply_edit(plan->arena, codec, program, &draft->fields.at[i], c);
-    for (size_t b = 0; b < program->blocks.n; b++)
-        for (size_t i = 0; i < program->blocks.at[b]->vars.n; i++)
-            if (program->blocks.at[b]->vars.at[i]->stored &&
-                map_get(&c->removed, program->blocks.at[b]->vars.at[i]->name))
-                codec->undeclare(program, program->blocks.at[b]->vars.at[i]);
-    codec->rename(plan->arena, program, &c->renamed);
+    EACH (const FieldEdit, edit, draft->fields)
+        if (field_program(edit->field) == surgery->program)
+            apply_edit(plan->arena, codec, program, edit, c);
+    codec->operate(plan->arena, program, surgery);
     Str after = codec->save(plan->arena, program);
     if (!str_eq(before, after))
         plan_put(plan, source, blob_memory(plan->arena, after));

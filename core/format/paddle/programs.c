@@ -2,8 +2,15 @@
 
 #include "core/base/path.h"
 #include "core/format/impostor.h"
+#include "core/format/paddle/desc_write.h"
+#include "core/format/paddle/pir_write.h"
 
 #include <stdlib.h>
+
+static const ProgramCodec desc_codec = {desc_recognizes, desc_load,    NULL,     desc_declare,
+                                        desc_set,        desc_operate, desc_save};
+static const ProgramCodec pir_codec = {pir_recognizes, pir_load,    pir_verify, pir_declare,
+                                       pir_set,        pir_operate, pir_save};
 
 const ProgramCodec *codec_for(Str head)
 {

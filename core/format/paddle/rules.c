@@ -122,7 +122,7 @@ static int check_choice(const Proposal *proposal, const Field *field, const Valu
 static int check_field(const Proposal *proposal, const Field *field, Err *err)
 {
     const Value *value = proposed_value(proposal, field);
-    if (value_eq(&field->value, value))
+    if (value_eq(&field->value, value) || field->role == ROLE_ENDS)
         return 0;
     if (field->role == ROLE_ATTR)
         return field->choices ? check_choice(proposal, field, value, err) : 0;
@@ -133,7 +133,7 @@ static int check_field(const Proposal *proposal, const Field *field, Err *err)
     TRY(field->role == ROLE_SHAPE
             ? paddle_holds((DType)field->var->dtype.value.integer, value->shape, err)
             : paddle_holds((DType)value->integer, (Shape){0}, err));
-    const Item *item = field->var->stored ? item_named(proposal->model, field->var->name) : NULL;
+    const Item *item = field->var->item;
     return item && item->kind == ITEM_TENSOR ? check_layout(proposal, item, err) : 0;
 }
 
@@ -156,8 +156,9 @@ static const Op *first_user(const Proposal *proposal, Str name)
             const Block *block = model->programs.at[p]->blocks.at[b];
             for (size_t i = 0; i < block->ops.n; i++) {
                 const Op *op = block->ops.at[i];
-                if (!op->declares && (slots_name(proposal, &op->inputs, name) ||
-                                      slots_name(proposal, &op->outputs, name)))
+                if (op->role != OP_DECLARES && !proposed_removal(proposal, op) &&
+                    (slots_name(proposal, &op->inputs, name) ||
+                     slots_name(proposal, &op->outputs, name)))
                     return op;
             }
         }
@@ -176,13 +177,13 @@ static int check_addition(const Proposal *proposal, Str key, Err *err)
     return 0;
 }
 
-/* A variable goes after its last use. */
-static int check_removal(const Proposal *proposal, const Item *item, Err *err)
+/* The predictor copies a plain tensor in and out, and nothing else. */
+static int check_end(const Var *var, bool is_feed, Err *err)
 {
-    const Op *user = first_user(proposal, item->key);
-    return user ? REFUSE(err, "it is removed, but op %zu of block %zu still uses it", user->index,
-                         user->block->index)
-                : 0;
+    if (!str_is(var->type.value.text, "dense_tensor") || !var->dtype.writable)
+        return REFUSE(err, "'%.*s' is no plain tensor, so it cannot be an %s", STR_ARG(var->name),
+                      is_feed ? "input" : "output");
+    return 0;
 }
 
-const ProgramRules paddle_rules = {check_layout, check_field, check_addition, check_removal};
+const ProgramRules paddle_rules = {check_layout, check_field, check_addition, check_end, NULL};
