@@ -30,7 +30,7 @@ all: $(BUILD)/ckptfs
 $(BUILD)/ckptfs: $(PROGRAM) $(TREE) $(BUILD)/libckptfs.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-TEST_PROGRAMS = $(addprefix $(BUILD)/tests/c/,call crowd cuts faults)
+TEST_PROGRAMS = $(addprefix $(BUILD)/tests/c/,call crowd cuts faults operations)
 test-programs: $(TEST_PROGRAMS) $(BUILD)/tests/model/model $(BUILD)/examples/list
 
 check:

@@ -8,11 +8,11 @@ export ROOT=$PWD CKPTFS_HISTORY=$logs/history BATS_TEST_TIMEOUT=120
 # A program that fails without saying where counts as one more failure.
 # run NAME COMMAND...
 run() {
-    local log=$logs/$1.tap
+    local log=$logs/$1.tap start=$SECONDS
     shift
     "$@" >"$log" 2>&1 </dev/null || grep -q '^not ok' "$log" || echo "not ok - $*" >>"$log"
     if grep -q '^not ok' "$log"; then grep -v '^ok' "$log"; else grep '^# [0-9]' "$log" || true; fi
-    echo "$(basename "$log" .tap): $(grep -c '^ok' "$log") ok"
+    echo "$(basename "$log" .tap): $(grep -c '^ok' "$log") ok, in $((SECONDS - start)) s"
 }
 
 # with_build BUILD COMMAND...

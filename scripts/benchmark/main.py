@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import busy
 import look
+import programs
 import scale
 import shipped
 from timing import Daemons, Trial, heading, mounting, on_mount, peer, race, ratios, row, run
@@ -153,7 +154,7 @@ def measure_text() -> None:
 
 def measure(parts: list[str]) -> None:
     rows = {"read": measure_reads, "edit": measure_edits, "compare": measure_comparisons}
-    if set(parts) - {"busy", "look", "shipped", "scale"}:
+    if set(parts) - {"busy", "look", "shipped", "programs", "scale"}:
         run(peer("torch", "make_torch"))
         run("ckptfs extract a.safetensors raw && ckptfs extract tuned.safetensors tuned")
         run(peer("paddle3", "make_paddle") + " && sync")
@@ -172,13 +173,15 @@ def measure(parts: list[str]) -> None:
         look.measure()
     if "shipped" in parts:
         shipped.measure()
+    if "programs" in parts:
+        programs.measure()
     if "scale" in parts:
         run("rm -rf a.* export.* raw tuned*")
         scale.measure()
 
 
 def main() -> None:
-    known = ["read", "edit", "compare", "text", "busy", "look", "shipped", "scale"]
+    known = ["read", "edit", "compare", "text", "busy", "look", "shipped", "programs", "scale"]
     if set(sys.argv[1:]) - set(known):
         raise SystemExit(f"the parts are {', '.join(known)}")
     with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as folder:

@@ -167,6 +167,45 @@ def make_onnx() -> None:
     onnx.save(helper.make_model(helper.make_graph(nodes, "g", ends[0], ends[1], weights)), "a.onnx")
 
 
+def make_onnx_chain(ops: str) -> None:
+    import os
+
+    import numpy as np
+    import onnx
+    from onnx import helper
+
+    n, nodes, weights = int(ops), [], []
+    for i in range(0, n, 2):
+        nodes += [helper.make_node("Add", [f"x{i}", f"w{i}"], [f"x{i + 1}"])]
+        nodes += [helper.make_node("Tanh", [f"x{i + 1}"], [f"x{i + 2}"])]
+        weights += [onnx.numpy_helper.from_array(np.full(4, i, np.float32), f"w{i}")]
+    values = [helper.make_tensor_value_info(f"x{i}", 1, [1, 4]) for i in range(n + 1)]
+    graph = helper.make_graph(nodes, "g", values[:1], values[-1:], weights, value_info=values[1:-1])
+    os.mkdir(f"chain{n}")
+    onnx.save(helper.make_model(graph), f"chain{n}/model.onnx")
+    print(f"x{n // 2}", file=open(f"middle{n}", "w"))
+
+
+def make_paddle_chain(ops: str) -> None:
+    import numpy as np
+    import paddle
+    from paddle import static
+
+    n, pir = int(ops), paddle.__version__ >= "3"
+    paddle.enable_static()
+    values = [static.data("x", [1, 4], "float32")]
+    for i in range(n // 2):
+        weight = static.create_parameter([4], "float32", f"w{i}")
+        static.global_scope().var(f"w{i}").get_tensor().set(
+            np.full(4, i, "float32"), paddle.CPUPlace()
+        )
+        values.append(paddle.tanh(values[-1] + weight))
+    static.save_inference_model(
+        f"chain{n}/model", values[0], values[-1], static.Executor(), skip_prune_program=True
+    )
+    print(f"tanh_{n // 4 - 1}.out_0" if pir else values[n // 4].name, file=open(f"middle{n}", "w"))
+
+
 def list_onnx() -> None:
     import onnx
 

@@ -2,10 +2,14 @@
  * edited, committed and loaded again, and must then have the edit. scripts/fuzz runs it. */
 #include "core/base/file.h"
 #include "core/base/path.h"
+#include "core/task/around.h"
+#include "core/task/diff_ops.h"
 #include "core/task/graph.h"
+#include "core/task/pruning.h"
 #include "fs/edit/commit.h"
 #include "fs/edit/describe.h"
 #include "fs/edit/files.h"
+#include "fs/edit/prune.h"
 #include "fs/edit/rename.h"
 #include "fs/edit/restore.h"
 #include "fs/edit/revert.h"
@@ -135,6 +139,22 @@ static void edit_and_reload(Editor *ed)
     node_release(tree, node, 1);
 }
 
+static void operate(Arena *arena, const Model *model)
+{
+    const Program *program = model->programs.n ? model->programs.at[0] : NULL;
+    TypedEnds ends = {0};
+    const Model *cut;
+    Err err;
+    if (!program || !program->blocks.n || !program->vars.n)
+        return;
+    PUSH(arena, &ends.fetches, program->vars.at[program->vars.n * 2 / 3]->name);
+    if (program->vars.n % 2)
+        PUSH(arena, &ends.feeds, program->vars.at[program->vars.n / 2]->name);
+    around_print(&(Buf){.arena = arena}, model, "1", 2, &err);
+    if (prune_to_ends(arena, model, &ends, &(StrVec){0}, &cut, &err) == 0)
+        diff_ops(arena, model, cut);
+}
+
 /* The input takes the place of a file in the history that one step has just made. The numbers that
  * were drawn for that history are put into it, or it would be refused at once. */
 static void travel_through(Arena *arena, Editor *ed, Str input)
@@ -206,8 +226,14 @@ static int run(void *context, Err *err)
         EACH_LINK (top, ed.tree.root)
             visit(&(Visit){.tree = &ed.tree}, "", top->node, 0);
         graph_print(&out, ed.tree.store.model);
+        Arena *scratch = arena_child(&r->arena);
+        operate(scratch, ed.tree.store.model);
+        arena_free(scratch);
         edit_and_reload(&ed);
         edit_fields(&ed);
+        edit_prune(&ed, &out, err);
+        edit_commit(&ed, CONSENT_TO_EMPTY, err);
+        tree_check(&ed.tree);
     }
     editor_close(&ed);
     return 0;

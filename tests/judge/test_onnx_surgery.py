@@ -273,7 +273,11 @@ def test_a_published_model_is_cut_in_two(mount, tmp_path, path):
     assert predict_all(m.path, left)[name].tobytes() == value.tobytes()
     first = onnx.load(m.path).graph
     theirs = onnx.utils.Extractor(onnx.load(m.path)).extract_model(list(left), [name]).graph
-    assert (len(first.node), len(first.initializer)) == (len(theirs.node), len(theirs.initializer))
+    if m.text("program/listing.txt").count("\nblock ") == 0:  # it misses what subgraphs use
+        assert [len(first.node), len(first.initializer)] == [
+            len(theirs.node),
+            len(theirs.initializer),
+        ]
     both = ",".join([f"{name}={dtype}[{shape}]", *feeds])
     run(f"ckptfs convert --feeds '{both}' {path} rest.onnx", tmp_path)
     listed = run("ckptfs cat rest.onnx program/feeds", tmp_path).splitlines()

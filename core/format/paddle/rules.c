@@ -67,6 +67,16 @@ static const Item *item_named(const Model *model, Str key)
     return NULL;
 }
 
+/* Whether an op that runs before `user`, in the blocks of `around`, writes the variable. */
+static bool is_made_within(const Var *var, const Op *user, const Op *around)
+{
+    for (; user != around; user = user->block->owner)
+        for (size_t i = 0; i < user->index; i++)
+            if (fields_name(&user->block->ops.at[i]->outputs, var->name))
+                return true;
+    return false;
+}
+
 /* Whether a variable has its value by the time that an op runs. In a block around the op's, that is
  * the time at which the op that runs the inner block has begun. One that no op of its block makes
  * is given to the block from outside. */
@@ -81,7 +91,7 @@ static bool is_made_before(const Var *var, const Op *user)
         return true;
     for (size_t i = 0; i < block->ops.n; i++)
         if (fields_name(&block->ops.at[i]->outputs, var->name))
-            return i < around->index + (around != user);
+            return i < around->index || (i == around->index && is_made_within(var, user, around));
     return around != user || block->index || !feeds || !feeds->value.list.n;
 }
 
