@@ -19,6 +19,7 @@ typedef enum {
     USE_READS,
     USE_MAKES,
     USE_OVERWRITES, /* it reads the variable, and changes it in place to give its first result */
+    USE_SPOILS,     /* it reads the variable, and leaves something else in its memory */
     USE_LISTS,      /* the slot only repeats what the op's blocks read from outside */
 } UseKind;
 

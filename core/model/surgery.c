@@ -8,7 +8,8 @@ Surgery *surgeries_new(Arena *arena, Program *const *programs, size_t n)
                            .op_goes = NEW_ARRAY(arena, bool, programs[n]->ops.n),
                            .var_goes = NEW_ARRAY(arena, bool, programs[n]->vars.n),
                            .block_goes = NEW_ARRAY(arena, bool, programs[n]->blocks.n),
-                           .new_names = NEW_ARRAY(arena, Str, programs[n]->vars.n)};
+                           .new_names = NEW_ARRAY(arena, Str, programs[n]->vars.n),
+                           .sizes_open = NEW_ARRAY(arena, bool, programs[n]->vars.n)};
     return all;
 }
 

@@ -34,6 +34,9 @@ typedef struct {
     bool *op_goes, *var_goes; /* by number; what is in a block that goes is marked too */
     bool *block_goes;         /* by index */
     Str *new_names;           /* by the variable's number; zeroed if it keeps its name */
+    /* By the variable's number: it is no tensor, and the sizes that its type gives to the tensors
+     * inside it are to be left open. */
+    bool *sizes_open;
     Ends feeds, fetches;
     VEC(Detachment) detachments;
 } Surgery;

@@ -25,7 +25,8 @@ static bool makes_input(const Cut *c, const Use *use)
 static const Var *spoils(const Cut *c, const Use *use)
 {
     const Var *fetched = c->new_fetch[c->o->flow.memory[use->var->number]->number];
-    return use->kind == USE_OVERWRITES && fetched && c->made[fetched->number] ? fetched : NULL;
+    bool changes = use->kind == USE_OVERWRITES || use->kind == USE_SPOILS;
+    return changes && fetched && c->made[fetched->number] ? fetched : NULL;
 }
 
 static Str unused_name(const Operation *o, const Var *var)
@@ -58,9 +59,15 @@ static void keep_op(Cut *c, const Op *op)
         else if (spoils(c, use))
             object(o, o->fetches, false, "the outputs need %s, which overwrites '%.*s' in place",
                    op_label(o->arena, op), STR_ARG(spoils(c, use)->name));
-        if (!makes_input(c, use) || op->block->index || op_reads(&o->flow, op, use->var))
+        if (!makes_input(c, use) || op->block->index)
             continue;
-        if (op->blocks.n && o->program->naming == NAMES_BY_PROGRAM)
+        if (op_reads(&o->flow, op, use->var))
+            PUSH(o->arena, &o->plan->remarks,
+                 arena_printf(o->arena,
+                              "the outputs need %s, so the input '%.*s' is what that op starts "
+                              "from, and not its result",
+                              op_label(o->arena, op), STR_ARG(use->var->name)));
+        else if (op->blocks.n && o->program->naming == NAMES_BY_PROGRAM)
             object(o, o->feeds, false, "the outputs need %s, whose block overwrites '%.*s'",
                    op_label(o->arena, op), STR_ARG(use->var->name));
         else

@@ -47,6 +47,15 @@ static bool is_removed(const Operation *o, const End *end, bool feeds)
            (feeds && proposed_removal(o->proposal, end->var));
 }
 
+/* The op that hands an output out and has this variable as its own result, or NULL. */
+static const Op *fetcher_of(const Var *var)
+{
+    const Op *maker = var && var->born && var->born <= var->block->ops.n
+                          ? var->block->ops.at[var->born - 1]
+                          : NULL;
+    return maker && maker->role == OP_FETCHES ? maker : NULL;
+}
+
 static void object_to_name(Operation *o, const Field *field, Str name)
 {
     Nearest nearest = {.arena = o->arena, .typed = name};
@@ -59,7 +68,7 @@ static void object_to_name(Operation *o, const Field *field, Str name)
             return;
         }
         if (!var->block->index)
-            nearest_offer(&nearest, var->name);
+            nearest_offer(&nearest, fetcher_of(var) ? fetcher_of(var)->fetched : var->name);
     }
     const char *hint = nearest_hint(&nearest);
     object(o, field, false, "the program has no value named '%.*s'%s", STR_ARG(name),
@@ -92,12 +101,12 @@ static void check_new_end(Operation *o, const Field *field, const Var *var, bool
         check_layout(o, field, var);
 }
 
-static bool has_edited_input(const Operation *o, const Op *op)
+static const Field *edited_input(const Operation *o, const Op *op)
 {
     EACH (const Field, slot, op->inputs)
         if (!value_eq(proposed_value(o->proposal, slot), &slot->value))
-            return true;
-    return false;
+            return slot;
+    return NULL;
 }
 
 /* A name may be typed as its folder in vars/ spells it. */
@@ -108,23 +117,36 @@ static Str decoded(const Operation *o, Str typed)
     return literal ? typed : buf_view(&name);
 }
 
-/* A name that is listed already keeps its op. Any other is a variable's. */
+static Map ends_by_name(const Operation *o, Ends ends)
+{
+    Map named = {0};
+    EACH (const End, end, ends)
+        *map_slot(o->arena, &named, end_name(end)) = (void *)end;
+    return named;
+}
+
+/* A name that is listed already keeps its op. Any other is a variable's, or an output's, which then
+ * stands for the value that it hands out. */
 static Ends written_ends(Operation *o, const Field *field, Ends stored, bool feeds)
 {
-    Map stored_with = {0}, seen = {0};
+    Map stored_with = ends_by_name(o, stored), outputs = ends_by_name(o, stored_ends(o, false)),
+        seen = {0};
     Ends ends = {.changed = true};
-    EACH (const End, end, stored)
-        *map_slot(o->arena, &stored_with, end_name(end)) = (void *)end;
     EACH (const Value, name, proposed_value(o->proposal, field)->list) {
         Str meant = map_get(&stored_with, name->text) ? name->text : decoded(o, name->text);
-        const End *old = map_get(&stored_with, meant);
-        End end = old ? *old : (End){flow_value(o->program->blocks.at[0], meant, NULL), NULL};
+        const Var *var = flow_value(o->program->blocks.at[0], meant, NULL);
+        if (fetcher_of(var) && !map_get(&stored_with, meant)) {
+            meant = fetcher_of(var)->fetched;
+            var = NULL;
+        }
+        const End *old = map_get(&stored_with, meant), *output = map_get(&outputs, meant);
+        End end = old ? *old : (End){var || !output ? var : output->var, NULL};
         void **listed = map_slot(o->arena, &seen, meant);
         if (*listed)
             object(o, field, false, "it lists '%.*s' twice", STR_ARG(name->text));
         else if (!end.var)
             object_to_name(o, field, name->text);
-        else if (end.op && has_edited_input(o, end.op))
+        else if (end.op && edited_input(o, end.op))
             object(o, field, true, "it waits for the new input of %s to be committed",
                    op_label(o->arena, end.op));
         else if (!old)
@@ -169,6 +191,30 @@ static void remove_left_out(Operation *o, Ends stored, Ends written)
             o->surgery->op_goes[end->op->number] = false;
 }
 
+/* Paddle's predictor gives a value one name, so it loses the first of two outputs that share it. */
+static void check_outputs(Operation *o)
+{
+    Map first_with = {0};
+    EACH (const End, end, o->surgery->fetches) {
+        const End *first = end->var ? map_get_by_address(&first_with, end->var) : NULL,
+                  *pair[] = {end, first};
+        for (size_t i = 0; first && i < COUNT(pair); i++) {
+            const Field *cause = pair[i]->op ? edited_input(o, pair[i]->op) : o->fetches;
+            if (cause && !o->plan->objections.n)
+                object(o, cause, false, "'%.*s' is an output already, under the name '%.*s'",
+                       STR_ARG(end->var->name), STR_ARG(end_name(pair[1 - i])));
+        }
+        if (end->var && !first)
+            map_put_by_address(o->arena, &first_with, end->var, end);
+    }
+    for (size_t i = 0; i < o->program->ops.n; i++)
+        EACH_USE (use, &o->flow, o->program->ops.at[i])
+            if (use->op->number == i && use->slot && use_reads(use) && fetcher_of(use->var) &&
+                proposed_value(o->proposal, use->slot) != &use->slot->value)
+                object(o, use->slot, false, "'%.*s' has left the program, so no op can use it",
+                       STR_ARG(use->var->name));
+}
+
 void ends_find(Operation *o)
 {
     Surgery *s = o->surgery;
@@ -182,6 +228,7 @@ void ends_find(Operation *o)
         remove_left_out(o, feeds, s->feeds);
     if (o->fetches)
         remove_left_out(o, fetches, s->fetches);
+    check_outputs(o);
     o->feeding = NEW_ARRAY(o->arena, uint8_t, o->program->vars.n);
     EACH (const End, end, feeds)
         if (end->var && o->feeds)

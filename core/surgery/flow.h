@@ -33,7 +33,7 @@ Uses block_results(Arena *arena, const Block *block);
 
 static inline bool use_reads(const Use *use)
 {
-    return use->kind == USE_READS || use->kind == USE_OVERWRITES;
+    return use->kind == USE_READS || use->kind == USE_OVERWRITES || use->kind == USE_SPOILS;
 }
 static inline bool use_writes(const Use *use)
 {

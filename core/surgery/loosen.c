@@ -225,6 +225,7 @@ static void edit_shapes(Loosening *l)
     for (size_t i = 0; i < o->program->vars.n; i++) {
         const Var *var = o->program->vars.at[i];
         const Field *shape = &var->shape;
+        o->surgery->sizes_open[i] = l->doubts[i].axes && var->type.typed;
         if (!l->doubts[i].axes || !shape->writable || !shape->value.type ||
             var_goes(o->surgery, var) || proposed_value(o->proposal, shape) != &shape->value ||
             feeding_of(o, var) == FED_STILL || feeding_of(o, var) == FED_NOW)
@@ -239,12 +240,12 @@ static void edit_shapes(Loosening *l)
     if (count)
         PUSH(o->arena, &o->plan->remarks,
              arena_printf(o->arena,
-                          "an input's new shape made %zu declared shape%s stale, starting with "
+                          "a new shape made %zu declared shape%s stale, starting with "
                           "%s/shape; the dimensions that may depend on it are dynamic now",
                           count, count == 1 ? "" : "s", first.at));
     if (l->ranks_change)
         PUSH(o->arena, &o->plan->remarks,
-             "an input has a new rank, and the ranks that are declared after it may be stale");
+             "a value has a new rank, and the ranks that are declared after it may be stale");
 }
 
 void loosen_shapes(Operation *o)
@@ -253,9 +254,11 @@ void loosen_shapes(Operation *o)
     bool any = false;
     for (size_t i = 0; i < o->program->vars.n; i++)
         l.doubts[i].rank = declared_rank(o->program->vars.at[i]);
-    EACH (const End, feed, o->surgery->feeds) {
-        Doubt *doubt = feed->var ? &l.doubts[feed->var->number] : NULL;
-        if (doubt && (doubt->axes = changed_axes(&l, feed->var)))
+    /* Any value of the first block may be about to become an input. */
+    for (size_t i = 0; i < o->program->blocks.at[0]->vars.n; i++) {
+        const Var *var = o->program->blocks.at[0]->vars.at[i];
+        Doubt *doubt = &l.doubts[var->number];
+        if (!var->stored && (doubt->axes = changed_axes(&l, var)))
             any = doubt->reached = true;
     }
     if (!any)

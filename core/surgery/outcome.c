@@ -84,9 +84,12 @@ static int check_new_names(const Draft *draft, const Surgery *s, Err *err)
 {
     const Program *program = s->program;
     Map renamed_to = {0};
-    for (size_t i = 0; i < program->vars.n; i++)
-        if (s->new_names[i].at && !program->vars.at[i]->item)
-            *map_slot(draft->arena, &renamed_to, s->new_names[i]) = program->vars.at[i];
+    for (size_t i = 0; i < program->vars.n; i++) {
+        if (!s->new_names[i].at || program->vars.at[i]->item)
+            continue;
+        TRY(draft->model->parts.at[0]->format->takes_key(NULL, s->new_names[i], err));
+        *map_slot(draft->arena, &renamed_to, s->new_names[i]) = program->vars.at[i];
+    }
     for (size_t i = 0; renamed_to.n && i < program->vars.n; i++) {
         const Var *var = program->vars.at[i], *other = map_get(&renamed_to, var_name_after(s, var));
         if (other && !s->var_goes[i] && !(s->new_names[i].at && str_eq(other->name, var->name)))

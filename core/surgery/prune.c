@@ -162,10 +162,13 @@ void prune_propose(const Pruning *pruning, Proposal *proposal)
 
 void prune_print(Buf *out, const Pruning *pruning)
 {
+    size_t others = pruning->vars.n - pruning->tensors;
     if (!pruning->ops.n && !pruning->vars.n)
         buf_puts(out, "the outputs need all of the program, so there is nothing to prune");
     else
         buf_printf(out, "pruned %zu op%s and %zu tensor%s", pruning->all_ops,
                    pruning->all_ops == 1 ? "" : "s", pruning->tensors,
                    pruning->tensors == 1 ? "" : "s");
+    if (others)
+        buf_printf(out, ", and %zu unused variable%s", others, others == 1 ? "" : "s");
 }

@@ -42,6 +42,7 @@ static Keyed keyed(Buf *key, const Op *op)
     buf_str(key, op->type.value.text);
     k.keys[TYPE_ALONE] = XXH3_64bits(key->at, key->n);
     add_stored_names(key, op, &op->inputs);
+    buf_str(key, op->fetched);
     k.keys[WITH_TENSORS] = XXH3_64bits(key->at, key->n);
     EACH (const Field, attr, op->attrs)
         if (!attr->incidental && !op->blocks.n)

@@ -266,6 +266,8 @@ static const char *draw_stub(const Around *a, Buf *out, const char *id, const Op
                "  %s [shape=plaintext, style=\"\", fontsize=9, fontcolor=gray40, label=\"%04zu.",
                id, op->index);
     dot_text(out, op->type.value.text);
+    if (op->block->index)
+        buf_printf(out, "\\nin block %zu", op->block->index);
     if (count > 1)
         buf_printf(out, "\\nand %zu more", count - 1);
     buf_puts(out, "\"];\n");

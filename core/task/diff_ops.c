@@ -8,12 +8,14 @@ typedef struct {
     Arena *arena;
     Alignment al;
     const Op **makers[2]; /* by the variable's number: the unpaired op that makes it, or NULL */
+    bool *is_read[2];     /* by the variable's number */
     OpChanges major, minor;
 } Differ;
 
 /* The folder of each side that a field is in. */
 typedef struct {
     const char *a, *b;
+    const Block *in_a, *in_b; /* where the field's names are values' names; else NULL */
 } Folders;
 
 static const char *text_of(Arena *arena, const Value *value)
@@ -38,7 +40,25 @@ static const char *path_in(Arena *arena, const char *folder, Str name)
 
 static Folders below(const Differ *d, Folders in, const char *name)
 {
-    return (Folders){path_in(d->arena, in.a, str(name)), path_in(d->arena, in.b, str(name))};
+    return (Folders){path_in(d->arena, in.a, str(name)), path_in(d->arena, in.b, str(name)),
+                     in.in_a, in.in_b};
+}
+
+/* Tells values apart that have one name on both sides, by the ops that make them. */
+static const char *text_with_makers(Arena *arena, const Block *block, const Value *names)
+{
+    Buf text = {.arena = arena};
+    EACH (const Value, name, names->list) {
+        const Var *var = flow_value(block, name->text, NULL);
+        const Op *maker = NULL;
+        for (size_t i = 0; var && i < var->block->ops.n; i++)
+            maker = fields_name(&var->block->ops.at[i]->outputs, var->name) ? var->block->ops.at[i]
+                                                                            : maker;
+        buf_printf(&text, "%s%.*s", text.n ? ", " : "", STR_ARG(name->text));
+        if (maker)
+            buf_printf(&text, " (from %04zu.%.*s)", maker->index, STR_ARG(maker->type.value.text));
+    }
+    return buf_text(&text);
 }
 
 /* Either field may be NULL. */
@@ -46,13 +66,17 @@ static void note_field(Differ *d, Folders in, const Field *a, const Field *b)
 {
     const char *old = a ? path_in(d->arena, in.a, a->name) : NULL,
                *path = b ? path_in(d->arena, in.b, b->name) : old;
-    PUSH(d->arena, &d->major,
-         (OpChange){!a   ? OP_ADDED
-                    : !b ? OP_REMOVED
-                         : OP_CHANGED,
-                    path, old && strcmp(old, path) != 0 ? old : NULL,
-                    a ? text_of(d->arena, &a->value) : NULL,
-                    b ? text_of(d->arena, &b->value) : NULL});
+    OpChange change = {!a   ? OP_ADDED
+                       : !b ? OP_REMOVED
+                            : OP_CHANGED,
+                       path, old && strcmp(old, path) != 0 ? old : NULL,
+                       a ? text_of(d->arena, &a->value) : NULL,
+                       b ? text_of(d->arena, &b->value) : NULL};
+    if (a && b && in.in_a && value_eq(&a->value, &b->value)) {
+        change.a = text_with_makers(d->arena, in.in_a, &a->value);
+        change.b = text_with_makers(d->arena, in.in_b, &b->value);
+    }
+    PUSH(d->arena, &d->major, change);
 }
 
 /* The first value that an op computes on, which is no constant. */
@@ -82,17 +106,20 @@ static const Var *source_of(const Differ *d, size_t side, const Var *var)
     return var;
 }
 
+static bool are_counterparts(const Differ *d, const Var *x, const Var *y)
+{
+    return d->al.vars[0][x->number] ? d->al.vars[0][x->number] == y
+                                    : !d->al.vars[1][y->number] && str_eq(x->name, y->name);
+}
+
 static bool is_same_value(const Differ *d, const Block *in_a, Str a, const Block *in_b, Str b)
 {
     const Var *x = flow_value(in_a, a, NULL), *y = flow_value(in_b, b, NULL);
     if (!x || !y)
         return !x && !y && str_eq(a, b);
-    if (d->al.vars[0][x->number] == y)
+    if (are_counterparts(d, x, y))
         return true;
-    x = source_of(d, 0, x);
-    y = source_of(d, 1, y);
-    return d->al.vars[0][x->number] ? d->al.vars[0][x->number] == y
-                                    : !d->al.vars[1][y->number] && str_eq(x->name, y->name);
+    return are_counterparts(d, source_of(d, 0, x), source_of(d, 1, y));
 }
 
 static bool are_same_values(const Differ *d, const Block *in_a, const Value *a, const Block *in_b,
@@ -176,16 +203,29 @@ static void diff_pair(Differ *d, const Op *a, const Op *b)
     for (size_t i = 0; i < COUNT(parts) - is_end; i++) {
         if (!fields_differ(d, parts[i].how, NULL, parts[i].a, parts[i].b))
             continue;
-        Folders in = {path_of_op(d->arena, a), path_of_op(d->arena, b)};
+        Folders in = {path_of_op(d->arena, a), path_of_op(d->arena, b), a->block, b->block};
         in = parts[i].folder ? below(d, in, parts[i].folder) : in;
         fields_differ(d, parts[i].how, &in, parts[i].a, parts[i].b);
     }
+}
+
+static bool is_dead(const Differ *d, size_t side, const Op *op)
+{
+    EACH (const Field, slot, op->outputs) {
+        EACH (const Value, name, slot->value.list) {
+            const Var *var = flow_value(op->block, name->text, NULL);
+            if (!var || d->is_read[side][var->number])
+                return false;
+        }
+    }
+    return op->role == OP_COMPUTES && op_first_result(op);
 }
 
 static void note_op(Differ *d, size_t side, const Op *op)
 {
     Buf call = {.arena = d->arena};
     op_print_call(&call, op);
+    buf_puts(&call, is_dead(d, side, op) ? ", which nothing uses" : "");
     PUSH(d->arena, op->role == OP_DECLARES ? &d->minor : &d->major,
          (OpChange){side ? OP_ADDED : OP_REMOVED, path_of_op(d->arena, op), NULL,
                     side ? NULL : call.at, side ? call.at : NULL});
@@ -218,7 +258,7 @@ static void diff_var(Differ *d, const Var *a, const Var *b)
     for (size_t i = 0; i < COUNT(fields) && !a->item; i++) {
         const Field *x = fields[i][0], *y = fields[i][1];
         if (!value_eq(&x->value, &y->value) && (i || (x->typed || y->typed)))
-            note_field(d, (Folders){path_of_var(d->arena, a), path_of_var(d->arena, b)},
+            note_field(d, (Folders){.a = path_of_var(d->arena, a), .b = path_of_var(d->arena, b)},
                        x->value.type ? x : NULL, y->value.type ? y : NULL);
     }
     if (!str_eq(a->name, b->name))
@@ -228,9 +268,9 @@ static void diff_var(Differ *d, const Var *a, const Var *b)
 }
 
 /* A list of outputs that differs only through an op that one side lacks is told by that op. */
-static void diff_ends(Differ *d, Folders in, const Fields *a, const Fields *b, const Block *in_a,
-                      const Block *in_b)
+static void diff_ends(Differ *d, Folders in, const Fields *a, const Fields *b)
 {
+    const Block *in_a = in.in_a, *in_b = in.in_b;
     static const char *const names[] = {"feeds", "fetches"};
     for (size_t i = 0; i < COUNT(names); i++) {
         const Field *x = fields_get(a, names[i]), *y = fields_get(b, names[i]);
@@ -259,6 +299,44 @@ static void find_makers(Differ *d, size_t side)
     }
 }
 
+static void find_readers(Differ *d, size_t side)
+{
+    const Program *program = d->al.programs[side];
+    Flow flow;
+    Err why;
+    d->is_read[side] = NEW_ARRAY(d->arena, bool, program->vars.n);
+    if (flow_find(d->arena, &(Proposal){0}, program, &flow, &why) < 0) {
+        memset(d->is_read[side], true, program->vars.n);
+        return;
+    }
+    for (size_t i = 0; i < program->ops.n; i++)
+        EACH_USE (use, &flow, program->ops.at[i]) {
+            d->is_read[side][use->var->number] |= use_reads(use);
+            if (use->kind == USE_OVERWRITES && op_first_result(use->op))
+                d->is_read[side][op_first_result(use->op)->number] = true;
+        }
+    for (size_t b = 0; b < program->blocks.n; b++) {
+        Uses results = block_results(d->arena, program->blocks.at[b]);
+        EACH (const Use, use, results)
+            d->is_read[side][use->var->number] = true;
+    }
+}
+
+/* These are declared by one side alone. */
+static void note_idle_vars(Differ *d, size_t side)
+{
+    const Program *program = d->al.programs[side];
+    for (size_t i = 0; i < program->vars.n; i++) {
+        const Var *var = program->vars.at[i];
+        const Block *other = d->al.blocks[side][var->block->index];
+        const char *type = var->type.value.text.at;
+        if (other && !var->stored && !d->al.vars[side][i] && !map_get(&other->var_named, var->name))
+            PUSH(d->arena, &d->minor,
+                 (OpChange){side ? OP_ADDED : OP_REMOVED, path_of_var(d->arena, var), NULL,
+                            side ? NULL : type, side ? type : NULL});
+    }
+}
+
 static void note_whole(Differ *d, size_t side, const char *path, size_t ops)
 {
     const char *size = arena_printf(d->arena, "%zu op%s", ops, ops == 1 ? "" : "s");
@@ -284,11 +362,16 @@ static const char *path_of_program(Arena *arena, const Program *program)
 static void diff_program(Differ *d, const Program *a, const Program *b)
 {
     d->al = align_programs(d->arena, a, b);
-    find_makers(d, 0);
-    find_makers(d, 1);
+    for (size_t side = 0; side < 2; side++) {
+        find_makers(d, side);
+        find_readers(d, side);
+        note_idle_vars(d, side);
+    }
     if (a->blocks.n && b->blocks.n)
-        diff_ends(d, (Folders){path_of_program(d->arena, a), path_of_program(d->arena, b)},
-                  &a->facts, &b->facts, a->blocks.at[0], b->blocks.at[0]);
+        diff_ends(d,
+                  (Folders){path_of_program(d->arena, a), path_of_program(d->arena, b),
+                            a->blocks.at[0], b->blocks.at[0]},
+                  &a->facts, &b->facts);
     for (size_t side = 0; side < 2; side++) {
         for (size_t i = 0; i < d->al.programs[side]->blocks.n; i++) {
             const Block *block = d->al.programs[side]->blocks.at[i], *other = d->al.blocks[side][i];
@@ -299,8 +382,9 @@ static void diff_program(Differ *d, const Program *a, const Program *b)
             diff_block(d, block, other);
             if (i)
                 diff_ends(d,
-                          (Folders){path_of_block(d->arena, block), path_of_block(d->arena, other)},
-                          &block->extras, &other->extras, block, other);
+                          (Folders){path_of_block(d->arena, block), path_of_block(d->arena, other),
+                                    block, other},
+                          &block->extras, &other->extras);
         }
     }
     for (size_t i = 0; i < a->vars.n; i++)

@@ -27,7 +27,8 @@ int check_superseding(const Tree *tree, const Node *folder, const char *name, Er
             continue;
         if (gone->state == NAME_PARKED || check_removable(tree, gone, err) < 0 || !gone->origin ||
             gone->origin->var)
-            return FAIL(err, EPERM, "the removal of what had this name cannot be committed");
+            return FAIL(err, EPERM,
+                        "the name is not free until the removal of what had it is committed");
     }
     return 0;
 }

@@ -133,7 +133,9 @@ static int check_member_move(const Tree *tree, const Link *link, const Node *fol
         return FAIL(err, EPERM,
                     "an op is named for its place and its type, so it cannot be renamed");
     if (folder != link->folder)
-        return FAIL(err, EPERM, "a variable cannot leave its block's vars/");
+        return FAIL(err, EPERM,
+                    "a variable cannot leave its block's vars/; if you meant to rename it, that "
+                    "name is taken");
     if (var->item && !(var->item->flags & ITEM_FREE))
         return refuse_fixed(tree, var->item, err);
     if (var->stored && !var->item)

@@ -243,6 +243,29 @@ def test_a_new_batch_size_leaves_no_shape_stale(case, mount):
     c.assert_is(m.path, [0], [10], rows=5)
 
 
+def test_a_value_gets_its_new_shape_before_it_is_an_input(case, mount):
+    c = case(chain("dense", "tanh", "dense"), rows=2)
+    m = mount(c.folder)
+    m.sh(f"echo 5,4 > {folder_of(c.names[1])}/shape; {c.write('feeds', [1])}; ckptfs prune .")
+    c.assert_is(m.path, [1], [3], rows=5)
+
+
+def test_a_new_input_takes_the_name_of_the_old(case, mount):
+    c = case(chain("dense", "tanh", "dense"))
+    m = mount(c.folder)
+    m.sh(f"{c.write('feeds', [1])}; mv {folder_of(c.names[1])} {folder_of(c.names[0])}")
+    m.commit()
+    c.assert_is(m.path, [1], [3], names={1: c.names[0]})
+
+
+def test_diff_of_a_cut_lists_no_op_that_stays(case):
+    c = case([*chain("dense", "tanh", "dense"), Step("leaky", 2)])
+    run(f"ckptfs convert --feeds {c.names[1]} {c.folder} {c.tmp}/cut/")
+    assert "/inputs/" not in run(f"ckptfs diff --ops {c.folder} {c.tmp}/cut", code=1)
+    run(f"ckptfs convert --fetches {c.names[2]} {c.folder} {c.tmp}/head/")
+    assert "nothing uses" not in run(f"ckptfs diff --ops {c.folder} {c.tmp}/head", code=1)
+
+
 def test_diff_gives_a_line_for_each_change(kit, tmp_path):
     def differences(steps, **options):
         kit.build(tmp_path / "b", steps, [0], [len(steps) - 1], last="y", **options)

@@ -312,3 +312,35 @@ def test_a_neighbourhood_of_a_large_graph_stays_small(kit, tmp_path):
     assert drawn("--around v1000 --hops 1") == ["0999", "1000", "1003"]
     assert 7 <= len(drawn("--around v1002")) <= 12
     assert "did you mean '1001.Tanh'" in said("ckptfs graph --around 1001.tanh big", tmp_path, 2)
+
+
+def save_nodes(path, nodes, results, others=()):
+    graph = helper.make_graph(nodes, "graph", [declared("x", 2, 4)], results, value_info=others)
+    opsets = [helper.make_opsetid("", 21)]
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), path)
+    return path
+
+
+def test_a_new_shape_opens_the_sizes_inside_a_sequence(mount, tmp_path):
+    nodes = [
+        node("SequenceConstruct", ["x", "x"], ["both"]),
+        node("ConcatFromSequence", ["both"], ["y"], axis=1),
+    ]
+    both = helper.make_tensor_sequence_value_info("both", Type.FLOAT, [2, 4])
+    m = mount(save_nodes(tmp_path / "m.onnx", nodes, [declared("y", 2, 8)], [both]))
+    m.sh(f"echo 7,4 > {folder_of('x')}/shape")
+    assert passes(m.path, True)
+    assert predict_all(m.path, {"x": graphs.sample(0, 7)})["y"].shape == (7, 8)
+
+
+def test_diff_tells_namesakes_apart_and_names_dead_code(tmp_path):
+    def model(name, first, second, *more):
+        nodes = [node("Relu", ["x"], [first]), node("Tanh", ["x"], [second]), *more]
+        save_nodes(tmp_path / name, [*nodes, node("Sub", ["a", "b"], ["y"])], [declared("y", 2, 4)])
+
+    model("a.onnx", "a", "b")
+    model("swapped.onnx", "b", "a")
+    model("dead.onnx", "a", "b", node("Neg", ["b"], ["c"]))
+    swapped = run("ckptfs diff --ops a.onnx swapped.onnx", tmp_path, code=1)
+    assert "inputs/0  a (from 0000.Relu) -> a (from 0001.Tanh)" in swapped
+    assert run("ckptfs diff --ops a.onnx dead.onnx", tmp_path, code=1).endswith("nothing uses\n")

@@ -9,7 +9,7 @@ import paddle
 import pytest
 from conftest import run
 from graphs import *
-from graphs import Step, files, folder_of, needed, weight
+from graphs import OPS, Step, files, folder_of, needed, weight
 from paddle import inference, static
 from with_paddle import CORPUS, OWN, PIR, SUFFIX, X, assert_close, op, weights
 
@@ -206,3 +206,61 @@ def test_functions_keep_the_tensors_that_any_of_them_needs(mount):
     w = np.load(m.dir / ".npy/linear_0.w_0.npy")
     assert list(m.index()) == ["linear_0.b_0", "linear_0.w_0"]
     assert_close(predict_all(m.path.parent / f"model.infer{SUFFIX}", m.path, {"x": X})[name], X @ w)
+
+
+@pytest.mark.parametrize("edit", ["reverse", "rename the first", "rename the second"])
+def test_jit_load_gives_the_outputs_in_their_listed_order(mount, tmp_path, edit):
+    class Pair(paddle.nn.Linear):
+        def forward(self, x):
+            return x @ self.weight, paddle.tanh(x + self.bias)
+
+    layer = Pair(4, 4)
+    wanted = [each.numpy() for each in layer(paddle.to_tensor(X))]
+    paddle.jit.save(layer, str(tmp_path / "pair/model"), [static.InputSpec([None, 4], name="x")])
+    m = mount(tmp_path / "pair")
+    slots = sorted(m.dir.glob(f"{OPS}/*.fetch/inputs/*"))
+    if edit == "reverse":
+        m.sh("tac program/fetches > ../list; cat ../list > program/fetches")
+        wanted.reverse()
+    else:
+        m.sh(f"mv {folder_of(slots['second' in edit].read_text().strip())} {folder_of('logits')}")
+    m.commit()
+    loaded = paddle.jit.load(str(m.path / "model"))(paddle.to_tensor(X))
+    predicted = predict_all(m.path / f"model{SUFFIX}", m.path / "model.pdiparams", {"x": X}, True)
+    for found in [each.numpy() for each in loaded], predicted.values():
+        assert_close(np.stack(list(found)), np.stack(wanted))
+
+
+@pytest.mark.skipif(not PIR, reason="only in PIR has an output a name apart from its value's")
+def test_an_output_goes_by_any_of_its_names_once(case, mount):
+    c = case([Step("input"), Step("dense", 0), Step("tanh", 1), Step("leaky", 1)])
+    run(f"ckptfs convert --fetches fetch_1.out_0 {c.folder} {c.tmp}/cut/")
+    c.assert_is_pruned(c.tmp / "cut", [0], [3])
+    m = mount(c.folder)
+    slot = f"{op(m, 'fetch', 1)}/inputs/0"
+    for command, why in [
+        ("echo fetch_0.out_0 >> program/fetches", "twice"),
+        (f"echo {c.names[2]} >> program/fetches", "is an output already"),
+        (f"echo {c.names[2]} > {slot}", "is an output already"),
+        (f"echo fetch_0.out_0 > {slot}", "has left the program"),
+    ]:
+        m.sh(command + " || true")
+        assert why in m.sh("ckptfs commit . 2>&1", code=1)
+        m.sh("ckptfs revert .")
+    m.sh("head -n 1 program/fetches >> program/feeds")
+    c.assert_is(m.path, [0, 2], [2, 3])
+
+
+@pytest.mark.skipif(not PIR, reason="a ProgramDesc says that its loop writes the condition")
+def test_the_first_condition_of_a_loop_is_no_output_beside_it(case, mount):
+    c = case([Step("input"), Step("dense", 0), Step("loop", 1, 0)])
+    m = mount(c.folder)
+    m.sh(f"cat {op(m, 'while')}/inputs/0 >> program/fetches || true")
+    assert "while, which overwrites" in m.sh("ckptfs status .", 1)
+
+
+def test_a_value_cannot_have_the_name_of_no_variable(mount):
+    m = mount(f"{OWN}/net")
+    m.sh(f"mv {folder_of('x')} {folder_of('@EMPTY@')}")
+    assert "no variable" in m.sh("ckptfs commit . 2>&1", code=1)
+    m.sh("ckptfs revert .")

@@ -196,10 +196,24 @@ static void follow_tensors(Scope scope, Ox__Graph *graph)
     graph->n_annotations = annotations;
 }
 
+static void open_sizes(Ox__Type *type)
+{
+    while (type && (type->sequence || type->maybe || type->map))
+        type = type->map ? type->map->held : (type->sequence ? type->sequence : type->maybe)->held;
+    const Ox__Shape *shape = type && type->dense ? type->dense->shape : NULL;
+    for (size_t i = 0; shape && i < shape->n_dims; i++)
+        shape->dims[i]->has_size = false;
+}
+
 void onnx_operate(Arena *arena, const Program *program, const Surgery *s)
 {
     Ox__Function *function = program->own;
     const Block *top = program->blocks.at[0];
+    for (size_t i = 0; i < s->program->vars.n; i++) {
+        const OnnxVar *own = program->vars.at[i]->own;
+        for (size_t k = 0; s->sizes_open[i] && k < own->declarations.n; k++)
+            open_sizes(own->declarations.at[k]->type);
+    }
     if (s->feeds.changed)
         set_ends(arena, top, &s->feeds, true);
     if (s->fetches.changed)

@@ -163,6 +163,65 @@ static void list_ops(Arena *arena, Program *program, const Surgery *s, const Blo
         out->ops[out->n_ops++] = end_at(arena, program, s, &s->fetches, i);
 }
 
+static bool slots_have(Pd__Slot *const *slots, size_t n, Str name)
+{
+    while (n--)
+        for (size_t i = 0; i < slots[n]->n_vars; i++)
+            if (str_eq(proto_str(slots[n]->vars[i]), name))
+                return true;
+    return false;
+}
+
+static Str first_in(Pd__Slot *const *slots, size_t n)
+{
+    for (size_t i = 0; i < n; i++)
+        if (slots[i]->n_vars)
+            return proto_str(slots[i]->vars[0]);
+    return str("");
+}
+
+/* The place of the op by which jit.load knows an output: the scale that Paddle has put before the
+ * fetch op at `place`, or else that op itself. With `to_move`, only a scale that could run last. */
+static size_t place_of_output(const Pd__Block *block, size_t place, bool to_move)
+{
+    Str name = first_in(block->ops[place]->inputs, block->ops[place]->n_inputs);
+    size_t at = place;
+    if (!str_starts(name, "save_infer_model/scale_"))
+        return place;
+    while (at && !slots_have(block->ops[at]->outputs, block->ops[at]->n_outputs, name))
+        at--;
+    const Pd__Op *scale = block->ops[at];
+    for (size_t i = at + 1; to_move && i < place; i++)
+        if (slots_have(block->ops[i]->inputs, block->ops[i]->n_inputs, name) ||
+            slots_have(block->ops[i]->outputs, block->ops[i]->n_outputs,
+                       first_in(scale->inputs, scale->n_inputs)))
+            return place;
+    return str_is(proto_str(scale->type), "scale") ? at : place;
+}
+
+/* jit.load gives the outputs in the order of those ops. If that is not the order of the fetch ops,
+ * each scale moves to just before its own. */
+static void order_outputs(Pd__Block *block)
+{
+    bool in_order = true;
+    for (size_t i = 0, last = 0; i < block->n_ops; i++) {
+        size_t place = str_is(proto_str(block->ops[i]->type), "fetch")
+                           ? place_of_output(block, i, false)
+                           : last;
+        in_order &= place >= last;
+        last = place;
+    }
+    for (size_t i = 0; !in_order && i < block->n_ops; i++) {
+        if (!str_is(proto_str(block->ops[i]->type), "fetch"))
+            continue;
+        for (size_t at = place_of_output(block, i, true); at + 1 < i; at++) {
+            Pd__Op *scale = block->ops[at];
+            block->ops[at] = block->ops[at + 1];
+            block->ops[at + 1] = scale;
+        }
+    }
+}
+
 static void renumber(int32_t *index, const Surgery *s, const size_t *indexes)
 {
     if (*index >= 0 && (size_t)*index < s->program->blocks.n)
@@ -200,5 +259,7 @@ void desc_operate(Arena *arena, Program *program, const Surgery *s)
     rename_and_undeclare(arena, program, s);
     for (size_t b = 0; b < program->blocks.n; b++)
         list_ops(arena, program, s, program->blocks.at[b]);
+    if (surgery_changes(s) && program->blocks.n)
+        order_outputs(program->blocks.at[0]->own);
     remove_blocks(arena, program, s);
 }

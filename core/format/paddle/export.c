@@ -365,6 +365,8 @@ static int takes_key(const Part *part, Str key, Err *err)
         return REFUSE(err, "the program has another variable of that name");
     if (key.n && memmem(key.at, key.n, "@GRAD", 5))
         return REFUSE(err, "Paddle takes a name with '@GRAD' for that of a gradient");
+    if (str_is(key, "@EMPTY@"))
+        return REFUSE(err, "Paddle takes that name to mean no variable");
     if (separate && !file_name)
         return REFUSE(err, "each variable of this model is a file, and that cannot be its name");
     return key.n && !memchr(key.at, '\0', key.n)

@@ -200,12 +200,16 @@ static int add_results(Loader *l, Op *op, Json *json, Err *err)
 static int add_regions(Loader *l, Op *owner, Json *regions, Err *err);
 
 /* An op whose type ends in an underscore works in place. A normalization does so only to the
- * statistics that training keeps. */
-static bool overwrites(const Op *op, size_t operand)
+ * statistics that training keeps. A loop keeps each round's condition where the first one was. */
+static UseKind use_of(const Op *op, size_t operand)
 {
     Str type = op->type.value.text;
+    if (str_is(type, "while") && operand == 0)
+        return USE_SPOILS;
     return str_ends(type, "_") && !str_ends(type, "batch_norm_") &&
-           operand == (size_t)str_is(type, "assign_out_");
+                   operand == (size_t)str_is(type, "assign_out_")
+               ? USE_OVERWRITES
+               : USE_BY_ROLE;
 }
 
 static int add_op(Loader *l, Block *block, Json *json, Err *err)
@@ -227,7 +231,7 @@ static int add_op(Loader *l, Block *block, Json *json, Err *err)
                                id ? map_get(&l->var_with_id, (Str){(char *)&id, sizeof id}) : NULL);
         slot->own = json_at(operands, i);
         slot->writable = json_object_is_type(slot->own, json_type_object);
-        slot->use = overwrites(op, i) ? USE_OVERWRITES : USE_BY_ROLE;
+        slot->use = use_of(op, i);
     }
     op->role = pir_is_op(json, "2.yield") ? OP_YIELDS : OP_COMPUTES;
     /* An input's attributes repeat its variable's, and follow when that is edited. */
