@@ -186,24 +186,63 @@ def make_onnx_chain(ops: str) -> None:
     print(f"x{n // 2}", file=open(f"middle{n}", "w"))
 
 
+def lengthen_desc(data: bytes, links: int) -> bytes:
+    from paddle.base.proto.framework_pb2 import ProgramDesc
+
+    program, short = ProgramDesc.FromString(data), ProgramDesc.FromString(data).blocks[0]
+    block, declared = program.blocks[0], {var.name: var for var in short.vars}
+    _, add, tanh, fetch = (op for op in short.ops if op.type != "scale")
+    del block.ops[1:], block.vars[:]
+    block.vars.extend([declared["feed"], declared["fetch"], declared["x0"]])
+    for i in range(links):
+        for name, like in (f"w{i}", "w0"), (f"y{i}", "x0"), (f"x{i + 1}", "x0"):
+            block.vars.append(declared[like])
+            block.vars[-1].name = name
+        add.inputs[0].arguments[0], add.inputs[1].arguments[0] = f"x{i}", f"w{i}"
+        add.outputs[0].arguments[0] = tanh.inputs[0].arguments[0] = f"y{i}"
+        tanh.outputs[0].arguments[0] = fetch.inputs[0].arguments[0] = f"x{i + 1}"
+        block.ops.extend([add, tanh])
+    block.ops.append(fetch)
+    return bytes(program.SerializeToString())
+
+
+def lengthen_pir(data: bytes, links: int) -> bytes:
+    import copy
+    import json
+
+    program = json.loads(data)
+    block = program["program"]["regions"][0]["blocks"][0]
+    weight, feed, add, tanh, fetch = (op for op in block["ops"] if op["#"] != "1.scale")
+    weights, ops, feed["O"][0]["%"] = [], [], 1
+    for i in range(links):
+        weight["A"][3], weight["O"]["%"] = f"w{i}", 3 * i + 2
+        add["I"], add["O"][0]["%"] = [{"%": 3 * i + 1}, {"%": 3 * i + 2}], 3 * i + 3
+        tanh["I"], tanh["O"][0]["%"] = [{"%": 3 * i + 3}], 3 * i + 4
+        weights.append(copy.deepcopy(weight))
+        ops += copy.deepcopy([add, tanh])
+    fetch["I"], fetch["O"][0]["%"] = [{"%": 3 * links + 1}], 3 * links + 2
+    block["ops"] = [*weights, feed, *ops, fetch]
+    return json.dumps(program, separators=(",", ":")).encode()
+
+
 def make_paddle_chain(ops: str) -> None:
-    import numpy as np
+    """Paddle takes many minutes to build so long a chain, so it builds one link, to be repeated."""
+    import pathlib
+
     import paddle
     from paddle import static
 
     n, pir = int(ops), paddle.__version__ >= "3"
     paddle.enable_static()
-    values = [static.data("x", [1, 4], "float32")]
-    for i in range(n // 2):
-        weight = static.create_parameter([4], "float32", f"w{i}")
-        static.global_scope().var(f"w{i}").get_tensor().set(
-            np.full(4, i, "float32"), paddle.CPUPlace()
-        )
-        values.append(paddle.tanh(values[-1] + weight))
-    static.save_inference_model(
-        f"chain{n}/model", values[0], values[-1], static.Executor(), skip_prune_program=True
-    )
-    print(f"tanh_{n // 4 - 1}.out_0" if pir else values[n // 4].name, file=open(f"middle{n}", "w"))
+    x, executor = static.data("x0", [1, 4], "float32"), static.Executor()
+    y = paddle.tanh(x + static.create_parameter([4], "float32", "w0"))
+    executor.run(static.default_startup_program())
+    static.save_inference_model(f"chain{n}/model", x, y, executor)
+    params = pathlib.Path(f"chain{n}/model.pdiparams")
+    program = params.with_suffix(".json" if pir else ".pdmodel")
+    params.write_bytes(params.read_bytes() * (n // 2))
+    program.write_bytes((lengthen_pir if pir else lengthen_desc)(program.read_bytes(), n // 2))
+    print(f"tanh_{n // 4 - 1}.out_0" if pir else f"x{n // 4}", file=open(f"middle{n}", "w"))
 
 
 def list_onnx() -> None:
