@@ -7,7 +7,7 @@ CFLAGS ?= -O2 -g
 PREFIX ?= /usr/local
 ZSH_COMPLETIONS ?= $(PREFIX)/share/zsh/site-functions
 
-CORE_PACKAGES = libprotobuf-c zlib libxxhash json-c libpng
+CORE_PACKAGES = libprotobuf-c zlib libxxhash json-c libpng libzstd
 PACKAGES = fuse3 $(CORE_PACKAGES)
 WARNINGS = -Wall -Wextra -Wshadow -Wmissing-prototypes -Wno-unused-parameter
 ALL_CPPFLAGS := -I. -isystem $(BUILD)/gen -D_GNU_SOURCE -DCKPTFS_VERSION='"$(VERSION)"' \

@@ -5,7 +5,7 @@ CACHE=${CKPTFS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ckptfs}
 export CACHE
 
 BUILD_PACKAGES=(gcc libc6-dev make pkg-config libfuse3-dev fuse3 libprotobuf-c-dev
-    protobuf-c-compiler zlib1g-dev libxxhash-dev libjson-c-dev libpng-dev attr)
+    protobuf-c-compiler zlib1g-dev libxxhash-dev libjson-c-dev libpng-dev libzstd-dev attr)
 export BUILD_PACKAGES
 
 die() {
@@ -27,6 +27,13 @@ need_packages() {
     "${sudo[@]}" apt-get update -qq
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# DeepSpeed lies apart from torch's environment, where transformers would import it.
+need_deepspeed() {
+    [[ -d $CACHE/deepspeed/deepspeed-0.20.3.dist-info ]] ||
+        DS_BUILD_OPS=0 "$CACHE/torch/bin/python" -m pip install -q --disable-pip-version-check --upgrade \
+            --target "$CACHE/deepspeed" --no-deps deepspeed==0.20.3 einops hjson msgpack ninja py-cpuinfo
 }
 
 need_fuse() {

@@ -15,6 +15,19 @@ Span blob_resolve(Span span)
     return span;
 }
 
+bool blob_lies_in(Blob *blob, const Blob *base, Span *place)
+{
+    *place = blob_whole(blob);
+    while (place->len && place->blob != base) {
+        Span below =
+            place->blob->ops->under ? place->blob->ops->under(place->blob, place->off) : (Span){0};
+        if (!below.blob || below.len < place->len)
+            return false;
+        *place = (Span){below.blob, below.off, place->len};
+    }
+    return true;
+}
+
 static int check_range(Span span, Err *err)
 {
     if (within(span.off, span.len, span.blob->size))

@@ -22,7 +22,7 @@ typedef struct {
     /* For a blob that only passes on bytes of others: the longest span that its bytes from `off`
      * are. A span with no blob leaves them to `read`. */
     Span (*under)(Blob *blob, uint64_t off);
-    /* For a blob that is a whole open file: its descriptor. */
+    /* For a blob that is a whole open file: its descriptor, or -1 if it keeps none now. */
     int (*descriptor)(Blob *blob);
     /* Its bytes do not come from a checkpoint. */
     bool literal;
@@ -40,6 +40,9 @@ int blob_load(Arena *arena, Span span, Str *out, Err *err);
 /* Where the start of a span really lies: a span, maybe shorter, of a blob that has no other under
  * it. */
 Span blob_resolve(Span span);
+
+/* Whether all of a blob is one run of `base`, which `place` then is. */
+bool blob_lies_in(Blob *blob, const Blob *base, Span *place);
 
 static inline Span blob_whole(Blob *blob)
 {

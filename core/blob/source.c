@@ -9,13 +9,14 @@
 #include <linux/magic.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 /* Files are dated by a clock that lags by up to so many milliseconds. */
 enum { CLOCK_TICK = 10 };
 
-static _Atomic uint64_t generation;
+static _Atomic uint64_t generation, descriptors_kept;
 
 static bool same_time(struct timespec a, struct timespec b)
 {
@@ -44,7 +45,7 @@ static int stat_afresh(int fd, const char *path, struct stat *st)
 static bool on_fuse(const Source *source)
 {
     struct statfs fs;
-    return fstatfs(source->fd, &fs) == 0 && fs.f_type == FUSE_SUPER_MAGIC;
+    return statfs(source->real, &fs) == 0 && fs.f_type == FUSE_SUPER_MAGIC;
 }
 
 /* Object storage behind FUSE may number a file by its name, and date our own commit anew once it
@@ -61,13 +62,13 @@ static bool same_object(const Source *source, const struct stat *now)
            on_fuse(source);
 }
 
-static int check(Source *source, bool by_name, Err *err)
+/* Looks at a descriptor, or with -1 at the file's name. */
+static int check(Source *source, int fd, Err *err)
 {
     struct stat now;
     pthread_mutex_lock(&source->lock);
     bool fresh = source->committing;
-    if (!fresh &&
-        (by_name ? stat_afresh(AT_FDCWD, source->path, &now) : fstat(source->fd, &now)) == 0) {
+    if (!fresh && (fd < 0 ? stat_afresh(AT_FDCWD, source->path, &now) : fstat(fd, &now)) == 0) {
         fresh = now.st_dev == source->seen.st_dev &&
                 ((now.st_ino == source->seen.st_ino && same_content(&source->seen, &now)) ||
                  same_object(source, &now));
@@ -81,14 +82,57 @@ static int check(Source *source, bool by_name, Err *err)
                       on_fuse(source) ? ", or dated anew by its storage; mount it again" : "");
 }
 
+/* Gives the source's own descriptor, or else a new one, for give_back(). */
+static int borrow(const Source *source)
+{
+    int own = source->fd;
+    return own >= 0 ? own : open(source->real, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+static void give_back(Source *source, int fd, bool keep)
+{
+    int none = -1;
+    if (fd < 0 || fd == source->fd)
+        return;
+    if (keep && atomic_compare_exchange_strong(&source->fd, &none, fd))
+        descriptors_kept++;
+    else
+        close(fd);
+}
+
+static bool may_keep_another(void)
+{
+    struct rlimit files;
+    return getrlimit(RLIMIT_NOFILE, &files) < 0 || descriptors_kept < files.rlim_cur / 2;
+}
+
 static int source_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
 {
     Source *source = (Source *)blob;
-    int rc = 0;
-    if (read_fully(source->fd, to, len, off) < 0)
+    int fd = borrow(source), rc = 0;
+    if (fd < 0 || read_fully(fd, to, len, off) < 0)
         rc = FAIL_ERRNO(err, "cannot read '%s'", path_name(source->path));
-    TRY(check(source, false, err));
+    int stale = check(source, fd, err);
+    give_back(source, fd, !stale && fd != source->fd && may_keep_another());
+    return stale ? stale : rc;
+}
+
+int source_pin(Source *source, Err *err)
+{
+    if (source->stand_in || source->fd >= 0)
+        return 0;
+    int fd = borrow(source);
+    int rc = fd < 0 ? FAIL_ERRNO(err, "cannot open '%s'", source->path) : check(source, fd, err);
+    give_back(source, fd, rc == 0);
     return rc;
+}
+
+/* Takes the source's descriptor from it, if it has one. */
+static int surrender(Source *source)
+{
+    int fd = atomic_exchange(&source->fd, -1);
+    descriptors_kept -= fd >= 0;
+    return fd;
 }
 
 static Span source_under(Blob *blob, uint64_t off)
@@ -104,7 +148,7 @@ static int source_descriptor(Blob *blob)
 static void source_close(void *source)
 {
     Source *s = source;
-    background_close(s->fd);
+    background_close(surrender(s));
     pthread_mutex_destroy(&s->lock);
 }
 
@@ -119,17 +163,32 @@ static Source *source_new(Arena *arena, const char *path)
     return source;
 }
 
-int source_open(Arena *arena, const char *path, Source **out, Err *err)
+static int take_size(Source *source, Source **out, Err *err)
 {
-    Source *source = source_new(arena, path);
-    source->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (source->fd < 0 || stat_afresh(source->fd, "", &source->seen) < 0)
-        return FAIL_ERRNO(err, "cannot open '%s'", path);
     if (!S_ISREG(source->seen.st_mode))
-        return FAIL(err, ENOEXEC, "'%s' is not a regular file", path);
+        return FAIL(err, ENOEXEC, "'%s' is not a regular file", source->path);
     source->blob.size = (uint64_t)source->seen.st_size;
     *out = source;
     return 0;
+}
+
+int source_open(Arena *arena, const char *path, Source **out, Err *err)
+{
+    Source *source = source_new(arena, path);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int rc = fd < 0 || stat_afresh(fd, "", &source->seen) < 0
+                 ? FAIL_ERRNO(err, "cannot open '%s'", path)
+                 : take_size(source, out, err);
+    give_back(source, fd, may_keep_another());
+    return rc;
+}
+
+int source_open_later(Arena *arena, const char *path, Source **out, Err *err)
+{
+    Source *source = source_new(arena, path);
+    return stat_afresh(AT_FDCWD, path, &source->seen) < 0
+               ? FAIL_ERRNO(err, "cannot open '%s'", path)
+               : take_size(source, out, err);
 }
 
 Source *source_stand_in(Arena *arena, const char *path, Blob *content, const struct stat *like)
@@ -143,10 +202,15 @@ Source *source_stand_in(Arena *arena, const char *path, Blob *content, const str
 
 void source_adopt(Source *source, int fd)
 {
-    background_close(source->fd);
+    background_close(surrender(source));
     source->stand_in = NULL;
-    source->fd = fd;
+    give_back(source, fd, true);
     source_end_commit(source);
+}
+
+void source_succeed(Source *source, Source *old)
+{
+    source_adopt(source, surrender(old));
 }
 
 struct stat source_stat(Source *source)
@@ -193,7 +257,7 @@ bool source_hold(Source *source)
                                                       fcntl(source->fd, F_SETLEASE, F_RDLCK) == 0);
     source->holders += held;
     pthread_mutex_unlock(&source->lock);
-    if (held && !(held = check(source, false, &ignored) == 0))
+    if (held && !(held = check(source, source->fd, &ignored) == 0))
         source_let_go(source);
     return held;
 }
@@ -212,14 +276,15 @@ void source_let_go(Source *source)
 SourceUse source_use(Source *source)
 {
     struct statfs fs;
+    int fd = borrow(source);
     pthread_mutex_lock(&source->lock);
-    bool leased = fcntl(source->fd, F_SETSIG, SIGURG) == 0 &&
-                  fcntl(source->fd, F_SETLEASE, F_WRLCK) == 0,
+    bool leased = fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_WRLCK) == 0,
          refused = !leased && errno == EAGAIN;
     if (leased)
-        fcntl(source->fd, F_SETLEASE, source->holders ? F_RDLCK : F_UNLCK);
+        fcntl(fd, F_SETLEASE, source->holders ? F_RDLCK : F_UNLCK);
     pthread_mutex_unlock(&source->lock);
-    switch (fstatfs(source->fd, &fs) == 0 ? (uint32_t)fs.f_type : NFS_SUPER_MAGIC) {
+    give_back(source, fd, false);
+    switch (statfs(source->real, &fs) == 0 ? (uint32_t)fs.f_type : NFS_SUPER_MAGIC) {
     case NFS_SUPER_MAGIC:
     case CIFS_SUPER_MAGIC:
     case SMB2_SUPER_MAGIC:
@@ -236,7 +301,7 @@ SourceUse source_use(Source *source)
 
 int source_check(Source *source, Err *err)
 {
-    return source->stand_in ? 0 : check(source, true, err);
+    return source->stand_in ? 0 : check(source, -1, err);
 }
 
 uint64_t source_generation(void)
@@ -257,6 +322,8 @@ void source_end_commit(Source *source)
     pthread_mutex_lock(&source->lock);
     if (source->fd >= 0)
         stat_afresh(source->fd, "", &source->seen);
+    else if (!source->stand_in)
+        stat_afresh(AT_FDCWD, source->real, &source->seen);
     source->committing = false;
     source->ended = source->began ? clock_read(CLOCK_REALTIME) : 0;
     generation++;

@@ -1,5 +1,8 @@
 /* One file of a checkpoint, open for reading. Every read is followed by a check that no other
- * program has changed the file, so it gives the bytes that were loaded, or ESTALE. */
+ * program has changed the file, so it gives the bytes that were loaded, or ESTALE.
+ *
+ * Sources keep at most half of the descriptors that the process may have. Any further one opens its
+ * file for each read. */
 #ifndef CKPTFS_SOURCE_H
 #define CKPTFS_SOURCE_H
 
@@ -15,7 +18,7 @@ typedef struct {
     const char *real; /* the file itself, where commits go */
     /* What is read in place of the file: its state after a commit that is planned or unfinished. */
     Blob *stand_in;
-    int fd;               /* -1 behind a stand-in */
+    _Atomic int fd;       /* -1 behind a stand-in, and while it keeps no descriptor */
     pthread_mutex_t lock; /* guards the rest */
     struct stat seen;
     bool committing;
@@ -26,10 +29,16 @@ typedef struct {
 } Source;
 
 int source_open(Arena *arena, const char *path, Source **out, Err *err);
+/* The same, but the file is not opened until it is read. */
+int source_open_later(Arena *arena, const char *path, Source **out, Err *err);
+/* From now on it keeps a descriptor, and so outlasts the replacing of its file. */
+int source_pin(Source *source, Err *err);
 /* `like` gives the mode, owner and times that it shows. */
 Source *source_stand_in(Arena *arena, const char *path, Blob *content, const struct stat *like);
 /* From now on reads `fd`, which it takes over, and no stand-in. */
 void source_adopt(Source *source, int fd);
+/* The same with the descriptor of another source of its file, if that has one. */
+void source_succeed(Source *source, Source *old);
 struct stat source_stat(Source *source);
 /* The file in which the start of a span lies just as it reads, or NULL. */
 Source *source_beneath(Span span);

@@ -34,8 +34,13 @@ static int fill(struct Tile *tile, const Tiled *t, uint64_t off, Err *err)
 
 static int tiled_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
 {
+    /* A tile that is filled from another tiled blob would wait for its own lock. */
+    static _Thread_local bool is_filling;
     const Tiled *t = (Tiled *)blob;
     int rc = 0;
+    if (is_filling)
+        return blob_read(t->base, to, len, off, err);
+    is_filling = true;
     for (size_t done = 0, n; done < len && rc == 0; done += n) {
         size_t skip = (off + done) % TILE, slot = (t->serial + 2 * ((off + done) / TILE)) % TILES;
         n = MIN(len - done, TILE - skip);
@@ -44,6 +49,7 @@ static int tiled_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
             memcpy((char *)to + done, tiles[slot].bytes + skip, n);
         pthread_mutex_unlock(&locks[slot]);
     }
+    is_filling = false;
     return rc;
 }
 

@@ -59,7 +59,7 @@ static int check_alone(Blob *file, uint64_t claimed, uint64_t start, uint64_t si
         return 0;
     return FAIL(err, ENOEXEC,
                 "it is several ZIP archives, one after another, as a file of a torch distributed "
-                "checkpoint is; make one file of its folder with torch's dcp_to_torch_save");
+                "checkpoint is; name its folder to open the whole checkpoint");
 }
 
 static int find_directory(Blob *file, uint64_t *start, uint64_t *count, uint64_t *after, Err *err)

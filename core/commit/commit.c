@@ -241,7 +241,7 @@ static int install_several(Commit *commit, const Plan *plan, Journal *journal, E
 
 static int replace(Commit *commit, Plan *plan, Journal *journal, Err *err)
 {
-    int rc = 0;
+    int rc = plan->keystone ? source_pin(plan->keystone, err) : 0;
     /* The room that the last replaced file took may be needed. */
     background_wait();
     for (size_t i = 0; i < plan->files.n && rc == 0; i++) {
@@ -251,7 +251,8 @@ static int replace(Commit *commit, Plan *plan, Journal *journal, Err *err)
                                                  : ACTION_CREATE;
         JournalFile *entry = journal_add(plan->arena, journal, file->path, action);
         entry->keystone = file->old && file->old == plan->keystone;
-        if (file->content)
+        rc = file->old ? source_pin(file->old, err) : 0;
+        if (rc == 0 && file->content)
             rc = write_new_file(commit, plan, file, entry, err);
     }
     if (rc == 0 && plan->files.n == 1 && plan->files.at[0].content)
@@ -279,8 +280,7 @@ static bool has_room_for_copies(const Plan *plan)
     background_wait();
     for (size_t i = 0; i < plan->files.n; i++)
         needed += plan->files.at[i].content->size;
-    return fstatvfs(plan->files.at[0].old->fd, &disk) < 0 ||
-           needed <= disk.f_bavail * disk.f_frsize;
+    return statvfs(plan->files.at[0].path, &disk) < 0 || needed <= disk.f_bavail * disk.f_frsize;
 }
 
 /* A program that has a file mapped would see a patch. Returns 1 if the files have been replaced for
@@ -303,7 +303,8 @@ static int spare_readers(Commit *commit, Plan *plan, Err *err)
     int rc = has_room_for_copies(plan)
                  ? replace(commit, plan, journal_new(plan->arena, commit->journal), err)
                  : FAIL(err, ENOSPC, "there is no room for a copy");
-    if (rc < 0 && (commit->unfinished || (rc != -ENOSPC && rc != -EDQUOT && rc != -EPERM)))
+    if (rc < 0 &&
+        (commit->unfinished || (rc != -ENOSPC && rc != -EDQUOT && rc != -EPERM && rc != -EMFILE)))
         return rc;
     for (size_t i = 0; rc < 0 && i < plan->files.n; i++)
         close_new_file(&plan->files.at[i]);

@@ -76,8 +76,8 @@ int output_span(Output *out, Span span, uint64_t off, Err *err)
     int rc = chunk ? 0 : FAIL_MEMORY(err);
     for (uint64_t at = 0; at < span.len && rc == 0;) {
         Span leaf = blob_resolve((Span){span.blob, span.off + at, span.len - at});
-        bool by_kernel =
-            kernel_can && leaf.blob->ops->descriptor && leaf.len >= WORTH_A_KERNEL_COPY;
+        bool by_kernel = kernel_can && leaf.len >= WORTH_A_KERNEL_COPY &&
+                         leaf.blob->ops->descriptor && leaf.blob->ops->descriptor(leaf.blob) >= 0;
         size_t n = 0;
         if (held && (by_kernel || held == CHUNK)) {
             rc = output_bytes(out, chunk, held, off + at - held, err);

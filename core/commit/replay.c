@@ -205,6 +205,7 @@ int replay_examine(Arena *arena, const char *path, Recovery *out, Err *err)
 int replay_recover(Arena *arena, const Io *io, const Recovery *recovery, Err *err)
 {
     const Journal *journal = recovery->journal;
+    TRY(journal->source ? source_pin(journal->source, err) : 0);
     if (journal->source && flock(journal->source->fd, LOCK_SH | LOCK_NB) < 0 &&
         errno == EWOULDBLOCK)
         return FAIL(err, EBUSY, "another ckptfs is committing to this checkpoint");

@@ -75,9 +75,15 @@ static const Outcome *outcome_at(Disk *disk, const char *path)
 
 int disk_open(Disk *disk, Arena *arena, const char *path, Source **out, Err *err)
 {
+    return disk_open_as(disk, arena, path, source_open, out, err);
+}
+
+int disk_open_as(Disk *disk, Arena *arena, const char *path,
+                 int (*open)(Arena *, const char *, Source **, Err *), Source **out, Err *err)
+{
     const Outcome *outcome = outcome_at(disk, path);
     if (!outcome)
-        return source_open(arena, path, out, err);
+        return open(arena, path, out, err);
     if (!outcome->content)
         return FAIL(err, ENOENT, "cannot open '%s': No such file or directory", path);
     *out = source_stand_in(arena, path, outcome->content, &outcome->st);

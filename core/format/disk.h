@@ -31,6 +31,9 @@ void disk_lay(Disk *disk, Outcome outcome);
 
 /* The source closes with `arena`. */
 int disk_open(Disk *disk, Arena *arena, const char *path, Source **out, Err *err);
+/* The same, with one of the ways to open a source. */
+int disk_open_as(Disk *disk, Arena *arena, const char *path,
+                 int (*open)(Arena *, const char *, Source **, Err *), Source **out, Err *err);
 bool disk_has_file(Disk *disk, const char *path);
 bool disk_has_folder(const Disk *disk, const char *path);
 /* The names in a folder, sorted, without hidden ones and those of a commit's own files. */

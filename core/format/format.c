@@ -47,7 +47,7 @@ static void free_model(void *model)
     model_free(model);
 }
 
-static Model *new_inner(Arena *arena, const Model *outer)
+Model *format_new_inner(Arena *arena, const Model *outer)
 {
     Model *model = calloc(1, sizeof *model);
     if (!model)
@@ -69,7 +69,7 @@ static int load_inner(Model *model, const Format *format, Source *source, Err *e
 
 int format_load_file(Arena *arena, const Model *outer, const char *path, Model **out, Err *err)
 {
-    Model *model = *out = new_inner(arena, outer);
+    Model *model = *out = format_new_inner(arena, outer);
     Source *source;
     Probe probe;
     const Format *format;
@@ -101,13 +101,23 @@ static int load_blob(Model *model, const Model *outer, const Format *format, Blo
 
 int format_load_blob(Arena *arena, const Model *outer, Blob *blob, Model **out, Err *err)
 {
-    return load_blob(*out = new_inner(arena, outer), outer, NULL, blob, err);
+    return load_blob(*out = format_new_inner(arena, outer), outer, NULL, blob, err);
+}
+
+int format_load_piecemeal(Arena *arena, const Model *outer, Source *source, Model **out, Err *err)
+{
+    Str head;
+    (*out = format_new_inner(arena, outer))->piecemeal = true;
+    TRY(blob_load(&(*out)->arena,
+                  (Span){&source->blob, 0, MIN(source->blob.size, (uint64_t)PROBE_HEAD)}, &head,
+                  err));
+    return load_inner(*out, format_of_head(&(*out)->arena, outer, head), source, err);
 }
 
 int format_load_copy(Arena *arena, const Model *outer, const Format *format, Blob *blob,
                      Model **out, Err *err)
 {
-    (*out = new_inner(arena, outer))->inner = false;
+    (*out = format_new_inner(arena, outer))->inner = false;
     return load_blob(*out, outer, format->embeds || format->load_pickle ? NULL : format, blob, err);
 }
 

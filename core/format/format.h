@@ -61,6 +61,7 @@ struct Format {
     const char *names_file; /* for messages: the file that has its tensors' training names */
     const char *framework;  /* Hugging Face's word for the one that writes it, or NULL */
     const char *hub_name;   /* that of its file in a Hugging Face folder, or NULL */
+    const char *read_only;  /* why no checkpoint of it takes an edit, or NULL */
     const ProgramRules *rules; /* NULL unless its programs can be edited or declare its tensors */
     bool ties;                 /* two names can be one tensor */
     bool nests;                /* `create` takes folders and values */
@@ -74,6 +75,10 @@ struct Format {
     /* 1 if the file is of this format or belongs to a checkpoint that is, damaged or not, else 0.
      * Fails if it cannot tell which checkpoint is meant. Reads little. */
     int (*probe)(Probe *probe, Err *err);
+    /* Optional, for a format that is known by the names of its files: the same for a folder, before
+     * any of its files is probed. `prefix` is NULL, or the start of some names that the user gave.
+     */
+    int (*probe_folder)(Probe *probe, const char *prefix, Err *err);
     /* Adds the part's items to the model's root. Reads no tensor data. */
     int (*load)(Model *model, Part *part, Err *err);
 
@@ -92,6 +97,9 @@ struct Format {
     int (*type_value)(Str key, Value *type, Err *err);
     /* Optional: given patches to the part's file, sorted, adds those that its checksums need. */
     int (*update_checksums)(const Part *part, Arena *arena, Patches *patches, Err *err);
+    /* Optional, for a format of one part whose storages lie in no file as they read: plans a draft
+     * that only edits storages, none of them `rewrite_only`, and moves no byte of any file. */
+    int (*patch)(const Part *part, const Draft *draft, Plan *plan, Err *err);
     /* Puts in the plan each file of the part as the finished draft has it. */
     int (*rewrite)(const Part *part, const Draft *draft, Plan *plan, Err *err);
     /* Optional: checks what loading does not, such as checksums, and reports each fault. */
@@ -111,6 +119,10 @@ int format_load_file(Arena *arena, const Model *outer, const char *path, Model *
 int format_load_blob(Arena *arena, const Model *outer, Blob *blob, Model **out, Err *err);
 int format_load_copy(Arena *arena, const Model *outer, const Format *format, Blob *blob,
                      Model **out, Err *err);
+/* The same for a file of `outer` that holds pieces of its tensors, each under its own key. */
+int format_load_piecemeal(Arena *arena, const Model *outer, Source *source, Model **out, Err *err);
+/* An inner model with nothing in it yet. */
+Model *format_new_inner(Arena *arena, const Model *outer);
 /* The format that can be embedded and starts so, or NULL. */
 const Format *format_of_head(Arena *arena, const Model *outer, Str head);
 /* Format.copy, where a rewrite of the part's one file is such a copy. */

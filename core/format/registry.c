@@ -5,15 +5,33 @@
 extern const Format format_shards, format_numbered, format_torch_flatbuffer, format_npz,
     format_torch_zip, format_torch_mobile, format_torch_legacy, format_torch_early,
     format_safetensors, format_npy, format_paddle_export, format_torch_plain, format_paddle_pickle,
-    format_pickle_file, format_gguf, format_onnx, format_torch_export;
+    format_pickle_file, format_gguf, format_onnx, format_torch_export, format_torch_dcp,
+    format_torch_dcp_shards, format_paddle_distributed, format_torch_ranks, format_zero;
 
 const Format *const formats[] = {
-    &format_shards,           &format_numbered,      &format_gguf,
-    &format_torch_flatbuffer, &format_torch_export,  &format_npz,
-    &format_torch_zip,        &format_torch_mobile,  &format_safetensors,
-    &format_torch_legacy,     &format_torch_early,   &format_npy,
-    &format_paddle_export,    &format_paddle_pickle, &format_torch_plain,
-    &format_pickle_file,      &format_onnx,          NULL,
+    &format_shards,
+    &format_numbered,
+    &format_gguf,
+    &format_torch_flatbuffer,
+    &format_torch_export,
+    &format_npz,
+    &format_torch_zip,
+    &format_torch_mobile,
+    &format_safetensors,
+    &format_torch_legacy,
+    &format_torch_early,
+    &format_npy,
+    &format_paddle_export,
+    &format_paddle_pickle,
+    &format_torch_plain,
+    &format_pickle_file,
+    &format_onnx,
+    &format_torch_dcp,
+    &format_torch_dcp_shards,
+    &format_paddle_distributed,
+    &format_torch_ranks,
+    &format_zero,
+    NULL,
 };
 
 bool formats_have_note(const char *name)

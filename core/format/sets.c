@@ -6,6 +6,48 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+static bool fits(const char *name, const char *pattern, RankFile *out)
+{
+    enum { MOST_DIGITS = 9 };
+    for (size_t numbers = 0; *pattern; pattern++) {
+        size_t digits = *pattern == '#' ? strspn(name, "0123456789") : 0;
+        if (*pattern == '#' ? !digits || digits > MOST_DIGITS : *name != *pattern)
+            return false;
+        if (digits)
+            out->number[numbers++] = strtoull(name, NULL, 10);
+        name += MAX(digits, (size_t)1);
+    }
+    return !*name;
+}
+
+static int by_numbers(const void *a, const void *b)
+{
+    const RankFile *x = a, *y = b;
+    for (size_t i = 0; i < COUNT(x->number); i++)
+        if (x->number[i] != y->number[i])
+            return x->number[i] < y->number[i] ? -1 : 1;
+    return strcmp(x->name.at, y->name.at);
+}
+
+RankFiles rank_files(Disk *disk, const char *folder, const char *pattern)
+{
+    StrVec names = disk_list(disk, folder);
+    RankFiles found = {0};
+    bool has_star = *pattern == '*';
+    EACH (const Str, name, names) {
+        RankFile file = {*name, {name->at, 0}, {0}};
+        bool fit;
+        while (!(fit = fits(name->at + file.wild.n, pattern + has_star, &file)) && has_star &&
+               file.wild.n < name->n)
+            file.wild.n++;
+        if (fit && disk_has_file(disk, path_join(disk->arena, folder, name->at)))
+            PUSH(disk->arena, &found, file);
+    }
+    if (found.n)
+        qsort(found.at, found.n, sizeof(RankFile), by_numbers);
+    return found;
+}
+
 typedef struct {
     Model *model;
     Arena *arena;
@@ -72,7 +114,8 @@ static void note_distributed(const Member *m)
     const char *metadata = hidden ? ".metadata" : neighbour(m, ".metadata"),
                *fellow = neighbour(m, ".distcp");
     model_warn(model,
-               "'%s' is one file of a distributed checkpoint, and only its own pieces are shown",
+               "'%s' is one file of a distributed checkpoint, and only its own pieces are shown; "
+               "name its folder to open all of it",
                m->name);
     if (metadata)
         model_fix(
@@ -83,6 +126,18 @@ static void note_distributed(const Member *m)
             arena_printf(m->arena, "'%s' may hold copies of its tensors", fellow);
 }
 
+static bool is_safetensors_of_rank(const Member *m)
+{
+    RankFile file;
+    if (fits(m->name, "#_#.safetensors", &file))
+        return neighbour(m, ".metadata");
+    RankFiles shards =
+        fits(m->name, "shard-#-model-#-of-#.safetensors", &file)
+            ? rank_files(m->model->disk, m->folder, "shard-#-model-#-of-#.safetensors")
+            : (RankFiles){0};
+    return shards.n && shards.at[shards.n - 1].number[0] > 1;
+}
+
 void set_note(Model *model)
 {
     Member m = {model, &model->arena, path_folder(&model->arena, model->main),
@@ -91,6 +146,14 @@ void set_note(Model *model)
     const char *fellow;
     if (str_ends_nocase(str(m.name), ".distcp")) {
         note_distributed(&m);
+    } else if (str_ends(str(m.name), ".metadata")) {
+        model_warn(model, "'%s' only describes a checkpoint; name its folder to open that", m.name);
+    } else if (is_safetensors_of_rank(&m)) {
+        model_warn(model,
+                   "'%s' is one file of a distributed checkpoint, and only its own pieces are "
+                   "shown; name its folder to open all of it",
+                   m.name);
+        model_fix(model, "the other ranks' files would be out of step");
     } else if (shard_name_parse(m.name, &shard)) {
         model_warn(model,
                    "'%s' is shard %lu of %lu, and the others are not shown; name their folder "

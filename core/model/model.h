@@ -112,6 +112,7 @@ typedef struct Model {
     const char *why_read_only; /* why nothing in it may change, or NULL */
     const char *incomplete;    /* what it lacks, though it loads; or NULL */
     bool inner;                /* it is loaded for the sake of another model */
+    bool piecemeal;            /* its tensors are pieces of that one's, so equal ones are no ties */
     bool past;                 /* it is an earlier state of its files, read through their history */
     bool salvage;              /* load what a truncated file still has */
     VEC(const char *) damage;  /* what salvaging went past */

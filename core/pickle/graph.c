@@ -189,6 +189,17 @@ Pk *pk_get(const Pk *mapping, const char *key)
     return NULL;
 }
 
+Pk *pk_attributes(const Pk *object)
+{
+    Pk *state = pk_is_kind(object, PK_CALL) ? object->state : NULL;
+    return pk_is_kind(state, PK_TUPLE) ? pk_at(state, 1) : state;
+}
+
+Pk *pk_attribute(const Pk *object, const char *name)
+{
+    return pk_get(pk_attributes(object), name);
+}
+
 Map pk_index(Arena *arena, const Pk *mapping)
 {
     Map index = {0};

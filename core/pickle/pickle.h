@@ -147,6 +147,9 @@ bool pk_calls(const Pk *node, const char *global);
 /* The entries of a dict, or of a call that makes a mapping, as keys and values in turn. */
 PkVec pk_pairs(const Pk *mapping);
 Pk *pk_get(const Pk *mapping, const char *key);
+/* The dict of an object's attributes, which for a class with slots is the second of two. */
+Pk *pk_attributes(const Pk *object);
+Pk *pk_attribute(const Pk *object, const char *name);
 /* For many such questions: its values by their keys. */
 Map pk_index(Arena *arena, const Pk *mapping);
 /* Reads up to `most` integers. False if it is anything but a tuple or list of so many at most. */

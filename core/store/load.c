@@ -89,7 +89,7 @@ static int load(void *context, Err *err)
     model->main = keep(model, l->location.main);
     model->program_path = l->location.program;
     model->root = model_add_item(model, NULL, NULL, ITEM_FOLDER, str(""));
-    if (!disk_has_folder(model->disk, model->main))
+    if (!disk_has_folder(model->disk, model->main) && !l->location.format->probe_folder)
         TRY(format_open_source(model, model->main, &source, err));
     Part *part = model_add_part(model, model->format = l->location.format, source);
     int rc = part->format->load(model, part, err);

@@ -141,6 +141,21 @@ static int find(Disk *disk, const char *folder, const char *prefix, Location *ou
     return out->format != NULL;
 }
 
+/* 1 if the names in a folder show it to be a checkpoint. */
+static int find_by_names(Disk *disk, const char *folder, const char *prefix, Location *out,
+                         Err *err)
+{
+    for (const Format *const *format = disk->formats; *format; format++) {
+        Probe probe = {.disk = disk, .arena = disk->arena, .path = folder, .main = folder};
+        int rc = (*format)->probe_folder ? (*format)->probe_folder(&probe, prefix, err) : 0;
+        if (rc > 0)
+            *out = (Location){*format, probe.main, out->program};
+        if (rc)
+            return rc;
+    }
+    return 0;
+}
+
 int locate(Disk *disk, const char *given, Location *out, Err *err)
 {
     const char *path = path_absolute(disk->arena, given);
@@ -156,7 +171,10 @@ int locate(Disk *disk, const char *given, Location *out, Err *err)
         return FAIL_ERRNO(err, "cannot open '%s'", given);
 
     Search s = {0};
-    int rc = find(disk, folder, is_folder ? NULL : path_name(path), out, &s, err);
+    int rc = find_by_names(disk, folder, is_folder ? NULL : path_name(path), out, err);
+    if (rc != 0)
+        return MIN(rc, 0);
+    rc = find(disk, folder, is_folder ? NULL : path_name(path), out, &s, err);
     /* An impostor, such as a Git LFS pointer, stands for a checkpoint that would have come first.
      */
     if (rc <= 0 && !s.found.n && !s.has_impostor) {

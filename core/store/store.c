@@ -135,6 +135,15 @@ static int prepare_output_folder(Store *store, const char *output, Err *err)
     return 0;
 }
 
+static int note_read_only(Store *store, const StoreOptions *options, Err *err)
+{
+    const char *notice = arena_printf(
+        &store->arena, "%s, so it is read-only; 'ckptfs convert' makes a copy that takes edits",
+        store->model->format->read_only);
+    PUSH(&store->arena, &store->notices, notice);
+    return options->output ? REFUSE(err, "%s", notice) : 0;
+}
+
 static int open_guarded(void *context, Err *err)
 {
     const Opening *o = context;
@@ -147,6 +156,8 @@ static int open_guarded(void *context, Err *err)
         find_history(store, o->options);
         if (o->options->read_only || (store->model->past && !o->options->output))
             return 0;
+        if (store->model->format->read_only)
+            return note_read_only(store, o->options, err);
         if (o->options->output) {
             store->writable = true;
             store->input = store->model;
@@ -226,5 +237,6 @@ int store_check_tensor(const Store *store, const Tensor *tensor, Err *err)
     Source *source = tensor ? source_beneath(blob_whole(tensor->storage->blob)) : NULL;
     if (!source)
         source = model->parts.at[tensor ? tensor->storage->part->index : 0]->source;
+    source = source ? source : model->keystone;
     return source ? source_check(source, err) : 0;
 }

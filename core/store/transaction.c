@@ -32,16 +32,17 @@ static bool has_indirect_input(const Store *store)
     return false;
 }
 
-static bool lies_in_files(const StorageEdit *edit)
+/* Its bytes must lie in files as they read, unless its format places the patches itself. */
+static bool can_be_patched(const Storage *storage)
 {
-    Blob *blob = edit->storage->blob;
-    for (uint64_t at = 0; at < blob->size;) {
+    Blob *blob = storage->blob;
+    for (uint64_t at = 0; at < blob->size && !storage->part->format->patch;) {
         Span leaf = blob_resolve((Span){blob, at, blob->size - at});
         if (!source_beneath(leaf))
             return false;
         at += leaf.len;
     }
-    return !edit->storage->rewrite_only;
+    return !storage->rewrite_only;
 }
 
 /* With output=, bytes lie in the input's files until the first commit. */
@@ -78,7 +79,10 @@ static void place_patch(const Draft *draft, InPlace *in_place, const Storage *st
 /* Bytes that lie in a file as they are need nothing from their format but its checksums. */
 static int plan_in_place(const Draft *draft, const bool *rewritten, Plan *plan, Err *err)
 {
+    const Part *first = draft->model->parts.at[0];
     InPlace in_place = {0};
+    if (first->format->patch)
+        return rewritten[0] ? 0 : first->format->patch(first, draft, plan, err);
     for (size_t i = 0; i < draft->edits.n; i++) {
         const StorageEdit *edit = draft->edits.at[i];
         for (size_t k = 0; !rewritten[edit->storage->part->index] && k < edit->patches.n; k++)
@@ -152,7 +156,7 @@ static int plan_parts(Draft *draft, bool indirect, Plan *plan, Err *err)
     bool *rewritten = arena_copy(draft->arena, draft->touched, model->parts.n), any = false;
     for (size_t i = 0; i < draft->edits.n; i++)
         rewritten[draft->edits.at[i]->storage->part->index] |=
-            indirect || !lies_in_files(draft->edits.at[i]);
+            indirect || !can_be_patched(draft->edits.at[i]->storage);
     /* The first part goes last, as it may describe the others. */
     for (size_t i = model->parts.n; i--;) {
         if (!rewritten[i])
@@ -285,7 +289,7 @@ void store_adopt(Store *store, Transaction *t)
                           ? old->sources.at[i]
                           : model_source(old, source->real);
         if (was)
-            take_descriptor(source, &was->fd);
+            source_succeed(source, was);
     }
     if (model->keystone && t->plan.files.n)
         source_end_commit(model->keystone);

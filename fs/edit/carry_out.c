@@ -6,6 +6,7 @@
 #include "fs/tree/content.h"
 #include "fs/tree/link.h"
 #include "fs/tree/log.h"
+#include "fs/tree/whole.h"
 
 /* A file that leaves the model, and keeps its bytes for whoever has it open or backed up. */
 typedef struct {
@@ -142,7 +143,10 @@ int carry_out(Attempt *attempt, Err *err)
     Work w = {.attempt = attempt, .tree = attempt->tree};
     Err failure;
     TRY(arena_guard(take_stock, &w, err));
+    if ((w.tree->is_writing = attempt->planned))
+        wholes_withdraw(w.tree);
     int rc = UNLOCKED(w.tree, arena_guard(write_all, &w, err));
+    w.tree->is_writing = false;
     EACH (const Backup, backup, w.backups) {
         if (rc < 0)
             trash_add(w.tree, backup->fresh);

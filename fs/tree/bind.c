@@ -6,6 +6,7 @@
 #include "fs/tree/link.h"
 #include "fs/tree/log.h"
 #include "fs/tree/program.h"
+#include "fs/tree/whole.h"
 
 #include <stdlib.h>
 
@@ -337,6 +338,7 @@ void tree_rebind(Tree *tree, const Draft *draft, const CommittedName *names, siz
 {
     Rebinding r = {.tree = tree, .draft = draft, .names = names, .n = n};
     Err err;
+    wholes_withdraw(tree);
     if ((tree->broken = arena_guard(rebind, &r, &err) < 0)) {
         tree_log(tree, NULL, "the commit is done, but the tree cannot follow it: %s", err.msg);
         unbind(tree);

@@ -8,6 +8,7 @@
 #include "fs/tree/log.h"
 #include "fs/tree/program.h"
 #include "fs/tree/reports.h"
+#include "fs/tree/whole.h"
 
 #include <stdlib.h>
 
@@ -15,7 +16,8 @@ extern const Area area_npy, area_text, area_stats, area_png;
 
 /* A new view is one more row here. */
 static const Area *const areas[] = {
-    &area_params, &area_meta, &area_program, &area_npy, &area_text, &area_stats, &area_png,
+    &area_params, &area_meta,  &area_program, &area_npy,
+    &area_text,   &area_stats, &area_png,     &area_safetensors,
 };
 
 static Node *add_fixed(Tree *tree, Node *folder, const char *name, const NodeKind *kind,

@@ -23,7 +23,7 @@ int memo_keep(Node *file, uint64_t version, uint64_t size, Str text, Err *err)
         return FAIL_MEMORY(err);
     }
     buf_free(&file->memo->text);
-    *file->memo = (Memo){version, size, copy};
+    *file->memo = (Memo){.version = version, .size = size, .text = copy};
     return 0;
 }
 
@@ -167,7 +167,7 @@ int tree_read(Tree *tree, Handle *handle, void *to, size_t *len, uint64_t off, E
     if (handle_is_paged(handle) || content_stage(node)) {
         Blob *bytes = node_bytes(node, &space);
         if (!bytes)
-            return FAIL(err, ESTALE, "its tensor was removed");
+            return FAIL(err, ESTALE, "its tensor was removed, or a commit has outdated it");
         *len = MIN(*len, bytes->size - MIN(off, bytes->size));
         return *len ? blob_read(bytes, to, *len, off, err) : 0;
     }

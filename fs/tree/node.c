@@ -58,8 +58,10 @@ void node_release(Tree *tree, Node *node, uint64_t refs)
     *(node->previous ? &node->previous->next : &tree->nodes) = node->next;
     if (node->next)
         node->next->previous = node->previous;
-    if (node->memo)
+    if (node->memo) {
         buf_free(&node->memo->text);
+        arena_free(&node->memo->arena);
+    }
     free(node->memo);
     free(node);
 }

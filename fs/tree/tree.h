@@ -135,7 +135,9 @@ typedef struct {
 typedef struct {
     uint64_t version; /* of what it was computed from */
     uint64_t size;
-    Buf text; /* empty unless the text is costly and short */
+    Buf text;    /* empty unless the text is costly and short */
+    Blob *bytes; /* of a file that is planned once and then read in pages; it lives in `arena` */
+    Arena arena;
 } Memo;
 
 struct Node {
@@ -198,7 +200,10 @@ struct Tree {
     uint32_t generations;
     struct timespec mtime; /* the checkpoint's */
     Buf log;
-    bool broken; /* memory ran out while it was being bound to a new model */
+    uint64_t withdrawals; /* see whole.h, as for the next */
+    bool has_wholes;
+    bool is_writing; /* a commit is changing the checkpoint's files */
+    bool broken;     /* memory ran out while it was being bound to a new model */
 };
 
 static inline void tree_lock(Tree *tree, Lock lock)

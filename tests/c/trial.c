@@ -3,6 +3,7 @@
 #include "core/base/path.h"
 #include "fs/edit/commit.h"
 #include "fs/edit/files.h"
+#include "fs/edit/names.h"
 #include "fs/edit/rename.h"
 #include "fs/edit/undo.h"
 #include "fs/tree/folder.h"
@@ -81,6 +82,7 @@ static int stage_edits(const Scenario *s, Editor *ed, Err *err)
     Node *params = ed->tree.top[AREA_PARAMS];
     for (size_t i = 0; i < COUNT(s->written) && s->written[i]; i++)
         TRY(fill(ed, s->written[i], 'A', err));
+    TRY(s->removed ? edit_unlink(ed, params, s->removed, err) : 0);
     return s->renamed ? edit_rename(ed, params, s->renamed, params, "a", 0, err) : 0;
 }
 

@@ -20,7 +20,7 @@ typedef struct {
     bool atomic;
     bool patches;           /* so another loader may see it half done */
     const char *written[2]; /* tensors that get new bytes */
-    const char *renamed;
+    const char *renamed, *removed;
 } Scenario;
 
 typedef struct {

@@ -62,6 +62,11 @@ static const Fixture fixtures[] = {
     {"paddle3/protocol4.pdparams", true},
     {"paddle3/sliced3.pdparams", false},
     {"paddle3/nested.pdstates", false},
+    {"spread-torch/dcp", false},
+    {"spread-torch/dcp-zstd", false},
+    {"spread-torch/hub", false},
+    {"spread-paddle2/mesh", false},
+    {"spread-paddle3/nested", false},
 };
 
 typedef struct {

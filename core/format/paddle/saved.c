@@ -123,7 +123,7 @@ static int add_vocab(Walk *walk, Item *folder, Str key, Pk *node, Err *err)
 
 static int add_own(Walk *walk, Item *folder, Str key, Pk *node, Err *err)
 {
-    TRY(add_alias(walk, folder, key, node, err));
+    TRY(walk->model->piecemeal ? 0 : add_alias(walk, folder, key, node, err));
     int rc = add_vocab(walk, folder, key, node, err);
     return rc ? rc : embedded_add(walk, folder, key, node, err);
 }

@@ -211,23 +211,35 @@ static void name_others(const Loader *l, Storage *const *of_entry)
     format_note_trailer(l->model, l->part, a->zip.end);
 }
 
-static int load(Model *model, Part *part, Err *err)
+/* `of_entry` gets the storage that each entry of the ZIP is, or NULL. */
+static int open_archive(Loader *l, Pickle *pickle, Storage ***of_entry, Err *err)
 {
-    Archive *a = part->own = NEW(&model->arena, Archive);
-    Loader l = {model, part, a, arena_child(&model->arena)};
-    Pickle pickle;
+    Archive *a = l->part->own = l->archive = NEW(&l->model->arena, Archive);
     Str order, alignment;
-    TRY(read_directory(&l, err));
-    TRY(read_text(&l, find(&l, "", str("byteorder")), &order, err));
-    TRY(read_text(&l, find(&l, "", str(".storage_alignment")), &alignment, err));
+    TRY(read_directory(l, err));
+    TRY(read_text(l, find(l, "", str("byteorder")), &order, err));
+    TRY(read_text(l, find(l, "", str(".storage_alignment")), &alignment, err));
     a->scope.big_endian = str_starts(order, "big");
     a->alignment = strtoull(alignment.at, NULL, 10);
     a->alignment =
         a->alignment && a->alignment <= UINT16_MAX + 1 ? a->alignment : DEFAULT_ALIGNMENT;
+    *of_entry = NEW_ARRAY(l->scratch, Storage *, a->zip.entries.n);
+    return read_pickle(l, a->pickle, (const char *[]){"data/", NULL}, *of_entry, pickle, &a->scope,
+                       err);
+}
 
-    Storage **of_entry = NEW_ARRAY(l.scratch, Storage *, a->zip.entries.n);
-    TRY(read_pickle(&l, a->pickle, (const char *[]){"data/", NULL}, of_entry, &pickle, &a->scope,
-                    err));
+int archive_open(Model *model, Part *part, Arena *scratch, Pickle *out, Err *err)
+{
+    return open_archive(&(Loader){model, part, NULL, scratch}, out, &(Storage **){0}, err);
+}
+
+static int load(Model *model, Part *part, Err *err)
+{
+    Loader l = {model, part, NULL, arena_child(&model->arena)};
+    Pickle pickle;
+    Storage **of_entry;
+    TRY(open_archive(&l, &pickle, &of_entry, err));
+    Archive *a = l.archive;
     a->flavor = torch_wrapper(pickle.root, &(Pk **){0}) == WRAPS_TYPED ? FLAVOR_CPP : FLAVOR_PYTHON;
     TRY(torch_load_pickle(model, part, &pickle, &a->scope, err));
     TRY(load_code(&l, of_entry, err));

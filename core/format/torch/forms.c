@@ -35,6 +35,12 @@ bool torch_find_rebuild(Pk *node, Rebuild *out)
     return torch_storage_id(pk_at(*out->args, ARG_STORAGE));
 }
 
+bool torch_read_size(const Pk *node, Layout *out)
+{
+    return pk_to_ints(pk_is_kind(node, PK_CALL) ? pk_arg(node, 0) : node, out->dim, MOST_DIMENSIONS,
+                      &out->rank);
+}
+
 Wrapper torch_wrapper(Pk *node, Pk ***parts)
 {
     static const struct {

@@ -2,6 +2,7 @@
 #ifndef CKPTFS_TORCH_FORMS_H
 #define CKPTFS_TORCH_FORMS_H
 
+#include "core/num/dtype.h"
 #include "core/pickle/pickle.h"
 
 /* The items of a storage's id, and the arguments that every tensor's call starts with. */
@@ -20,6 +21,9 @@ typedef struct {
 bool torch_find_call(Pk *node, Rebuild *out);
 /* The same, only if it makes a dense tensor from a storage. */
 bool torch_find_rebuild(Pk *node, Rebuild *out);
+
+/* Sets the rank and the dimensions from a torch.Size or a tuple. False for any other node. */
+bool torch_read_size(const Pk *node, Layout *out);
 
 typedef enum {
     WRAPS_NOTHING,

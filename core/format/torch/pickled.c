@@ -306,21 +306,6 @@ Walk torch_walk(Model *model, Part *part, Pickle *pickle, TorchScope *scope)
     return walk;
 }
 
-/* An optimizer's state_dict() is known by its two keys. */
-static void note_optimizer(Model *model, Item *folder)
-{
-    Item *state = NULL;
-    bool has_groups = false;
-    EACH_CHILD (child, folder) {
-        state = str_is(child->key, "state") ? child : state;
-        has_groups |= str_is(child->key, "param_groups");
-    }
-    if (state && has_groups)
-        EACH_ITEM (item, state)
-            if (item->kind == ITEM_TENSOR)
-                model_note(model, item, "kind", str("optimizer"));
-}
-
 static void note_wrappers(const Walk *walk, Item *item)
 {
     Pk *node = walk->pickle->nodes.at[((Place *)item->own)->node - 1], **parts;
@@ -350,12 +335,10 @@ int torch_load_pickle(Model *model, Part *part, Pickle *pickle, TorchScope *scop
     TRY(walk_strays(&walk, is_tensor, err));
     TRY(walk_strays(&walk, is_unused_storage, err));
     scope->root_mapping = walk.root_mapping;
-    for (Item *item = model->root; item; item = item_after(item, model->root)) {
-        if (item->kind == ITEM_FOLDER)
-            note_optimizer(model, item);
-        else if (item->kind == ITEM_TENSOR && item->part == part)
+    torch_note_optimizers(model);
+    EACH_ITEM (item, model->root)
+        if (item->kind == ITEM_TENSOR && item->part == part)
             note_wrappers(&walk, item);
-    }
     warn_of_meta_tensors(model, pickle);
     return walk_unshown(&walk, err);
 }

@@ -85,3 +85,20 @@ void torch_note_quantizer(Model *model, Item *item, double scale, int64_t zero_p
                arena_str(&model->arena, (Str){text, real_print(text, DT_FLOAT64, scale)}));
     model_note(model, item, "zero_point", str(arena_printf(&model->arena, "%" PRId64, zero_point)));
 }
+
+/* An optimizer's state_dict() is known by its two keys. */
+void torch_note_optimizers(Model *model)
+{
+    for (const Item *folder = model->root; folder; folder = item_after(folder, model->root)) {
+        Item *state = NULL;
+        bool has_groups = false;
+        EACH_CHILD (child, folder) {
+            state = str_is(child->key, "state") ? child : state;
+            has_groups |= str_is(child->key, "param_groups");
+        }
+        for (Item *item = state && has_groups ? state->first : NULL; item;
+             item = item_after(item, state))
+            if (item->kind == ITEM_TENSOR)
+                model_note(model, item, "kind", str("optimizer"));
+    }
+}

@@ -23,6 +23,8 @@ const TorchType *torch_type_of_storage(Str class_name);
 /* Format.holds, for the formats that have all of them. */
 int torch_holds(const Tensor *old, DType dtype, Shape shape, Err *err);
 
+/* Gives the tensors of each optimizer's state_dict() their kind. */
+void torch_note_optimizers(Model *model);
 void torch_note_quantizer(Model *model, Item *item, double scale, int64_t zero_point);
 
 #endif
