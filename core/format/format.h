@@ -66,11 +66,12 @@ struct Format {
     bool ties;                 /* two names can be one tensor */
     bool nests;                /* `create` takes folders and values */
     bool strings;              /* `create` takes a folder of strings */
-    bool structured;   /* `create` keys tensors by their structured names, if they have any */
-    bool programs;     /* `create` takes a program */
-    bool wide_vectors; /* a conversion's cast leaves tensors of one dimension as they are */
-    bool embeds;       /* its probe needs only the head, so it can be told within another file */
-    bool groups;       /* it is made of files of other formats */
+    bool structured;      /* `create` keys tensors by their structured names, if they have any */
+    bool programs;        /* `create` takes a program */
+    bool wide_vectors;    /* a conversion's cast leaves tensors of one dimension as they are */
+    bool embeds;          /* its probe needs only the head, so it can be told within another file */
+    bool implies_folders; /* it stores only paths, so an empty folder is in none of its files */
+    bool groups;          /* it is made of files of other formats */
 
     /* 1 if the file is of this format or belongs to a checkpoint that is, damaged or not, else 0.
      * Fails if it cannot tell which checkpoint is meant. Reads little. */

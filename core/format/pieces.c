@@ -150,12 +150,11 @@ static int piece_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
     return blob_read(piece->found.blob, to, len, piece->found.off + off, err);
 }
 
-/* A piece that cannot be found is left to piece_read(), which says why. */
+/* Finding a piece takes reads, which can fail, so that is left to piece_read(). */
 static Span piece_under(Blob *blob, uint64_t off)
 {
     Piece *piece = (Piece *)blob;
-    Err ignored;
-    if (piece->holder.zstd || find(piece, &ignored) < 0)
+    if (!piece->is_known)
         return (Span){0};
     return (Span){piece->found.blob, piece->found.off + off, blob->size - off};
 }

@@ -71,6 +71,24 @@ int draft_land(Draft *draft, const Model *next, Err *err)
     return 0;
 }
 
+int draft_add_empty_folders(Draft *draft, Model *next, Err *err)
+{
+    Item *root = pair_all(draft, next);
+    size_t before = next->item_count;
+    EACH_ITEM (item, root) {
+        if (item->landed || item->kind != ITEM_FOLDER || !item->parent->landed)
+            continue;
+        Item *folder = model_add_item(next, next->parts.at[0], (Item *)item->parent->landed,
+                                      ITEM_FOLDER, arena_str(&next->arena, item->key));
+        folder->flags = ITEM_FREE | ITEM_OPEN | ITEM_NESTS;
+        item->landed = folder;
+    }
+    if (next->item_count == before)
+        return 0;
+    next->items.n = 0;
+    return model_finish(next, err);
+}
+
 void draft_land_loosely(Draft *draft, const Model *next)
 {
     const Tensor **taken_by = NEW_ARRAY(draft->arena, const Tensor *, next->tensors.n);

@@ -10,5 +10,7 @@ int draft_land(Draft *draft, const Model *next, Err *err);
 /* For a draft with no edits, and a model that was not made from it. A tensor lands only on one of
  * its own layout that no other has taken, and an item that does not land leaves the draft. */
 void draft_land_loosely(Draft *draft, const Model *next);
+/* For a format that cannot store them: gives the next model the draft's empty folders. */
+int draft_add_empty_folders(Draft *draft, Model *next, Err *err);
 
 #endif

@@ -144,6 +144,7 @@ static int preview(Draft *draft, Transaction *t, Err *err)
     if (rc < 0)
         return FAIL_WITHIN(err, rc == -EBADMSG || rc == -EFBIG ? -EINVAL : rc,
                            "the result would not load");
+    TRY(model->format->implies_folders ? draft_add_empty_folders(draft, t->next, err) : 0);
     TRY(draft_land(draft, t->next, err));
     identities_inherit(t->next, draft);
     return outcome_check(draft, t->next, err);

@@ -10,6 +10,7 @@ import look
 import programs
 import scale
 import shipped
+import spread
 from timing import Daemons, Trial, heading, mounting, on_mount, peer, race, ratios, row, run
 
 MODELS = ["a.safetensors", "a.pt", "export.pdiparams", "a.pdparams"]
@@ -154,7 +155,7 @@ def measure_text() -> None:
 
 def measure(parts: list[str]) -> None:
     rows = {"read": measure_reads, "edit": measure_edits, "compare": measure_comparisons}
-    if set(parts) - {"busy", "look", "shipped", "programs", "scale"}:
+    if set(parts) - {"busy", "look", "shipped", "programs", "spread", "scale"}:
         run(peer("torch", "make_torch"))
         run("ckptfs extract a.safetensors raw && ckptfs extract tuned.safetensors tuned")
         run(peer("paddle3", "make_paddle") + " && sync")
@@ -175,13 +176,26 @@ def measure(parts: list[str]) -> None:
         shipped.measure()
     if "programs" in parts:
         programs.measure()
+    if "spread" in parts:
+        spread.measure()
     if "scale" in parts:
         run("rm -rf a.* export.* raw tuned*")
         scale.measure()
 
 
 def main() -> None:
-    known = ["read", "edit", "compare", "text", "busy", "look", "shipped", "programs", "scale"]
+    known = [
+        "read",
+        "edit",
+        "compare",
+        "text",
+        "busy",
+        "look",
+        "shipped",
+        "programs",
+        "spread",
+        "scale",
+    ]
     if set(sys.argv[1:]) - set(known):
         raise SystemExit(f"the parts are {', '.join(known)}")
     with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as folder:

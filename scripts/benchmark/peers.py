@@ -245,6 +245,24 @@ def make_paddle_chain(ops: str) -> None:
     print(f"tanh_{n // 4 - 1}.out_0" if pir else f"x{n // 4}", file=open(f"middle{n}", "w"))
 
 
+def make_dcp(folder: str, tensors: str, ranks: str, side: str = "1024") -> None:
+    """Square float32 tensors, each cut by rows among all ranks."""
+    import torch
+
+    sys.path.append(f"{sys.path[0]}/../fixtures")
+    from spreading import save_boxes
+
+    n, rows = int(side), int(side) // int(ranks)
+    whole, boxes = torch.randn(n, n), [(r, [r * rows, 0], [rows, n]) for r in range(int(ranks))]
+    save_boxes(folder, {f"model.{i}": (whole, boxes) for i in range(int(tensors))}, int(ranks))
+
+
+def consolidate(folder: str) -> None:
+    from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
+
+    dcp_to_torch_save(folder, "out")
+
+
 def list_onnx() -> None:
     import onnx
 

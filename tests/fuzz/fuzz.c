@@ -196,7 +196,7 @@ static int run(void *context, Err *err)
     Buf out = {.arena = &r->arena};
     Node *node;
     Model *salvaged;
-    bool in_tree = name[0] == '.', in_history = strcmp(target, "history") == 0;
+    bool in_tree = str_starts(str(name), "./"), in_history = strcmp(target, "history") == 0;
     const char *work = path_join(&r->arena, folder, "work");
     folder_empty(work);
     folder_remove(getenv("CKPTFS_HISTORY"));

@@ -1,6 +1,7 @@
-"""Published models, and a file past 4 GiB. Needs the Hugging Face Hub and 10 GiB of disk."""
+"""Published models, DeepSpeed, and a file past 4 GiB. Needs the Hugging Face Hub and 10 GiB of disk."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ from conftest import Mount, run
 from huggingface_hub import save_torch_state_dict, snapshot_download
 from models import CHECKS, check_recipe
 from safetensors.torch import load_file
+from test_torch_spread import check_zero
+from with_spread import ROOT
 from with_torch import raw
 
 
@@ -85,3 +88,17 @@ def test_a_file_past_4_gib_is_read_patched_and_rewritten(tmp_path):
         [1] * 4,
     )
     path.unlink()
+
+
+@pytest.mark.parametrize("stage", [1, 2, 3])
+def test_zero_as_deepspeed_writes_it_today(written_by_deepspeed, stage):
+    check_zero(written_by_deepspeed, stage)
+
+
+@pytest.fixture(scope="module")
+def written_by_deepspeed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("zero") / "made"
+    run(
+        f"PYTHONPATH=$CACHE/deepspeed {sys.executable} {ROOT}/scripts/fixtures/make_zero.py {folder}"
+    )
+    return folder

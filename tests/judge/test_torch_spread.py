@@ -263,6 +263,15 @@ def test_the_hugging_face_reader_loads_the_edits(mount):
     assert leaves(found) == leaves(wanted)
 
 
+def test_an_empty_folder_lasts_until_the_unmount(mount):
+    m = mount(OWN / "dcp")
+    m.sh("mkdir -p params/a/b; ckptfs commit .; mv params/model/* params/a/b; ckptfs commit .")
+    assert (m.dir / "params/model").is_dir()
+    m.umount()
+    found = consolidated(m.path)
+    assert "model" not in found and leaves(found["a"]["b"]) == leaves(whole()["model"])
+
+
 def test_two_paths_cannot_share_a_key(mount):
     m = mount(OWN / "dcp")
     m.sh("mv params/first params/model.rows")

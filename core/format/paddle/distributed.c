@@ -317,6 +317,7 @@ static int probe_folder(Probe *probe, const char *prefix, Err *err)
 
 const Format format_paddle_distributed = {
     .name = "paddle-distributed",
+    .implies_folders = true,
     .probe_folder = probe_folder,
     .load = load,
     .holds = entries_hold_no_more,

@@ -354,6 +354,7 @@ const Format format_torch_dcp = {
     .name = "dcp",
     .notes = TORCH_NOTES,
     .framework = TORCH_FRAMEWORK,
+    .implies_folders = true,
     .probe_folder = probe_folder,
     .load = load,
     .holds = torch_holds,

@@ -1,0 +1,36 @@
+"""Consolidating and listing torch's distributed checkpoints."""
+
+import os
+import subprocess
+
+from timing import Trial, heading, peer, race, row, run
+
+CONVERT = "ckptfs convert {} out/ --only model --strip model/ --dtype bfloat16"
+CLEAR = "rm -rf out; sync"
+
+
+def peak(command: str) -> str:
+    usage = os.wait4(subprocess.Popen(f"exec {command}", shell=True).pid, 0)[2]
+    run(CLEAR)
+    return f"{usage.ru_maxrss / 1024:.0f} MiB"
+
+
+def measure() -> None:
+    heading("torch's DCP", "Target", "Result")
+    run(peer("torch", "make_dcp dcp 256 4") + " && sync")
+    theirs = peer("torch", "consolidate dcp")
+    ours = [CONVERT.format("dcp"), "ckptfs convert dcp --format torch out"]
+    times = race([Trial(each, after=CLEAR) for each in [f"{theirs} && sync out", *ours]])
+    for work, seconds in zip(("to bfloat16 weights", "to one `.pt`"), times[1:], strict=True):
+        result = f"{seconds:.2f} s, {times[0] / seconds:.1f}× faster"
+        row(
+            f"`convert` of 1 GiB from 4 ranks, {work}", "3× faster than `dcp_to_torch_save`", result
+        )
+    row("The peak memory of `dcp_to_torch_save`", "", peak(theirs))
+    row("The peak memory of `convert`", "64 MiB", peak(ours[0]))
+    run("rm -r dcp; " + peer("torch", "make_dcp dcp 2560 4"))
+    row("The same, at 10 GiB", "The same", peak(ours[0]))
+    run("rm -r dcp; " + peer("torch", "make_dcp dcp 100 1024"))
+    (seconds,) = race([Trial("ulimit -n 256; ckptfs ls dcp")])
+    row("`ls` of 100 tensors on 1,024 ranks, with `ulimit -n 256`", "1 s", f"{seconds:.2f} s")
+    run("rm -r dcp")
