@@ -28,7 +28,7 @@ def measure() -> None:
         )
     row("The peak memory of `dcp_to_torch_save`", "", peak(theirs))
     row("The peak memory of `convert`", "64 MiB", peak(ours[0]))
-    run("rm -r dcp; " + peer("torch", "make_dcp dcp 2560 4"))
+    run("rm -r dcp; " + peer("torch", "make_dcp dcp 256 4 3240"))
     row("The same, at 10 GiB", "The same", peak(ours[0]))
     run("rm -r dcp; " + peer("torch", "make_dcp dcp 100 1024"))
     (seconds,) = race([Trial("ulimit -n 256; ckptfs ls dcp")])
