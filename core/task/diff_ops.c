@@ -4,6 +4,8 @@
 #include "core/surgery/flow.h"
 #include "core/task/align.h"
 
+#include <assert.h>
+
 typedef struct {
     Arena *arena;
     Alignment al;
@@ -405,6 +407,7 @@ OpChanges diff_ops(Arena *arena, const Model *a, const Model *b)
                       *other = i ? map_get(&functions, program->name) : b->programs.at[0];
         if (i && i < b->programs.n && str_eq(b->programs.at[i]->name, program->name))
             other = b->programs.at[i];
+        assert(other || i);
         if (other && !paired[other->index]) {
             paired[other->index] = true;
             diff_program(&d, program, other);

@@ -61,7 +61,7 @@ int ask(int control, Ask what, const char *path, Buf *reply, Err *err)
 
 int ask_if_mount(const Args *args, Ask what, const char *path, Buf *reply, Err *err)
 {
-    const char *root;
+    const char *root = args->operands[0];
     struct stat st;
     if (stat(args->operands[0], &st) < 0 ? errno != ENOTCONN : !S_ISDIR(st.st_mode))
         return -ENOTTY;

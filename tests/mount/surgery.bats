@@ -9,7 +9,7 @@ OPS=m/program/blocks/0/ops VARS=m/program/blocks/0/vars
         rm -rf ckpt
         copy $fixture
         mount_on m ckpt
-        rm -r $OPS/*
+        rm -r "${OPS:?}"/*
         run -1 ckptfs status m
         [[ $output == *"no op would be left"* ]]
         refuses 1 "would empty" ckptfs prune m

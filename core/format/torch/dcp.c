@@ -97,7 +97,7 @@ static int read_tensor(Loader *l, Known *entry, const Pk *node, Err *err)
     Layout layout, start, size;
     if (!dtype && pk_is_kind(properties, PK_CALL))
         dtype = pk_at(properties->state, 0);
-    if (!torch_read_size(pk_attribute(node, "size"), &layout) || !pk_is_kind(dtype, PK_GLOBAL))
+    if (!torch_read_size(pk_attribute(node, "size"), &layout) || !dtype || dtype->kind != PK_GLOBAL)
         return DAMAGED(err, "it has no dtype, or no shape of at most %d dimensions",
                        MOST_DIMENSIONS);
     layout.dtype = torch_type(dtype_named(dtype->name))->dtype;
