@@ -105,6 +105,8 @@ struct Format {
     int (*rewrite)(const Part *part, const Draft *draft, Plan *plan, Err *err);
     /* Optional: checks what loading does not, such as checksums, and reports each fault. */
     int (*verify)(const Part *part, Arena *arena, StrVec *faults, Err *err);
+    /* Optional: fails with EBADMSG if the files have the storage several times, and not alike. */
+    int (*check_replicas)(const Storage *storage, Err *err);
     /* For a part that has `copies_as`: the content of a new file, with all that the draft has. */
     int (*copy)(const Part *part, const Draft *draft, Blob **out, Err *err);
     /* Optional: gives the content of a new file. */

@@ -214,8 +214,11 @@ int whole_finish(Whole *whole, Tensor **out, Err *err)
     TRY(model_add_plain(spread->model, spread->part, whole->dtype, (Shape){g->dim, g->rank}, bytes,
                         out, err));
     (*out)->storage->own = whole;
-    EACH (const Box, box, g->boxes)
+    EACH (const Box, box, g->boxes) {
         (*out)->storage->rewrite_only |= box->bytes.len && !takes_patches(box->own);
+        if (box->next_replica)
+            ((Piece *)box->next_replica->own)->is_replica = true;
+    }
     return 0;
 }
 
@@ -229,6 +232,21 @@ int box_check_replicas(const Box *box, Err *err)
             return DAMAGED(err, "'%s' and '%s' hold replicas of '%.*s' that disagree",
                            name_of(&piece->holder), name_of(&((Piece *)replica->own)->holder),
                            STR_ARG(piece->whole->key));
+    }
+    return 0;
+}
+
+static bool is_replica(const Box *box)
+{
+    return ((const Piece *)box->own)->is_replica;
+}
+
+int spread_check_replicas(const Storage *storage, Err *err)
+{
+    const Whole *whole = storage->own;
+    for (size_t i = 0; whole && i < whole->gathering.boxes.n; i++) {
+        const Box *box = &whole->gathering.boxes.at[i];
+        TRY(is_replica(box) ? 0 : box_check_replicas(box, err));
     }
     return 0;
 }
@@ -268,14 +286,9 @@ static int verify_piece(const Verifier *v, const Piece *piece, Err *err)
 
 static int verify_whole(Verifier *v, const Whole *whole, Err *err)
 {
-    Boxes boxes = whole->gathering.boxes;
-    bool *is_replica = NEW_ARRAY(v->arena, bool, boxes.n);
-    for (size_t i = 0; i < boxes.n; i++) {
-        const Box *box = &boxes.at[i];
-        if (box->next_replica)
-            is_replica[box->next_replica - boxes.at] = true;
+    EACH (const Box, box, whole->gathering.boxes) {
         TRY(note_damage(v, verify_piece(v, box->own, err), err));
-        TRY(is_replica[i] ? 0 : note_damage(v, box_check_replicas(box, err), err));
+        TRY(is_replica(box) ? 0 : note_damage(v, box_check_replicas(box, err), err));
     }
     return 0;
 }

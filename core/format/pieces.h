@@ -26,6 +26,7 @@ typedef struct {
     const int64_t *size;
     Span found; /* what `blob` passes on, once it is known */
     _Atomic bool is_known;
+    bool is_replica; /* an earlier piece has the same box */
 } Piece;
 
 /* Its storage's `own`. */
@@ -70,6 +71,8 @@ int piece_open(Arena *arena, const Piece *piece, Holder *holder, const Tensor **
 /* Fails with EBADMSG if a replica of the box has other bytes. */
 int box_check_replicas(const Box *box, Err *err);
 
+/* Format.check_replicas. */
+int spread_check_replicas(const Storage *storage, Err *err);
 /* Format.verify: the inner checkpoints' checksums, and the replicas. */
 int spread_verify(const Part *part, Arena *arena, StrVec *faults, Err *err);
 

@@ -49,15 +49,20 @@ RankFiles rank_files(Disk *disk, const char *folder, const char *pattern)
 }
 
 typedef struct {
-    Model *model;
+    Disk *disk;
     Arena *arena;
     const char *folder, *name;
 } Member;
 
+static Member member_at(Disk *disk, const char *path)
+{
+    return (Member){disk, disk->arena, path_folder(disk->arena, path), path_name(path)};
+}
+
 /* Another file of the folder whose name ends so, or NULL. */
 static const char *neighbour(const Member *m, const char *ending)
 {
-    StrVec names = disk_list(m->model->disk, m->folder);
+    StrVec names = disk_list(m->disk, m->folder);
     for (size_t i = 0; i < names.n; i++)
         if (str_ends_nocase(names.at[i], ending) && !str_is(names.at[i], m->name))
             return names.at[i].at;
@@ -76,7 +81,7 @@ static const char *other_rank(const Member *m, const char *mark)
         for (unsigned long i = 0; i < COUNT(names) && all; i++) {
             names[i] = arena_printf(m->arena, "%.*s%0*lu%s", (int)(digits - m->name), m->name,
                                     width, i ? MAX(rank, 2UL) - 1 : 0, after);
-            all = disk_has_file(m->model->disk, path_join(m->arena, m->folder, names[i]));
+            all = disk_has_file(m->disk, path_join(m->arena, m->folder, names[i]));
         }
         if (all)
             return names[rank == 0];
@@ -87,7 +92,7 @@ static const char *other_rank(const Member *m, const char *mark)
 /* Megatron gives each rank a folder, such as mp_rank_00, and its files the same names. */
 static const char *other_ranks_folder(const Member *m)
 {
-    Member within = {m->model, m->arena, path_folder(m->arena, m->folder),
+    Member within = {m->disk, m->arena, path_folder(m->arena, m->folder),
                      path_join(m->arena, path_name(m->folder), m->name)};
     return other_rank(&within, "mp_rank");
 }
@@ -107,12 +112,16 @@ static const char *fellow_rank(const Member *m)
 
 /* torch stores a replica once, and has a hidden .metadata. Paddle may store it in every rank's
  * file, and has a numbered one. Both repeat each name, shape and dtype there. */
-static void note_distributed(const Member *m)
+static const char *metadata_beside(const Member *m)
 {
-    Model *model = m->model;
-    bool hidden = disk_has_file(model->disk, path_join(m->arena, m->folder, ".metadata"));
-    const char *metadata = hidden ? ".metadata" : neighbour(m, ".metadata"),
-               *fellow = neighbour(m, ".distcp");
+    return disk_has_file(m->disk, path_join(m->arena, m->folder, ".metadata"))
+               ? ".metadata"
+               : neighbour(m, ".metadata");
+}
+
+static void note_distributed(Model *model, const Member *m)
+{
+    const char *metadata = metadata_beside(m), *fellow = neighbour(m, ".distcp");
     model_warn(model,
                "'%s' is one file of a distributed checkpoint, and only its own pieces are shown; "
                "name its folder to open all of it",
@@ -121,7 +130,7 @@ static void note_distributed(const Member *m)
         model_fix(
             model,
             arena_printf(m->arena, "'%s' describes this file, and would be out of step", metadata));
-    if (fellow && metadata && !hidden)
+    if (fellow && metadata && *metadata != '.')
         model->why_read_only =
             arena_printf(m->arena, "'%s' may hold copies of its tensors", fellow);
 }
@@ -131,23 +140,44 @@ static bool is_safetensors_of_rank(const Member *m)
     RankFile file;
     if (fits(m->name, "#_#.safetensors", &file))
         return neighbour(m, ".metadata");
-    RankFiles shards =
-        fits(m->name, "shard-#-model-#-of-#.safetensors", &file)
-            ? rank_files(m->model->disk, m->folder, "shard-#-model-#-of-#.safetensors")
-            : (RankFiles){0};
+    RankFiles shards = fits(m->name, "shard-#-model-#-of-#.safetensors", &file)
+                           ? rank_files(m->disk, m->folder, "shard-#-model-#-of-#.safetensors")
+                           : (RankFiles){0};
     return shards.n && shards.at[shards.n - 1].number[0] > 1;
+}
+
+bool set_is_described_by(Disk *disk, const char *path)
+{
+    Member m = member_at(disk, path);
+    RankFile file;
+    if (strcmp(m.name, ".metadata") == 0 || fits(m.name, "__#.metadata", &file))
+        return rank_files(disk, m.folder, "__#_#.distcp").n;
+    return fits(m.name, "#.metadata", &file) && (rank_files(disk, m.folder, "#_#.distcp").n ||
+                                                 rank_files(disk, m.folder, "#_#.safetensors").n);
+}
+
+bool set_depends_on(Disk *disk, const char *path)
+{
+    Member m = member_at(disk, path);
+    if (str_ends(str(m.name), ".distcp"))
+        return metadata_beside(&m);
+    if (strstr(m.name, "_world_size_") || str_ends(str(m.name), "_states.pt"))
+        return fellow_rank(&m);
+    return set_is_described_by(disk, path) || is_safetensors_of_rank(&m);
 }
 
 void set_note(Model *model)
 {
-    Member m = {model, &model->arena, path_folder(&model->arena, model->main),
-                path_name(model->main)};
+    Member m = member_at(model->disk, model->main);
     ShardName shard;
     const char *fellow;
     if (str_ends_nocase(str(m.name), ".distcp")) {
-        note_distributed(&m);
+        note_distributed(model, &m);
     } else if (str_ends(str(m.name), ".metadata")) {
-        model_warn(model, "'%s' only describes a checkpoint; name its folder to open that", m.name);
+        model_warn(model,
+                   "'%s' only describes a distributed checkpoint, and the files that hold its "
+                   "tensors are not beside it",
+                   m.name);
     } else if (is_safetensors_of_rank(&m)) {
         model_warn(model,
                    "'%s' is one file of a distributed checkpoint, and only its own pieces are "

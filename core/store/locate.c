@@ -3,6 +3,7 @@
 #include "core/base/nearest.h"
 #include "core/base/path.h"
 #include "core/format/impostor.h"
+#include "core/format/sets.h"
 #include "core/store/hub.h"
 
 #include <unistd.h>
@@ -159,6 +160,8 @@ static int find_by_names(Disk *disk, const char *folder, const char *prefix, Loc
 int locate(Disk *disk, const char *given, Location *out, Err *err)
 {
     const char *path = path_absolute(disk->arena, given);
+    if (disk_has_file(disk, path) && set_is_described_by(disk, path))
+        path = path_folder(disk->arena, path);
     bool is_folder = disk_has_folder(disk, path);
     if (disk_has_file(disk, path) || (!is_folder && access(path, F_OK) == 0)) {
         Attempt attempt = {.disk = disk, .path = path, .location = *out};

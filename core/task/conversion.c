@@ -77,5 +77,6 @@ void conversion_note(const Conversion *c, const Item *item, const Item *made)
     Buf path = {.arena = c->arena};
     spell_keys(&path, made);
     PUSH(c->arena, &c->out->tensors,
-         (Outgoing){conversion_path(c, item), buf_text(&path), made->tensor});
+         (Outgoing){conversion_path(c, item), buf_text(&path),
+                    (item->origin ? item->origin : item)->tensor, made->tensor});
 }

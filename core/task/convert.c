@@ -288,3 +288,22 @@ int convert_model(const Model *model, Request *request, Export *export, Converte
         return FAIL(err, ENOENT, "the patterns leave no tensor");
     return 0;
 }
+
+int convert_check_replicas(const Converted *converted, Export *export, Err *err)
+{
+    const char *first = NULL;
+    size_t count = 0;
+    EACH (const Outgoing, each, converted->tensors) {
+        const Storage *storage = each->old->storage;
+        const Format *format = storage->part ? storage->part->format : NULL;
+        int rc = format && format->check_replicas ? format->check_replicas(storage, err) : 0;
+        if (rc != -EBADMSG)
+            TRY(rc);
+        else if (!count++)
+            first = each->old_path;
+    }
+    export_remark(export,
+                  "the ranks' replicas of these disagree, and the first rank's values are written",
+                  first, count);
+    return 0;
+}

@@ -13,5 +13,8 @@ void convert_list_formats(Buf *out);
 /* `export` has its arena and program set, and gets its remarks. Fails with EINVAL if the format
  * cannot hold some tensor. */
 int convert_model(const Model *model, Request *request, Export *export, Converted *out, Err *err);
+/* Adds a remark if the input has replicas of a tensor of the output that disagree. It reads them.
+ */
+int convert_check_replicas(const Converted *converted, Export *export, Err *err);
 
 #endif

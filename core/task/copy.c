@@ -51,7 +51,8 @@ int copy_files(const Model *model, Meter meter, Destination *d, Converted *out, 
     }
     Listing listing = model_list(arena, model, ITEM_TENSOR);
     EACH (const Listed, listed, listing)
-        PUSH(arena, &out->tensors, (Outgoing){listed->path, listed->path, listed->item->tensor});
+        PUSH(arena, &out->tensors,
+             (Outgoing){listed->path, listed->path, listed->item->tensor, listed->item->tensor});
     d->path = d->is_folder ? d->path : path_folder(arena, d->path);
     d->weights_name = out->files.at[out->files.n - 1].name;
     return 0;

@@ -1,6 +1,7 @@
 #include "core/task/destination.h"
 
 #include "core/base/path.h"
+#include "core/format/sets.h"
 #include "core/store/hub.h"
 #include "core/task/replace.h"
 #include "core/task/sharding.h"
@@ -19,6 +20,12 @@ static int open_old(Destination *d, const char *path, Err *err)
         return 0;
     if (!S_ISREG(st.st_mode))
         return FAIL(err, EEXIST, "'%s' exists, and is not a regular file", path);
+    d->disk = d->disk ? d->disk : disk_new(d->arena);
+    if (set_depends_on(d->disk, path_absolute(d->arena, path)))
+        return REFUSE(err,
+                      "'%s' is one file of a distributed checkpoint that this would break, so it "
+                      "is not replaced",
+                      path);
     if (!d->force)
         return FAIL(err, EEXIST, "'%s' exists; give --force to replace it", path);
     if (!d->old.n) {

@@ -13,6 +13,7 @@ typedef struct {
     bool is_folder;           /* it was named as one, and not as a file with shards beside it */
     bool force;
     /* Set by destination_open(). */
+    Disk *disk;        /* what lies beside the files */
     VEC(Source *) old; /* the files that are replaced or removed */
     Store store;       /* the checkpoint that they belong to, if they load as one */
 } Destination;

@@ -27,7 +27,7 @@ typedef struct {
 /* A tensor of the output. */
 typedef struct {
     const char *old_path, *path;
-    const Tensor *tensor;
+    const Tensor *old, *tensor;
 } Outgoing;
 
 typedef struct {

@@ -14,11 +14,16 @@ static void close_store(void *store)
 }
 
 /* Opening the store takes the lock, and finishes a commit that was cut off. Files that load as no
- * checkpoint have their history all the same, and get only the lock. */
+ * checkpoint, or as one that takes no edits, have their history all the same, since a conversion
+ * may have replaced them. They get only the lock. */
 static int open_for_undo(Store *store, const char *path, const StoreOptions *options,
                          const HistoryFolder *place, Err *err)
 {
     int rc = store_open(store, path, options, err);
+    if (store->model && (store->model->why_read_only || store->model->format->read_only)) {
+        model_free(store->model);
+        store->model = NULL;
+    }
     bool loaded = store->model;
     store->history.place = *place;
     store->history.place.io = store->io;

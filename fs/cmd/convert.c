@@ -122,6 +122,7 @@ static int write_all(const Model *model, const Request *request, Destination *d,
             return REFUSE(
                 err, "'%s' is one file of the input, which this would break, so it is not replaced",
                 d->path);
+    TRY(convert_check_replicas(converted, export, err));
     progress_begin("writing", outgoing_bytes(converted));
     if (strcmp(d->path, "-") == 0)
         return write_blob(converted->files.at[0].content, err);

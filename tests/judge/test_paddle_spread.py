@@ -75,6 +75,7 @@ def test_replicas_that_disagree_are_reported(tmp_path):
     flip(file, file.read_bytes().index(whole()["rows"][4:].tobytes()))
     found = run(f"ckptfs check {folder} 2>&1", code=1)
     assert "'2_0.distcp' and '3_0.distcp' hold replicas of 'rows' that disagree" in found
+    assert "disagree" in run(f"ckptfs convert {folder}/0.metadata {tmp_path}/all.npz 2>&1")
 
 
 def test_a_rank_that_is_cut_short_or_missing_is_named(tmp_path):

@@ -390,6 +390,8 @@ def test_check_finds_damage_and_replicas_that_disagree(tmp_path):
     found = run(f"ckptfs check {folder} 2>&1", code=1)
     assert "'__0_0.distcp' and '__1_0.distcp' hold replicas of 'second' that disagree" in found
     assert "'__1_0.distcp' is damaged at byte" in found
+    assert "replicas of these disagree" in said(f"ckptfs convert {folder} all.pt", tmp_path)
+    assert said(f"ckptfs convert {folder} part.pt --drop second", tmp_path) == ""
     said(
         f"ckptfs edit {folder} -- dd if=/dev/zero of=params/second count=1 bs=4 conv=notrunc",
         code=1,
@@ -401,3 +403,32 @@ def test_one_file_of_a_set_opens_alone(mount):
     m = mount(OWN / "hub", inside=name)
     assert "name its folder" in m.text(".ckptfs/log") and m.index()["rows"] == ("float32", "2,5")
     m.sh("! mv params/rows params/other")
+
+
+@pytest.mark.parametrize(("fixture", "name"), RANK_FILES, ids=lambda each: os.path.basename(each))
+def test_a_conversion_does_not_replace_one_file_of_a_set(tmp_path, fixture, name):
+    file = copy_of(fixture, tmp_path) / name
+    why = said(f"ckptfs convert --force --format torch {OWN}/layer.pt {file}", code=1)
+    assert "one file of a distributed checkpoint" in why
+    assert file.read_bytes() == (fixture / name).read_bytes()
+
+
+def test_a_conversion_over_a_file_that_takes_no_edits_is_undone(tmp_path):
+    run(f"for n in 0 1; do cp {OWN}/layer.pt consolidated.0$n.pth; done", tmp_path)
+    run(f"ckptfs convert --force {OWN}/whole.pt consolidated.00.pth", tmp_path)
+    run("ckptfs undo consolidated.00.pth; cmp consolidated.0[01].pth", tmp_path)
+
+
+@pytest.mark.parametrize("path", ["dcp/.metadata", "dcp-apart/__1.metadata"])
+def test_the_metadata_stands_for_its_folder(path):
+    assert said(f"ckptfs diff {OWN}/{path} {OWN}/whole.pt") == ""
+
+
+def test_values_that_differ_between_ranks_are_named(tmp_path):
+    def save(rank):
+        state = {"seed": rank, "step": 3, "w": torch.ones(2)}
+        dcp.save(state, checkpoint_id=tmp_path, use_collectives=False)
+
+    on_ranks(2, save)
+    warning = said(f"ckptfs ls {tmp_path}")
+    assert "hold different values of 'seed'" in warning and "'step'" not in warning

@@ -324,4 +324,5 @@ const Format format_paddle_distributed = {
     .patch = spread_patch,
     .rewrite = rewrite,
     .verify = spread_verify,
+    .check_replicas = spread_check_replicas,
 };

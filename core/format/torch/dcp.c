@@ -18,7 +18,7 @@ typedef struct {
     const Pk *path;
     Whole *whole; /* NULL for an object */
     Holder object;
-    bool is_lost;
+    bool is_lost, varies;
 } Known;
 
 typedef struct {
@@ -127,6 +127,24 @@ static int read_tensor(Loader *l, Known *entry, const Pk *node, Err *err)
     return 0;
 }
 
+/* Ranks that save without collectives each store their own copy of an object. */
+static int read_object(Loader *l, Known *entry, Err *err)
+{
+    Holder *first = &entry->object, other;
+    if (!first->file)
+        return find_holder(l, entry, &(Layout){0}, first, err);
+    TRY(find_holder(l, entry, &(Layout){0}, &other, err));
+    if (entry->is_lost || entry->varies)
+        return 0;
+    int same = blob_equal((Span){&first->file->blob, first->off, first->len},
+                          (Span){&other.file->blob, other.off, other.len}, err);
+    if ((entry->varies = same == 0))
+        model_warn(l->model,
+                   "'%s' and '%s' hold different values of '%.*s', and the first is shown",
+                   path_name(first->file->path), path_name(other.file->path), STR_ARG(entry->key));
+    return MIN(same, 0);
+}
+
 static int read_entry(Loader *l, const Pk *key, const Pk *node, const Map *paths, Err *err)
 {
     if (!pk_is_string(key) || !key->text)
@@ -138,9 +156,7 @@ static int read_entry(Loader *l, const Pk *key, const Pk *node, const Map *paths
         PUSH(l->scratch, &l->listed, *entry);
     }
     int rc = pk_calls(node, DCP_MODULE ".metadata.BytesStorageMetadata")
-                 ? (*entry)->object.file
-                       ? 0
-                       : find_holder(l, *entry, &(Layout){0}, &(*entry)->object, err)
+                 ? read_object(l, *entry, err)
                  : read_tensor(l, *entry, node, err);
     (*entry)->is_lost |= rc < 0;
     return rc < 0 ? FAIL_WITHIN(err, rc, "'%.*s'", STR_ARG(pk_text(key))) : 0;
@@ -176,7 +192,7 @@ static int read_all_metadata(Loader *l, Err *err)
               data = rank_files(model->disk, model->main, DATA);
     if (disk_has_file(model->disk, path_join(l->scratch, model->main, METADATA))) {
         if (own.n)
-            model_warn(model, "'%s' is left from another save, and is passed over",
+            model_warn(model, "'" METADATA "' and '%s' are of two saves, and the first is followed",
                        own.at->name.at);
         return read_metadata(l, str(METADATA), err);
     }
@@ -361,4 +377,5 @@ const Format format_torch_dcp = {
     .patch = spread_patch,
     .rewrite = dcp_rewrite,
     .verify = spread_verify,
+    .check_replicas = spread_check_replicas,
 };

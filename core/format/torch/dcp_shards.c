@@ -199,4 +199,5 @@ const Format format_torch_dcp_shards = {
     .patch = spread_patch,
     .rewrite = rewrite,
     .verify = spread_verify,
+    .check_replicas = spread_check_replicas,
 };

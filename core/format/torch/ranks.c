@@ -271,4 +271,5 @@ const Format format_torch_ranks = {
     .probe_folder = probe_folder,
     .load = load,
     .verify = spread_verify,
+    .check_replicas = spread_check_replicas,
 };

@@ -440,4 +440,5 @@ const Format format_zero = {
     .probe = probe,
     .load = load,
     .verify = spread_verify,
+    .check_replicas = spread_check_replicas,
 };
