@@ -9,9 +9,11 @@ ZSH_COMPLETIONS ?= $(PREFIX)/share/zsh/site-functions
 
 CORE_PACKAGES = libprotobuf-c zlib libxxhash json-c libpng libzstd
 PACKAGES = fuse3 $(CORE_PACKAGES)
+# These are loaded when an address is opened, so only their headers are needed here.
+LOADED_PACKAGES = libcurl expat
 WARNINGS = -Wall -Wextra -Wshadow -Wmissing-prototypes -Wno-unused-parameter
 ALL_CPPFLAGS := -I. -isystem $(BUILD)/gen -D_GNU_SOURCE -DCKPTFS_VERSION='"$(VERSION)"' \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES))) $(CPPFLAGS)
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) $(LOADED_PACKAGES))) $(CPPFLAGS)
 ALL_CFLAGS = -std=c11 -pthread $(WARNINGS) $(CFLAGS) \
 	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 CORE_LIBS := $(shell pkg-config --libs $(CORE_PACKAGES)) -lm

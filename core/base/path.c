@@ -4,6 +4,23 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+bool path_is_address(const char *path)
+{
+    static const char *const schemes[] = {"http://", "https://", "hf://", "s3://"};
+    for (size_t i = 0; i < COUNT(schemes); i++)
+        if (strncasecmp(path, schemes[i], strlen(schemes[i])) == 0)
+            return true;
+    return false;
+}
+
+int path_check_local(const char *path, Err *err)
+{
+    if (path_is_address(path))
+        return FAIL(err, EROFS,
+                    "ckptfs only reads from addresses, so name a local path to write to");
+    return 0;
+}
+
 const char *path_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -57,6 +74,8 @@ bool path_stays_inside(Str relative)
 const char *path_absolute(Arena *arena, const char *path)
 {
     char resolved[PATH_MAX];
+    if (path_is_address(path))
+        return path;
     const char *name = path_name(path), *folder = path_folder(arena, path);
     if (!path_stays_inside(str(name))) {
         if (realpath(path, resolved))
@@ -73,7 +92,7 @@ const char *path_real(Arena *arena, const char *path)
     enum { MOST_LINKS = 40 };
     char target[PATH_MAX];
     path = path_absolute(arena, path);
-    for (int i = 0; i < MOST_LINKS; i++) {
+    for (int i = 0; i < MOST_LINKS && !path_is_address(path); i++) {
         ssize_t n = readlink(path, target, sizeof target - 1);
         if (n <= 0)
             break;

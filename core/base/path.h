@@ -4,6 +4,12 @@
 
 #include "core/base/arena.h"
 
+/* Whether it starts with http://, https://, hf:// or s3://, in any letter case. Such a path is
+ * absolute as it is, and has no links. */
+bool path_is_address(const char *path);
+/* Refuses an address as a place to write to. */
+int path_check_local(const char *path, Err *err);
+
 const char *path_name(const char *path);
 const char *path_folder(Arena *arena, const char *path);
 const char *path_join(Arena *arena, const char *folder, const char *name);

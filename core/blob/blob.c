@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+enum { MORE_THAN_A_HEADER = 4096 };
+
 Span blob_resolve(Span span)
 {
     while (span.len && span.blob->ops->under) {
@@ -13,6 +15,42 @@ Span blob_resolve(Span span)
         span = (Span){below.blob, below.off, MIN(span.len, below.len)};
     }
     return span;
+}
+
+void blob_will_read(Span span)
+{
+    const BlobOps *ops = span.blob->ops;
+    if (!span.len || !within(span.off, span.len, span.blob->size))
+        return;
+    if (ops->will_read)
+        ops->will_read(span);
+    for (uint64_t at = 0; !ops->will_read && ops->under && at < span.len;) {
+        Span below = ops->under(span.blob, span.off + at);
+        if (!below.blob || !below.len)
+            break;
+        at += below.len = MIN(below.len, span.len - at);
+        blob_will_read(below);
+    }
+}
+
+void blob_is_reading(Span span)
+{
+    span = blob_resolve(span);
+    if (span.len && span.blob->ops->is_reading)
+        span.blob->ops->is_reading(span);
+}
+
+/* `read` is where the byte of `blob` at `off` lies. Reads near a slice's start may come out of
+ * order, so they all speak of the whole slice. */
+static void note_extent(Blob *blob, uint64_t off, Span read)
+{
+    enum { NEAR_START = CHUNK / 2 };
+    Span whole = blob_resolve(blob_whole(blob));
+    if (off < NEAR_START && whole.blob == read.blob && whole.off + off == read.off &&
+        off < whole.len)
+        blob_is_reading(whole);
+    else
+        blob_is_reading((Span){blob, off, blob->size - off});
 }
 
 bool blob_lies_in(Blob *blob, const Blob *base, Span *place)
@@ -45,6 +83,9 @@ int blob_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
         Span span = blob_resolve((Span){blob, off + done, len - done});
         if (!span.blob->ops->read)
             return DAMAGED(err, "its data lies past the end of the file");
+        bool is_whole_file = span.blob->ops->descriptor && blob->size == span.blob->size;
+        if (span.blob->ops->is_reading && len >= MORE_THAN_A_HEADER && !is_whole_file)
+            note_extent(blob, off + done, span);
         TRY(span.blob->ops->read(span.blob, (char *)to + done, span.len, span.off, err));
         done += span.len;
     }

@@ -24,6 +24,10 @@ typedef struct {
     Span (*under)(Blob *blob, uint64_t off);
     /* For a blob that is a whole open file: its descriptor, or -1 if it keeps none now. */
     int (*descriptor)(Blob *blob);
+    /* Optional: see blob_will_read(). A blob that is computed from others passes it on to them. */
+    void (*will_read)(Span span);
+    /* Only for a blob whose reads cost requests to a server: see blob_is_reading(). */
+    void (*is_reading)(Span span);
     /* Its bytes do not come from a checkpoint. */
     bool literal;
 } BlobOps;
@@ -40,6 +44,13 @@ int blob_load(Arena *arena, Span span, Str *out, Err *err);
 /* Where the start of a span really lies: a span, maybe shorter, of a blob that has no other under
  * it. */
 Span blob_resolve(Span span);
+
+/* These two tell a server's files what to fetch, and mean nothing to any other. The first says that
+ * the span will be read after those that were named to it since the last read. */
+void blob_will_read(Span span);
+/* The second says that this reader is going through the span now. blob_read() says so itself, of
+ * the rest of a slice, when much of that is read at once. */
+void blob_is_reading(Span span);
 
 /* Whether all of a blob is one run of `base`, which `place` then is. */
 bool blob_lies_in(Blob *blob, const Blob *base, Span *place);

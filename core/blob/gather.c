@@ -118,6 +118,25 @@ static int gathered_read(Blob *blob, void *to, size_t len, uint64_t off, Err *er
     return rc;
 }
 
+static void announce_slab(const Slab *slab, int64_t first, int64_t past)
+{
+    int64_t start = 0;
+    if (slab->box)
+        blob_will_read(slab->box->bytes);
+    for (size_t i = 0; i < slab->n; start = slab->inner[i++].end)
+        if (slab->inner[i].end > first && start < past)
+            announce_slab(&slab->inner[i], 0, INT64_MAX);
+}
+
+/* It names the whole of each box that has one of the span's rows, and no replica. */
+static void gathered_will_read(Span span)
+{
+    const Gathered *g = (Gathered *)span.blob;
+    uint64_t row = g->blob.size / (g->of.rank ? (uint64_t)g->of.dim[0] : 1);
+    announce_slab(&g->all, (int64_t)(span.off / row),
+                  (int64_t)((span.off + span.len - 1) / row + 1));
+}
+
 typedef struct {
     Arena *arena, *scratch;
     const Gathering *g;
@@ -193,7 +212,8 @@ static int sort_into(Sorter *s, Slab *slab, Box **boxes, size_t n, size_t k, Err
 
 int blob_gathered(Arena *arena, Gathering gathering, uint64_t *budget, Blob **out, Err *err)
 {
-    static const BlobOps ops = {.read = gathered_read, .under = gathered_under};
+    static const BlobOps ops = {
+        .read = gathered_read, .under = gathered_under, .will_read = gathered_will_read};
     Gathered *g =
         arena_copy(arena, &(Gathered){{&ops, gathering.width}, gathering, {0}}, sizeof *g);
     Sorter s = {arena, arena_child(arena), &g->of, budget, {0}};

@@ -51,6 +51,8 @@ static int reach(Inflated *f, uint64_t end, Err *err)
 {
     if (!f->done && (!(f->done = stage_new(NULL)) || inflateInit2(&f->stream, -MAX_WBITS) != Z_OK))
         return FAIL_MEMORY(err);
+    if (f->done->blob.size == 0 && end >= STEP)
+        blob_is_reading(f->deflated);
     while (f->done->blob.size < end)
         TRY(step(f, err));
     if (f->done->blob.size == f->blob.size && f->stream.state)
@@ -71,9 +73,14 @@ static int inflated_read(Blob *blob, void *to, size_t len, uint64_t off, Err *er
     return rc;
 }
 
+static void inflated_will_read(Span span)
+{
+    blob_will_read(((Inflated *)span.blob)->deflated);
+}
+
 Blob *blob_inflated(Arena *arena, Span deflated, uint64_t size)
 {
-    static const BlobOps ops = {.read = inflated_read};
+    static const BlobOps ops = {.read = inflated_read, .will_read = inflated_will_read};
     Inflated *f = NEW(arena, Inflated);
     *f = (Inflated){{&ops, size}, deflated, .lock = PTHREAD_MUTEX_INITIALIZER};
     arena_defer(arena, reset, f);

@@ -109,6 +109,8 @@ static bool may_keep_another(void)
 static int source_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
 {
     Source *source = (Source *)blob;
+    if (source->remote)
+        return source->remote->ops->read(source->remote, to, len, off, err);
     int fd = borrow(source), rc = 0;
     if (fd < 0 || read_fully(fd, to, len, off) < 0)
         rc = FAIL_ERRNO(err, "cannot read '%s'", path_name(source->path));
@@ -119,7 +121,7 @@ static int source_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
 
 int source_pin(Source *source, Err *err)
 {
-    if (source->stand_in || source->fd >= 0)
+    if (source->stand_in || source->remote || source->fd >= 0)
         return 0;
     int fd = borrow(source);
     int rc = fd < 0 ? FAIL_ERRNO(err, "cannot open '%s'", source->path) : check(source, fd, err);
@@ -154,7 +156,8 @@ static void source_close(void *source)
 
 static Source *source_new(Arena *arena, const char *path)
 {
-    static const BlobOps ops = {source_read, source_under, source_descriptor, false};
+    static const BlobOps ops = {
+        .read = source_read, .under = source_under, .descriptor = source_descriptor};
     Source *source = NEW(arena, Source);
     *source = (Source){.blob.ops = &ops, .fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
     source->path = arena_str(arena, str(path)).at;
@@ -200,6 +203,29 @@ Source *source_stand_in(Arena *arena, const char *path, Blob *content, const str
     return source;
 }
 
+static void remote_will_read(Span span)
+{
+    blob_will_read((Span){((Source *)span.blob)->remote, span.off, span.len});
+}
+
+static void remote_is_reading(Span span)
+{
+    blob_is_reading((Span){((Source *)span.blob)->remote, span.off, span.len});
+}
+
+Source *source_remote(Arena *arena, const char *path, Blob *bytes, const struct stat *like)
+{
+    static const BlobOps ops = {.read = source_read,
+                                .descriptor = source_descriptor,
+                                .will_read = remote_will_read,
+                                .is_reading = remote_is_reading};
+    Source *source = source_new(arena, path);
+    source->blob = (Blob){&ops, bytes->size};
+    source->remote = bytes;
+    source->seen = *like;
+    return source;
+}
+
 void source_adopt(Source *source, int fd)
 {
     background_close(surrender(source));
@@ -241,7 +267,7 @@ void source_read_ahead(Source *source, uint64_t off, uint64_t len)
     if (due)
         source->fetched = from + STEP;
     pthread_mutex_unlock(&source->lock);
-    if (due)
+    if (due && !source->remote)
         background_fetch(source->fd, from, STEP);
 }
 
@@ -301,6 +327,8 @@ SourceUse source_use(Source *source)
 
 int source_check(Source *source, Err *err)
 {
+    if (source->remote)
+        return source_read(&source->blob, NULL, 0, 0, err);
     return source->stand_in ? 0 : check(source, -1, err);
 }
 

@@ -18,7 +18,8 @@ typedef struct {
     const char *real; /* the file itself, where commits go */
     /* What is read in place of the file: its state after a commit that is planned or unfinished. */
     Blob *stand_in;
-    _Atomic int fd;       /* -1 behind a stand-in, and while it keeps no descriptor */
+    Blob *remote;         /* for a file on a server: its bytes, whose reads check its version */
+    _Atomic int fd;       /* -1 with either of those, and while it keeps no descriptor */
     pthread_mutex_t lock; /* guards the rest */
     struct stat seen;
     bool committing;
@@ -35,6 +36,8 @@ int source_open_later(Arena *arena, const char *path, Source **out, Err *err);
 int source_pin(Source *source, Err *err);
 /* `like` gives the mode, owner and times that it shows. */
 Source *source_stand_in(Arena *arena, const char *path, Blob *content, const struct stat *like);
+/* The same for a file on a server. */
+Source *source_remote(Arena *arena, const char *path, Blob *bytes, const struct stat *like);
 /* From now on reads `fd`, which it takes over, and no stand-in. */
 void source_adopt(Source *source, int fd);
 /* The same with the descriptor of another source of its file, if that has one. */

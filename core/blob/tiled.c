@@ -53,9 +53,14 @@ static int tiled_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
     return rc;
 }
 
+static void tiled_will_read(Span span)
+{
+    blob_will_read((Span){((Tiled *)span.blob)->base, span.off, span.len});
+}
+
 Blob *blob_tiled(Arena *arena, Blob *base)
 {
-    static const BlobOps ops = {.read = tiled_read};
+    static const BlobOps ops = {.read = tiled_read, .will_read = tiled_will_read};
     static _Atomic uint64_t serials;
     return arena_copy(arena, &(Tiled){{&ops, base->size}, base, ++serials}, sizeof(Tiled));
 }

@@ -10,9 +10,13 @@ enum { ZIP_STORED = 0, ZIP_DEFLATED = 8 };
 
 typedef struct {
     Str name;
-    uint64_t size, stored;          /* of its content, and of that as it lies in the file */
-    uint64_t header, data, central; /* offsets */
-    uint32_t crc;                   /* as it was when the directory was read */
+    uint64_t size, stored;    /* of its content, and of that as it lies in the file */
+    uint64_t header, central; /* offsets */
+    /* Where its stored bytes start. On a server, finding out would cost a request for each entry,
+     * so there this is 0, and zip_stored() finds out when they are read. */
+    uint64_t data;
+    uint64_t limit; /* where the next entry or the directory starts */
+    uint32_t crc;   /* as it was when the directory was read */
     uint16_t method, flags;
 } ZipEntry;
 
@@ -25,14 +29,18 @@ typedef struct {
 
 /* Fails with ENOEXEC if the file is several archives, one after another. */
 int zip_read(Arena *arena, Blob *file, Zip *out, Err *err);
+/* The end of a file, where zip_read() starts. */
+Span zip_tail(Blob *file);
 /* Finds the whole entries of an archive that has lost its directory. */
 int zip_scan(Arena *arena, Blob *file, Zip *out, Err *err);
 /* Without regard to case. NULL if there is none. */
 const ZipEntry *zip_find(Arena *arena, const Zip *zip, Str name);
+/* An entry's bytes as they lie in the file, and as they read. */
+Span zip_stored(Arena *arena, const Zip *zip, const ZipEntry *entry);
 Blob *zip_content(Arena *arena, const Zip *zip, const ZipEntry *entry);
 
 /* Adds to sorted patches of stored entries those that their CRCs need, reading only the bytes that
- * change. A CRC of 0 means that the writer computed none, and stays. */
+ * change. A CRC of 0 means that the writer computed none, and stays. The file is on no server. */
 int zip_seal(Arena *arena, const Zip *zip, Patches *patches, Err *err);
 
 typedef struct {

@@ -24,11 +24,94 @@ const ZipEntry *zip_find(Arena *arena, const Zip *zip, Str name)
     return entry ? entry : map_get(&zip->by_name, lower_case(arena, name));
 }
 
+static int read_local_header(Blob *file, const ZipEntry *entry, uint64_t *data, Err *err)
+{
+    char local[ZIP_LOCAL_SIZE];
+    TRY(blob_read(file, local, sizeof local, entry->header, err));
+    if (load_le(local, 4) != ZIP_LOCAL)
+        return DAMAGED(err,
+                       "the entry '%.*s' is not at byte %" PRIu64 ", where the directory has it",
+                       STR_ARG(entry->name), entry->header);
+    *data = entry->header + sizeof local + load_le(local + 26, 2) + load_le(local + 28, 2);
+    return 0;
+}
+
+/* Where an entry's stored bytes end, or at the earliest can. */
+static uint64_t end_of(const ZipEntry *entry)
+{
+    return (entry->data ? entry->data : entry->header + ZIP_LOCAL_SIZE) + entry->stored;
+}
+
+/* The stored bytes of an entry whose local header has not been read. */
+typedef struct {
+    Blob blob;
+    Blob *file;
+    ZipEntry entry;
+    _Atomic uint64_t data; /* 0 until it is known */
+} Unplaced;
+
+static int unplaced_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
+{
+    Unplaced *u = (Unplaced *)blob;
+    uint64_t data;
+    TRY(read_local_header(u->file, &u->entry, &data, err));
+    if (!within(data, blob->size, u->entry.limit))
+        return DAMAGED(err, "the entry '%.*s' overlaps what follows it", STR_ARG(u->entry.name));
+    u->data = data;
+    return blob_read(u->file, to, len, data + off, err);
+}
+
+static Span unplaced_under(Blob *blob, uint64_t off)
+{
+    Unplaced *u = (Unplaced *)blob;
+    uint64_t data = u->data;
+    return (Span){data ? u->file : NULL, data + off, blob->size - off};
+}
+
+/* The part of the file that is sure to have the span, with the header if the span is near that. */
+static Span unplaced_around(Span span)
+{
+    enum { NEAR_HEADER = 1 << 16 };
+    const ZipEntry *entry = &((Unplaced *)span.blob)->entry;
+    uint64_t start = entry->header + (span.off < NEAR_HEADER ? 0 : span.off),
+             end = entry->limit - (entry->stored - span.off - span.len);
+    return (Span){((Unplaced *)span.blob)->file, start, end - start};
+}
+
+static void unplaced_will_read(Span span)
+{
+    blob_will_read(unplaced_around(span));
+}
+
+static void unplaced_is_reading(Span span)
+{
+    blob_is_reading(unplaced_around(span));
+}
+
+Span zip_stored(Arena *arena, const Zip *zip, const ZipEntry *entry)
+{
+    static const BlobOps ops = {.read = unplaced_read,
+                                .under = unplaced_under,
+                                .will_read = unplaced_will_read,
+                                .is_reading = unplaced_is_reading};
+    if (entry->data)
+        return (Span){zip->file, entry->data, entry->stored};
+    Unplaced unplaced = {{&ops, entry->stored}, zip->file, *entry, 0};
+    return blob_whole(arena_copy(arena, &unplaced, sizeof unplaced));
+}
+
 Blob *zip_content(Arena *arena, const Zip *zip, const ZipEntry *entry)
 {
-    Span stored = {zip->file, entry->data, entry->stored};
+    Span stored = zip_stored(arena, zip, entry);
     return entry->method == ZIP_DEFLATED ? blob_inflated(arena, stored, entry->size)
                                          : blob_slice(arena, stored);
+}
+
+Span zip_tail(Blob *file)
+{
+    enum { USUAL_DIRECTORY = 1 << 17 };
+    uint64_t len = MIN(file->size, (uint64_t)USUAL_DIRECTORY);
+    return (Span){file, file->size - len, len};
 }
 
 static int find_end(Blob *file, size_t reach, uint64_t *end, Err *err)
@@ -125,7 +208,7 @@ static int read_common(Arena *arena, Reader *r, const char *fields, ZipEntry *en
 
 static int check_entry(const Blob *file, const ZipEntry *entry, Err *err)
 {
-    if (!within(entry->data, entry->stored, file->size))
+    if (!within(MAX(entry->header, entry->data), entry->stored, file->size))
         return DAMAGED(err, "the entry '%.*s' leaves the file", STR_ARG(entry->name));
     if ((entry->flags & ZIP_ENCRYPTED) ||
         (entry->method != ZIP_STORED && entry->method != ZIP_DEFLATED))
@@ -141,7 +224,7 @@ static int check_entry(const Blob *file, const ZipEntry *entry, Err *err)
 
 static int read_central(Arena *arena, Reader *r, ZipEntry *entry, Err *err)
 {
-    char central[ZIP_CENTRAL_SIZE], local[ZIP_LOCAL_SIZE];
+    char central[ZIP_CENTRAL_SIZE];
     entry->central = r->pos;
     TRY(reader_bytes(r, central, sizeof central, "an entry of the ZIP directory", err));
     if (load_le(central, 4) != ZIP_CENTRAL)
@@ -149,12 +232,8 @@ static int read_central(Arena *arena, Reader *r, ZipEntry *entry, Err *err)
     entry->header = load_le(central + 42, 4);
     TRY(read_common(arena, r, central + 8, entry, err));
     TRY(reader_skip(r, load_le(central + 32, 2), "a ZIP entry's comment", err));
-    TRY(blob_read(r->blob, local, sizeof local, entry->header, err));
-    if (load_le(local, 4) != ZIP_LOCAL)
-        return DAMAGED(err,
-                       "the entry '%.*s' is not at byte %" PRIu64 ", where the directory has it",
-                       STR_ARG(entry->name), entry->header);
-    entry->data = entry->header + sizeof local + load_le(local + 26, 2) + load_le(local + 28, 2);
+    bool is_on_server = r->blob->ops->is_reading && r->blob->ops->descriptor;
+    TRY(is_on_server ? 0 : read_local_header(r->blob, entry, &entry->data, err));
     return check_entry(r->blob, entry, err);
 }
 
@@ -164,14 +243,16 @@ static int by_header(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-static int index_entries(Arena *arena, Zip *zip, Err *err)
+/* `end` is where the last entry must have ended. */
+static int index_entries(Arena *arena, Zip *zip, uint64_t end, Err *err)
 {
     if (zip->entries.n)
         qsort(zip->entries.at, zip->entries.n, sizeof(ZipEntry), by_header);
     for (size_t i = 0; i < zip->entries.n; i++) {
         ZipEntry *entry = &zip->entries.at[i];
         Str lower = lower_case(arena, entry->name);
-        if (i && entry->header < entry[-1].data + entry[-1].stored)
+        entry->limit = i + 1 < zip->entries.n ? entry[1].header : end;
+        if (i && entry->header < end_of(&entry[-1]))
             return DAMAGED(err, "the entries '%.*s' and '%.*s' overlap", STR_ARG(entry[-1].name),
                            STR_ARG(entry->name));
         *map_slot(arena, &zip->by_name, lower) = entry;
@@ -189,16 +270,18 @@ int zip_read(Arena *arena, Blob *file, Zip *out, Err *err)
     if (count > MOST_ITEMS)
         return FAIL(err, EFBIG, "it claims %" PRIu64 " entries, more than the limit of %d", count,
                     MOST_ITEMS);
+    if (start < file->size)
+        blob_is_reading((Span){file, start, file->size - start});
     reader_start(&r, file, start);
     for (uint64_t i = 0; i < count; i++) {
         ZipEntry entry = {0};
         TRY(read_central(arena, &r, &entry, err));
-        if (entry.data + entry.stored > start)
+        if (end_of(&entry) > start)
             return DAMAGED(err, "the entry '%.*s' and the ZIP directory overlap",
                            STR_ARG(entry.name));
         PUSH(arena, &out->entries, entry);
     }
-    return index_entries(arena, out, err);
+    return index_entries(arena, out, start, err);
 }
 
 /* An entry's descriptor is the first one whose length is the distance to it. */
@@ -250,5 +333,5 @@ int zip_scan(Arena *arena, Blob *file, Zip *out, Err *err)
         TRY(rc);
         PUSH(arena, &out->entries, entry);
     }
-    return index_entries(arena, out, err);
+    return index_entries(arena, out, file->size, err);
 }

@@ -62,6 +62,9 @@ int zip_seal(Arena *arena, const Zip *zip, Patches *patches, Err *err)
 
 int zip_verify(Arena *arena, const Zip *zip, StrVec *faults, Err *err)
 {
+    EACH (const ZipEntry, entry, zip->entries)
+        if (entry->crc && !entry->data)
+            blob_will_read((Span){zip->file, entry->header, entry->limit - entry->header});
     for (size_t i = 0; i < zip->entries.n; i++) {
         const ZipEntry *entry = &zip->entries.at[i];
         Arena *scratch = arena_child(arena);

@@ -74,6 +74,7 @@ int output_span(Output *out, Span span, uint64_t off, Err *err)
     size_t held = 0;
     bool kernel_can = true;
     int rc = chunk ? 0 : FAIL_MEMORY(err);
+    blob_will_read(span);
     for (uint64_t at = 0; at < span.len && rc == 0;) {
         Span leaf = blob_resolve((Span){span.blob, span.off + at, span.len - at});
         bool by_kernel = kernel_can && leaf.len >= WORTH_A_KERNEL_COPY &&

@@ -16,6 +16,38 @@ Disk *disk_new(Arena *arena)
     return disk;
 }
 
+int disk_reach(Disk *disk, const char *typed, const char **path, Err *err)
+{
+    Remote *remote;
+    if (!path_is_address(typed)) {
+        *path = path_absolute(disk->arena, arena_str(disk->arena, str(typed)).at);
+        return 0;
+    }
+    TRY(remote_open(disk->arena, typed, &remote, err));
+    PUSH(disk->arena, &disk->remotes, remote);
+    *path = remote_named(remote);
+    return 0;
+}
+
+int disk_check(Disk *disk, int rc, Err *err)
+{
+    for (size_t i = 0; i < disk->remotes.n; i++)
+        rc = remote_check(disk->remotes.at[i], rc, err);
+    return rc;
+}
+
+/* NULL for a local path, and for an address that lies outside what was reached. */
+static Remote *remote_of(const Disk *disk, const char *path)
+{
+    Remote *found = NULL;
+    for (size_t i = 0; i < disk->remotes.n; i++) {
+        Remote *remote = disk->remotes.at[i];
+        if (strcmp(remote_named(remote), path) == 0 || remote_covers(remote, path))
+            found = found && strcmp(remote_named(found), path) == 0 ? found : remote;
+    }
+    return found;
+}
+
 void disk_lay(Disk *disk, Outcome outcome)
 {
     outcome.path = arena_str(disk->arena, str(outcome.path)).at;
@@ -43,6 +75,31 @@ static void close_dir(void *dir)
     *(DIR **)dir = NULL;
 }
 
+static void add_name(Disk *disk, Folder *folder, Str name)
+{
+    if (name.at[0] != '.' && !strstr(name.at, ".ckptfs-"))
+        PUSH(disk->arena, &folder->on_disk, arena_str(disk->arena, name));
+}
+
+/* A journal was uploaded with files that a commit may have changed in part. */
+static void list_remote(Disk *disk, const char *path, Folder *folder)
+{
+    Remote *remote = remote_of(disk, path);
+    StrVec names = {0};
+    if (remote)
+        remote_list(remote, path, &names, &(Err){0});
+    EACH (const Str, name, names) {
+        add_name(disk, folder, *name);
+        if (!str_ends(*name, JOURNAL_SUFFIX))
+            continue;
+        FoundJournal *found = NEW(disk->arena, FoundJournal);
+        found->path = path_join(disk->arena, path, name->at);
+        found->rc =
+            FAIL(&found->err, EIO, "download the checkpoint with '%s', and mount it", name->at);
+        PUSH(disk->arena, &disk->journals, found);
+    }
+}
+
 static Folder *visit(Disk *disk, const char *path)
 {
     Folder *folder = map_get(&disk->folders, str(path));
@@ -51,6 +108,10 @@ static Folder *visit(Disk *disk, const char *path)
     Str kept = arena_str(disk->arena, str(path));
     folder = NEW(disk->arena, Folder);
     *map_slot(disk->arena, &disk->folders, kept) = folder;
+    if (path_is_address(path)) {
+        list_remote(disk, path, folder);
+        return folder;
+    }
     DIR **dir = NEW(disk->arena, DIR *);
     *dir = opendir(path);
     arena_defer(disk->arena, close_dir, dir);
@@ -58,8 +119,7 @@ static Folder *visit(Disk *disk, const char *path)
         Str name = str(entry->d_name);
         if (str_ends(name, JOURNAL_SUFFIX) && !disk->planned)
             examine(disk, path_join(disk->arena, path, name.at));
-        if (name.at[0] != '.' && !strstr(name.at, ".ckptfs-"))
-            PUSH(disk->arena, &folder->on_disk, arena_str(disk->arena, name));
+        add_name(disk, folder, name);
     }
     close_dir(dir);
     return folder;
@@ -67,6 +127,8 @@ static Folder *visit(Disk *disk, const char *path)
 
 static const Outcome *outcome_at(Disk *disk, const char *path)
 {
+    if (path_is_address(path))
+        return map_get(&disk->outcome_at, str(path));
     const char *real = path_real(disk->arena, path);
     visit(disk, path_folder(disk->arena, path));
     visit(disk, path_folder(disk->arena, real));
@@ -82,9 +144,12 @@ int disk_open_as(Disk *disk, Arena *arena, const char *path,
                  int (*open)(Arena *, const char *, Source **, Err *), Source **out, Err *err)
 {
     const Outcome *outcome = outcome_at(disk, path);
-    if (!outcome)
+    Remote *remote = remote_of(disk, path);
+    if (!outcome && remote)
+        return remote_source(remote, arena, path, out, err);
+    if (!outcome && !path_is_address(path))
         return open(arena, path, out, err);
-    if (!outcome->content)
+    if (!outcome || !outcome->content)
         return FAIL(err, ENOENT, "cannot open '%s': No such file or directory", path);
     *out = source_stand_in(arena, path, outcome->content, &outcome->st);
     return 0;
@@ -96,15 +161,19 @@ bool disk_has_file(Disk *disk, const char *path)
     if (disk->alone && strcmp(path, disk->alone) != 0)
         return false;
     const Outcome *outcome = outcome_at(disk, path);
+    if (!outcome && path_is_address(path))
+        return remote_of(disk, path) && remote_has_file(remote_of(disk, path), path);
     return outcome ? outcome->content != NULL : stat(path, &st) == 0 && S_ISREG(st.st_mode);
 }
 
-bool disk_has_folder(const Disk *disk, const char *path)
+bool disk_has_folder(Disk *disk, const char *path)
 {
     struct stat st;
     for (size_t i = 0; i < disk->outcomes.n; i++)
         if (path_below(path, disk->outcomes.at[i]->path))
             return true;
+    if (path_is_address(path))
+        return remote_of(disk, path) && remote_has_folder(remote_of(disk, path), path);
     return stat(path, &st) == 0 && S_ISDIR(st.st_mode);
 }
 
@@ -130,6 +199,41 @@ StrVec disk_list(Disk *disk, const char *path)
             all.at[folder->listed.n++] = all.at[i];
     folder->outcomes_seen = disk->outcomes.n + 1;
     return folder->listed;
+}
+
+int disk_check_listed(Disk *disk, const char *folder, Err *err)
+{
+    Remote *remote = remote_of(disk, folder);
+    int rc = remote ? remote_list(remote, folder, &(StrVec){0}, err) : 0;
+    if (rc != -ENOTSUP)
+        return rc;
+    return FAIL(err, ENOTSUP,
+                "a web server does not list the files of a folder, such as '%s'; name a checkpoint "
+                "that is one file or has an index, or download the folder",
+                folder);
+}
+
+StrVec disk_list_or_guess(Disk *disk, const char *folder, const char *const *guesses)
+{
+    StrVec found = {0};
+    if (disk_check_listed(disk, folder, &(Err){0}) == 0)
+        return disk_list(disk, folder);
+    for (; *guesses; guesses++)
+        if (disk_has_file(disk, path_join(disk->arena, folder, *guesses)))
+            PUSH(disk->arena, &found, str(*guesses));
+    return found;
+}
+
+void disk_prepare(Disk *disk, const char *folder, StrVec names, bool heads)
+{
+    Remote *remote = remote_of(disk, folder);
+    StrVec paths = {0};
+    if (!remote)
+        return;
+    EACH (const Str, name, names)
+        if (path_stays_inside(*name))
+            PUSH(disk->arena, &paths, str(path_join(disk->arena, folder, name->at)));
+    remote_prepare(remote, paths, heads);
 }
 
 const char *disk_find(Disk *disk, const char *folder, const char *name)

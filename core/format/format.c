@@ -42,6 +42,31 @@ int format_open_source(Model *model, const char *path, Source **out, Err *err)
     return 0;
 }
 
+/* What fails here fails again when the file is loaded. */
+void format_prepare_files(Model *model, const char *folder, StrVec names)
+{
+    if (!path_is_address(folder) || names.n < 2)
+        return;
+    Arena *scratch = arena_child(&model->arena);
+    VEC(Span) directories = {0};
+    disk_prepare(model->disk, folder, names, true);
+    EACH (const Str, name, names) {
+        const Format *format;
+        Source *source;
+        Probe probe;
+        Err ignored;
+        if (path_stays_inside(*name) &&
+            disk_open(model->disk, scratch, path_join(scratch, folder, name->at), &source,
+                      &ignored) == 0 &&
+            probe_start(&probe, model->disk, scratch, source, &ignored) == 0 &&
+            format_probe(&probe, false, &format, &ignored) == 0 && probe.directory.len)
+            PUSH(scratch, &directories, probe.directory);
+    }
+    EACH (const Span, directory, directories)
+        blob_will_read(*directory);
+    arena_free(scratch);
+}
+
 static void free_model(void *model)
 {
     model_free(model);

@@ -22,7 +22,8 @@ typedef struct {
     StrVec found; /* for a folder: the main files of the checkpoints in it */
     /* Results. `main` starts as `path`; `program` is set already if the user named one. */
     const char *main, *program;
-    bool minor; /* in a folder, it counts only if no other kind of checkpoint is there */
+    bool minor;     /* in a folder, it counts only if no other kind of checkpoint is there */
+    Span directory; /* optional: the part of the file that says where its tensors are */
 } Probe;
 
 /* A checkpoint to be made from nothing. */
@@ -115,6 +116,9 @@ struct Format {
 
 /* Opens one more file of the model that is being loaded. */
 int format_open_source(Model *model, const char *path, Source **out, Err *err);
+/* Says that these files of a folder are to be loaded next, so that a server can be asked for all of
+ * their directories at once. */
+void format_prepare_files(Model *model, const char *folder, StrVec names);
 /* These load another checkpoint for the sake of `outer`. It is freed with `arena`. They fail with
  * ENOEXEC if it is no checkpoint, or for a blob, none of a format that can be embedded. Only a copy
  * of `outer` is searched for further checkpoints. */

@@ -88,14 +88,14 @@ static int load(Model *model, Part *part, Err *err)
 {
     ShardName set;
     TRY(find_set(model, &set, err));
+    StrVec names = {0};
     for (unsigned long i = 0, first = set.number > 0; i < set.count; i++)
-        TRY(model_tolerate(
-            model,
-            parts_load(model, model->main,
-                       arena_printf(&model->arena, "%.*s%0*lu%s", STR_ARG(set.before), set.width,
-                                    first + i, set.after.at),
-                       err),
-            err));
+        PUSH(&model->arena, &names,
+             str(arena_printf(&model->arena, "%.*s%0*lu%s", STR_ARG(set.before), set.width,
+                              first + i, set.after.at)));
+    format_prepare_files(model, model->main, names);
+    EACH (const Str, name, names)
+        TRY(model_tolerate(model, parts_load(model, model->main, name->at, err), err));
     TRY(check_names(model, err));
     parts_merge(model);
     if (model->parts.n > 1)

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 #define SUFFIX ".npy"
-enum { ALIGNMENT = 64 };
+enum { ALIGNMENT = 64, USUAL_HEADERS = 1 << 14 };
 
 /* Gives where the array ends in `file`. */
 static int add_array(Model *model, Part *part, Str key, Blob *file, uint64_t *end, Err *err)
@@ -126,6 +126,9 @@ static int load_archive(Model *model, Part *part, Err *err)
     size_t arrays = 0;
     TRY(zipped_open(model, part, err));
     const Zip *zip = part->own;
+    EACH (const ZipEntry, entry, zip->entries)
+        blob_will_read(
+            (Span){zip->file, entry->header, MIN(entry->limit - entry->header, USUAL_HEADERS)});
     EACH (const ZipEntry, entry, zip->entries) {
         arrays += str_ends(entry->name, SUFFIX);
         TRY(model_tolerate(model, add_entry(model, part, entry, err), err));
@@ -166,7 +169,7 @@ static int put_array(ZipWriter *writer, const Draft *draft, const Zip *now, cons
     entry.name = name;
     return edit ? zip_put_patched(writer, name, entry.crc, storage->blob, &edit->patches,
                                   edit->content, err)
-                : zip_put(writer, &entry, (Span){now->file, entry.data, entry.stored}, err);
+                : zip_put(writer, &entry, zip_stored(arena, now, &entry), err);
 }
 
 static int rewrite_archive(const Part *part, const Draft *draft, Plan *plan, Err *err)
@@ -190,8 +193,7 @@ static int rewrite_archive(const Part *part, const Draft *draft, Plan *plan, Err
     }
     for (size_t i = 0; i < now.entries.n; i++) {
         const ZipEntry *entry = &now.entries.at[i];
-        TRY(shown[i] ? 0
-                     : zip_put(&writer, entry, (Span){now.file, entry->data, entry->stored}, err));
+        TRY(shown[i] ? 0 : zip_put(&writer, entry, zip_stored(plan->arena, &now, entry), err));
     }
     plan_put(plan, part->source, zip_finish(&writer));
     rope_add(writer.out, (Span){now.file, now.end, now.file->size - now.end});

@@ -25,6 +25,22 @@ Spread *spread_new(Model *model, Part *part)
     return spread;
 }
 
+/* The files of the other ranks, which end as this one does, are to be opened next. */
+static void prepare_alike(Spread *spread, const char *folder, const char *path)
+{
+    Model *model = spread->model;
+    const char *ending = strrchr(path_name(path), '.');
+    if (!ending || !path_is_address(path) ||
+        (spread->prepared && !strcmp(ending, spread->prepared)))
+        return;
+    StrVec names = disk_list(model->disk, folder), alike = {0};
+    EACH (const Str, name, names)
+        if (str_ends(*name, ending))
+            PUSH(&model->arena, &alike, *name);
+    spread->prepared = ending;
+    format_prepare_files(model, folder, alike);
+}
+
 int spread_open(Spread *spread, const char *folder, Str name, bool later, Source **out, Err *err)
 {
     Model *model = spread->model;
@@ -34,6 +50,8 @@ int spread_open(Spread *spread, const char *folder, Str name, bool later, Source
     const char *path = path_join(&model->arena, folder, arena_str(&model->arena, name).at);
     if (!disk_has_file(model->disk, path))
         return DAMAGED(err, "the file '%.*s' is missing", STR_ARG(name));
+    if (!later)
+        prepare_alike(spread, folder, path);
     TRY(disk_open_as(model->disk, &model->arena, path, later ? source_open_later : source_open, out,
                      err));
     PUSH(&model->arena, &model->sources, *out);
@@ -58,6 +76,7 @@ static int load_range(Arena *arena, const Spread *spread, Holder *holder, uint64
     Span range = {&holder->file->blob, holder->off, holder->len};
     Blob *bytes = blob_slice(arena, range);
     Str head;
+    blob_is_reading(range);
     TRY(holder->zstd ? blob_unzstd(arena, range, most, &bytes, err) : 0);
     TRY(blob_load(arena, (Span){bytes, 0, MIN(bytes->size, (uint64_t)PROBE_HEAD)}, &head, err));
     const Format *format = format_of_head(arena, spread->model, head);
@@ -159,6 +178,14 @@ static Span piece_under(Blob *blob, uint64_t off)
     return (Span){piece->found.blob, piece->found.off + off, blob->size - off};
 }
 
+static void piece_will_read(Span span)
+{
+    const Piece *piece = (Piece *)span.blob;
+    const Holder *holder = &piece->holder;
+    blob_will_read(piece->tensor ? (Span){piece->found.blob, span.off, span.len}
+                                 : (Span){&holder->file->blob, holder->off, holder->len});
+}
+
 int whole_new(Spread *spread, Str key, DType dtype, Shape shape, Whole **out, Err *err)
 {
     Arena *arena = &spread->model->arena;
@@ -177,7 +204,8 @@ int whole_new(Spread *spread, Str key, DType dtype, Shape shape, Whole **out, Er
 int whole_box(Whole *whole, Holder holder, const Tensor *tensor, const int64_t *start,
               const int64_t *size, Box *out, Err *err)
 {
-    static const BlobOps ops = {.read = piece_read, .under = piece_under};
+    static const BlobOps ops = {
+        .read = piece_read, .under = piece_under, .will_read = piece_will_read};
     Arena *arena = &whole->spread->model->arena;
     size_t rank = whole->gathering.rank;
     Piece *piece = NEW(arena, Piece);

@@ -45,6 +45,7 @@ struct Spread {
     uint64_t budget;      /* for blob_gathered() */
     pthread_mutex_t lock; /* guards `late`, and the finding of pieces */
     Arena *late;          /* for what is found once the model is loaded */
+    const char *prepared; /* the ending of the files that were last prepared for opening */
     void *own;            /* the format's */
 };
 

@@ -59,8 +59,11 @@ typedef struct {
 static int probe(Probe *probe, Err *err)
 {
     Str head = probe->head;
-    return head.n > LENGTH && load_le(head.at, LENGTH) <= UINT32_MAX &&
-           str_starts(text_trim(str_from(head, LENGTH)), "{");
+    if (head.n <= LENGTH || load_le(head.at, LENGTH) > UINT32_MAX ||
+        !str_starts(text_trim(str_from(head, LENGTH)), "{"))
+        return 0;
+    probe->directory = (Span){probe->blob, LENGTH, load_le(head.at, LENGTH)};
+    return 1;
 }
 
 static bool is_size(Json *json)

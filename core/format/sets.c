@@ -59,6 +59,12 @@ static Member member_at(Disk *disk, const char *path)
     return (Member){disk, disk->arena, path_folder(disk->arena, path), path_name(path)};
 }
 
+/* A file may be found by its name where the folder cannot be listed. */
+static bool has_beside(const Member *m, const char *name)
+{
+    return disk_has_file(m->disk, path_join(m->arena, m->folder, name));
+}
+
 /* Another file of the folder whose name ends so, or NULL. */
 static const char *neighbour(const Member *m, const char *ending)
 {
@@ -81,7 +87,7 @@ static const char *other_rank(const Member *m, const char *mark)
         for (unsigned long i = 0; i < COUNT(names) && all; i++) {
             names[i] = arena_printf(m->arena, "%.*s%0*lu%s", (int)(digits - m->name), m->name,
                                     width, i ? MAX(rank, 2UL) - 1 : 0, after);
-            all = disk_has_file(m->disk, path_join(m->arena, m->folder, names[i]));
+            all = has_beside(m, names[i]);
         }
         if (all)
             return names[rank == 0];
@@ -114,9 +120,7 @@ static const char *fellow_rank(const Member *m)
  * file, and has a numbered one. Both repeat each name, shape and dtype there. */
 static const char *metadata_beside(const Member *m)
 {
-    return disk_has_file(m->disk, path_join(m->arena, m->folder, ".metadata"))
-               ? ".metadata"
-               : neighbour(m, ".metadata");
+    return has_beside(m, ".metadata") ? ".metadata" : neighbour(m, ".metadata");
 }
 
 static void note_distributed(Model *model, const Member *m)
@@ -139,11 +143,12 @@ static bool is_safetensors_of_rank(const Member *m)
 {
     RankFile file;
     if (fits(m->name, "#_#.safetensors", &file))
-        return neighbour(m, ".metadata");
-    RankFiles shards = fits(m->name, "shard-#-model-#-of-#.safetensors", &file)
-                           ? rank_files(m->disk, m->folder, "shard-#-model-#-of-#.safetensors")
-                           : (RankFiles){0};
-    return shards.n && shards.at[shards.n - 1].number[0] > 1;
+        return neighbour(m, ".metadata") || has_beside(m, "0.metadata");
+    if (!fits(m->name, "shard-#-model-#-of-#.safetensors", &file))
+        return false;
+    RankFiles shards = rank_files(m->disk, m->folder, "shard-#-model-#-of-#.safetensors");
+    /* The file is among them, unless the folder cannot be listed. */
+    return !shards.n || shards.at[shards.n - 1].number[0] > 1;
 }
 
 bool set_is_described_by(Disk *disk, const char *path)
@@ -151,9 +156,10 @@ bool set_is_described_by(Disk *disk, const char *path)
     Member m = member_at(disk, path);
     RankFile file;
     if (strcmp(m.name, ".metadata") == 0 || fits(m.name, "__#.metadata", &file))
-        return rank_files(disk, m.folder, "__#_#.distcp").n;
-    return fits(m.name, "#.metadata", &file) && (rank_files(disk, m.folder, "#_#.distcp").n ||
-                                                 rank_files(disk, m.folder, "#_#.safetensors").n);
+        return rank_files(disk, m.folder, "__#_#.distcp").n || has_beside(&m, "__0_0.distcp");
+    return fits(m.name, "#.metadata", &file) &&
+           (rank_files(disk, m.folder, "#_#.distcp").n || has_beside(&m, "0_0.distcp") ||
+            rank_files(disk, m.folder, "#_#.safetensors").n || has_beside(&m, "0_0.safetensors"));
 }
 
 bool set_depends_on(Disk *disk, const char *path)

@@ -4,6 +4,7 @@
 #include "core/base/path.h"
 #include "core/base/text.h"
 #include "core/format/impostor.h"
+#include "core/format/numbered.h"
 #include "core/format/parts.h"
 
 /* The part's `own`: the shards' names in the index, by the index of their parts. */
@@ -45,6 +46,21 @@ static bool lists(Probe *probe, const char *index)
            memmem(text.at, text.n, name.at, name.n);
 }
 
+/* Listing a server's folder costs a request, which is spent only on a file that may well be a
+ * shard. Where there is no list, the index is looked for under the name that it usually has. */
+static StrVec possible_indexes(const Probe *probe, const char *folder)
+{
+    const char *name = path_name(probe->path), *ending = strrchr(name, '.');
+    ShardName shard;
+    bool is_numbered = shard_name_parse(name, &shard) && shard.before.n > 1 && ending;
+    if (path_is_address(folder) && !is_numbered && !str_ends_nocase(str(name), ".safetensors"))
+        return (StrVec){0};
+    const char *usual = is_numbered ? arena_printf(probe->arena, "%.*s%s.index.json",
+                                                   (int)shard.before.n - 1, shard.before.at, ending)
+                                    : NULL;
+    return disk_list_or_guess(probe->disk, folder, (const char *[]){usual, NULL});
+}
+
 static int probe(Probe *probe, Err *err)
 {
     Disk *disk = probe->disk;
@@ -56,7 +72,7 @@ static int probe(Probe *probe, Err *err)
     if (is_text && (has_map || named_as_index(str(path_name(probe->path)))))
         return 1;
     const char *folder = path_folder(disk->arena, probe->path);
-    StrVec names = disk_list(disk, folder);
+    StrVec names = possible_indexes(probe, folder);
     for (size_t i = 0; i < names.n; i++) {
         const char *index =
             named_as_index(names.at[i]) ? path_join(disk->arena, folder, names.at[i].at) : NULL;
@@ -118,6 +134,7 @@ static int load(Model *model, Part *part, Err *err)
         *slot = map;
     }
     strvec_sort(&shards);
+    format_prepare_files(model, path_folder(scratch, model->main), shards);
     for (size_t i = 0; i < shards.n; i++)
         TRY(model_tolerate(model, load_shard(model, index, shards.at[i], err), err));
     model->lost.n = 0;

@@ -138,8 +138,23 @@ static int gather(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
     return 0;
 }
 
+/* The part of the storage that has all of its elements. */
+static Span extent_of(const Strided *v)
+{
+    Span extent = {v->storage, v->offset, dtype_width(v->dtype)};
+    for (size_t k = 0; k < v->rank; k++)
+        extent.len += (v->axis[k].size - 1) * v->axis[k].stride;
+    return extent;
+}
+
+static void strided_will_read(Span span)
+{
+    blob_will_read(extent_of((Strided *)span.blob));
+}
+
 static int strided_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
 {
+    blob_is_reading(extent_of((Strided *)blob));
     return blob_read_units(blob, dtype_width(((Strided *)blob)->dtype), gather, to, len, off, err);
 }
 
@@ -152,7 +167,7 @@ void tensor_strides(const Tensor *tensor, int64_t strides[MOST_DIMENSIONS])
 
 static Strided *strided_new(Arena *arena, const Tensor *tensor, Blob *storage, uint64_t offset)
 {
-    static const BlobOps ops = {.read = strided_read};
+    static const BlobOps ops = {.read = strided_read, .will_read = strided_will_read};
     int64_t strides[MOST_DIMENSIONS];
     tensor_strides(tensor, strides);
     uint64_t width = dtype_width(tensor->dtype), size = shape_count(tensor->shape) * width;

@@ -88,9 +88,17 @@ static Span cast_under(Blob *blob, uint64_t off)
     return (Span){same ? c->base : NULL, off, blob->size - off};
 }
 
+static void cast_will_read(Span span)
+{
+    const Cast *c = (Cast *)span.blob;
+    size_t from = dtype_width(c->from), to = dtype_width(c->to);
+    blob_will_read((Span){c->base, span.off / to * from, span.len / to * from});
+}
+
 int cast_init(Cast *cast, Blob *base, DType from, DType to, Rounding rounding, Err *err)
 {
-    static const BlobOps ops = {.read = cast_read, .under = cast_under};
+    static const BlobOps ops = {
+        .read = cast_read, .under = cast_under, .will_read = cast_will_read};
     if (from != to && (dtypes[from].class == CLASS_PACKED || dtypes[to].class == CLASS_PACKED))
         return REFUSE(err, "%s cannot be converted to %s", dtype_name(from), dtype_name(to));
     *cast =

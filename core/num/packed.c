@@ -81,9 +81,14 @@ static int unpacked_read(Blob *blob, void *to, size_t len, uint64_t off, Err *er
     return 0;
 }
 
+static void unpacked_will_read(Span span)
+{
+    blob_will_read(blob_whole(((Unpacked *)span.blob)->base));
+}
+
 Blob *unpack(Unpacked *room, Blob *bytes, Layout *layout)
 {
-    static const BlobOps ops = {.read = unpacked_read};
+    static const BlobOps ops = {.read = unpacked_read, .will_read = unpacked_will_read};
     DType values = packings[layout->dtype].values;
     if (!values)
         return bytes;

@@ -1,5 +1,6 @@
 #include "core/store/earlier.h"
 
+#include "core/base/path.h"
 #include "core/format/registry.h"
 #include "core/history/past.h"
 #include "core/store/locate.h"
@@ -31,6 +32,8 @@ int earlier_find(Arena *arena, const char *path, const char *program, const Hist
                  HistoryFolder *out, Err *err)
 {
     Location location = {.program = program};
+    if (path_is_address(path))
+        return REFUSE(err, "a checkpoint on a server is read-only, so it has no history");
     Disk *disk = disk_new(arena_child(arena));
     disk->formats = formats;
     HistoryFolder given = *out = history_folder_of(arena, &io_system, path, options);

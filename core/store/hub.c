@@ -56,6 +56,15 @@ static bool is_weights(const char *name)
                    "*.msgpack *.ot *.onnx *.onnx_data *.gguf *.tflite *.mlmodel");
 }
 
+bool hub_is_companion(const char *name)
+{
+    return !is_weights(name) &&
+           matches(name,
+                   "*.json *.jsonl *.md *.txt *.py *.ipynb *.sh *.yaml *.yml *.jinja *.log *.csv "
+                   "*.png *.jpg *.jpeg *.gif *.svg *.webp *.pdf *.mp4 *.wav *.tiktoken *.spm "
+                   "tokenizer.model* spiece.model sentencepiece* license* notice* events.out.*");
+}
+
 /* The order in which transformers looks for weights. */
 static int rank_of(const char *name)
 {
@@ -102,7 +111,8 @@ bool hub_ties_heads(Arena *arena, const Model *model)
     Source *source;
     Json *config;
     Err ignored;
-    if (!folder || source_open(arena, path_join(arena, folder, CONFIG), &source, &ignored) < 0 ||
+    if (!folder ||
+        disk_open(model->disk, arena, path_join(arena, folder, CONFIG), &source, &ignored) < 0 ||
         read_json(arena, &source->blob, &config, &ignored) < 0)
         return false;
     Json *ties = json_get(config, "tie_word_embeddings");
@@ -171,7 +181,7 @@ static int copy_file(Copier *k, Arena *arena, const char *name, Err *err)
     Plan plan = {.arena = arena, .new_mode = 0666};
     Commit commit = {.io = k->copy.io, .journal = journal_path(arena, path), .replaced = true};
     Source *source, *old;
-    TRY(source_open(arena, path_join(arena, k->from, name), &source, err));
+    TRY(disk_open(k->model->disk, arena, path_join(arena, k->from, name), &source, err));
     Blob *content = &source->blob;
     if (content->size > LARGEST_COMPANION) {
         PUSH(k->arena, &k->left, str(name));
@@ -230,7 +240,8 @@ int hub_copy_companions(Arena *arena, const Model *model, CompanionCopy copy, Ex
                         Err *err)
 {
     Copier k = {.arena = arena, .model = model, .copy = copy, .from = hub_folder_of(arena, model)};
-    StrVec names = k.from ? disk_list(model->disk, k.from) : (StrVec){0};
+    static const char *const configs[] = {CONFIG, "adapter_" CONFIG, NULL};
+    StrVec names = k.from ? disk_list_or_guess(model->disk, k.from, configs) : (StrVec){0};
     EACH (const Str, name, names) {
         const char *path = path_join(arena, k.from, name->at);
         if (!disk_has_folder(model->disk, path))
@@ -238,8 +249,12 @@ int hub_copy_companions(Arena *arena, const Model *model, CompanionCopy copy, Ex
         else if (!strstr(name->at, ".unsaved") && strcmp(path, copy.folder) != 0)
             TRY(copy_inner_folder(&k, name->at, err));
     }
+    TRY(disk_check(model->disk, 0, err));
     if (!export)
         return 0;
+    if (k.from && disk_check_listed(model->disk, k.from, &(Err){0}) < 0)
+        PUSH(arena, &export->remarks,
+             "the server does not list the model's folder, so only its config is copied with it");
     export_remark(export, "left out other weights, a trainer's state and large files",
                   k.left.n ? k.left.at[0].at : "", k.left.n);
     export_remark(export, "the output has other files of these names, which stay as they are",

@@ -8,6 +8,9 @@
 /* The stem of a file that is such weights, a shard or an index of them. NULL for any other name. */
 const char *hub_weights_stem(const char *name);
 bool hub_is_trainers(const char *name);
+/* Whether the name is that of a config, a tokenizer, a text or a picture, and so of no checkpoint.
+ */
+bool hub_is_companion(const char *name);
 /* Refuses weights of this name, or their index, if others in the folder would hide them. With
  * `replaces`, those of their own format are to be removed. */
 int hub_check_rivals(Arena *arena, const char *folder, const char *name, bool replaces, Err *err);

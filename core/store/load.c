@@ -61,21 +61,18 @@ static int locate_in_time(Load *l, Err *err)
     const char *path;
     size_t steps;
     int rc = locate(disk, l->path, &l->location, err);
-    if (rc != -ENOENT || !earlier_parse(disk->arena, l->path, &path, &steps))
+    if (rc != -ENOENT || path_is_address(l->path) ||
+        !earlier_parse(disk->arena, l->path, &path, &steps))
         return rc;
     l->model->past = true;
     TRY(earlier_lay(disk, path, l->location.program, &l->history, steps, err));
     return locate(disk, path, &l->location, err);
 }
 
-static int load(void *context, Err *err)
+static int load_from_disk(Load *l, Err *err)
 {
-    Load *l = context;
     Model *model = l->model;
     Source *source = NULL;
-    model->disk = disk_new(&model->arena);
-    model->disk->formats = formats;
-    model->disk->planned = !l->path;
     model->disk->alone = l->alone ? keep(model, l->path) : NULL;
     if (l->alone && !disk_has_file(model->disk, model->disk->alone))
         return FAIL(err, ENOENT, "'%s' is not a file, so it cannot be opened alone", l->path);
@@ -104,6 +101,35 @@ static int load(void *context, Err *err)
         return REFUSE(err, "'%s' is of a format that takes no separate program",
                       path_name(model->main));
     return report_journals(model, err);
+}
+
+static void end_loading_from_servers(Model *model)
+{
+    for (size_t i = 0; i < model->disk->remotes.n; i++) {
+        const char *unwatched = remote_end_loading(model->disk->remotes.at[i]);
+        model->why_read_only = "it is on a server";
+        if (unwatched)
+            model_warn(
+                model,
+                "the server gives no ETag or date for '%s', so ckptfs would not notice if the "
+                "file changed and kept its size",
+                unwatched);
+    }
+}
+
+static int load(void *context, Err *err)
+{
+    Load *l = context;
+    Disk *disk = l->model->disk = disk_new(&l->model->arena);
+    const char **typed[] = {&l->path, &l->location.program};
+    disk->formats = formats;
+    disk->planned = !l->path;
+    for (size_t i = 0; i < COUNT(typed) && l->path; i++)
+        if (*typed[i] && path_is_address(*typed[i]))
+            TRY(disk_reach(disk, *typed[i], typed[i], err));
+    TRY(disk_check(disk, load_from_disk(l, err), err));
+    end_loading_from_servers(l->model);
+    return 0;
 }
 
 static int run(Load *l, bool salvage, Model **out, Err *err)

@@ -48,11 +48,12 @@ static int locate_file(Attempt *attempt, Err *err)
 /* Which files are considered. Each round is tried only if those before it found nothing. */
 typedef enum { SAME_STEM, SAME_PREFIX, NOT_A_BACKUP, ANY } Round;
 
-static bool considered(Str name, const char *prefix, Round round)
+/* On a server each look costs a request, so a config or a README waits for the last round there. */
+static bool considered(const char *folder, Str name, const char *prefix, Round round)
 {
     bool backup = path_is_backup(name);
     if (round >= NOT_A_BACKUP)
-        return round == ANY || !backup;
+        return round == ANY || !(backup || (path_is_address(folder) && hub_is_companion(name.at)));
     if (round == SAME_STEM)
         return str_is(path_stem(name.at), prefix);
     return !backup && str_starts(name, prefix) && name.at[strlen(prefix)] == '.';
@@ -70,11 +71,15 @@ typedef struct {
 static void search(Disk *disk, const char *folder, const char *prefix, Round round,
                    const char *program, Search *s)
 {
-    StrVec names = disk_list(disk, folder);
+    StrVec all = disk_list(disk, folder), names = {0};
+    EACH (const Str, name, all)
+        if (considered(folder, *name, prefix, round))
+            PUSH(disk->arena, &names, *name);
+    disk_prepare(disk, folder, names, true);
     for (size_t i = 0; i < names.n; i++) {
         Err err;
         const char *path = path_join(disk->arena, folder, names.at[i].at);
-        if (!considered(names.at[i], prefix, round) || !disk_has_file(disk, path))
+        if (!disk_has_file(disk, path))
             continue;
         Attempt a = {.disk = disk, .path = path, .location.program = program};
         int rc = locate_file(&a, &err);
@@ -95,12 +100,12 @@ static void search(Disk *disk, const char *folder, const char *prefix, Round rou
 
 static int ask_for_one(Arena *arena, const char *path, const Search *s, Err *err)
 {
-    enum { MOST_LISTED = 12 };
+    enum { MOST_NAMED = 12 };
     Buf list = {.arena = arena};
-    for (size_t i = 0; i < MIN(s->found.n, (size_t)MOST_LISTED); i++)
+    for (size_t i = 0; i < MIN(s->found.n, (size_t)MOST_NAMED); i++)
         buf_printf(&list, "%s%s", i ? ", " : "", path_name(s->found.at[i].main));
     return FAIL(err, ENOTUNIQ, "'%s' holds %zu checkpoints; name one: %s%s", path, s->found.n,
-                buf_text(&list), s->found.n > MOST_LISTED ? ", ..." : "");
+                buf_text(&list), s->found.n > MOST_NAMED ? ", ..." : "");
 }
 
 /* Beside weights under their standard name, what a trainer keeps to resume with is no candidate. */
@@ -162,15 +167,15 @@ int locate(Disk *disk, const char *given, Location *out, Err *err)
     const char *path = path_absolute(disk->arena, given);
     if (disk_has_file(disk, path) && set_is_described_by(disk, path))
         path = path_folder(disk->arena, path);
-    bool is_folder = disk_has_folder(disk, path);
-    if (disk_has_file(disk, path) || (!is_folder && access(path, F_OK) == 0)) {
+    bool is_folder = disk_has_folder(disk, path), is_local = !path_is_address(path);
+    if (disk_has_file(disk, path) || (is_local && !is_folder && access(path, F_OK) == 0)) {
         Attempt attempt = {.disk = disk, .path = path, .location = *out};
         TRY(locate_file(&attempt, err));
         *out = attempt.location;
         return 0;
     }
     const char *folder = is_folder ? path_real(disk->arena, path) : path_folder(disk->arena, path);
-    if (access(is_folder ? folder : path, R_OK) < 0 && errno != ENOENT)
+    if (is_local && access(is_folder ? folder : path, R_OK) < 0 && errno != ENOENT)
         return FAIL_ERRNO(err, "cannot open '%s'", given);
 
     Search s = {0};
@@ -188,8 +193,13 @@ int locate(Disk *disk, const char *given, Location *out, Err *err)
         return MIN(rc, 0);
     if (s.found.n)
         return ask_for_one(disk->arena, given, &s, err);
+    TRY(is_folder ? disk_check_listed(disk, folder, err) : 0);
     if (is_folder)
         return FAIL(err, ENOEXEC, "the folder '%s' holds no checkpoint", given);
+    if (is_local && strstr(given, "://"))
+        return FAIL(err, ENOENT,
+                    "there is no such file, and ckptfs reads only addresses that start with "
+                    "https://, http://, hf:// or s3://");
     Nearest nearest = {.arena = disk->arena, .typed = str(path_name(path))};
     StrVec names = disk_list(disk, folder);
     EACH (const Str, name, names)

@@ -44,6 +44,7 @@ int model_redirect(Arena *arena, const Model *input, const char *given, Model **
     Outcome *outcomes = NEW_ARRAY(arena, Outcome, input->sources.n);
     bool slash = str_ends(str(given), "/") || str_ends(str(given), "/.");
     struct stat st;
+    TRY(path_check_local(given, err));
     /* Files may join a folder that is there already, unless the folder itself is the checkpoint. */
     if (!(slash && input->parts.at[0]->source) && lstat(output, &st) == 0)
         return FAIL(err, EEXIST, "the output '%s' already exists", given);

@@ -282,6 +282,9 @@ int convert_model(const Model *model, Request *request, Export *export, Converte
         return REFUSE(err, "%s, so there is nothing to convert", model->incomplete);
     TRY(rearrange(&c, err));
     TRY(check_nothing_lost(&c, err));
+    EACH_ITEM (item, c.draft->root)
+        if (item->kind == ITEM_TENSOR)
+            blob_will_read(blob_whole(item->tensor->bytes));
     TRY(choose_dtypes(&c, request->dtype, err));
     TRY(is_copy(&c) ? edit_copy(&c, err) : carry_model(&c, err));
     if (choice_is_made(&request->choice) && !out->tensors.n)

@@ -196,6 +196,8 @@ static int diff_tensors(Pairing *pairing, const DiffOptions *options, ModelDiff 
             false};
         pair.flipped = flip(arena, x, y, pair.a);
         PUSH(arena, &work.pairs, pair);
+        blob_will_read(blob_whole(x->bytes));
+        blob_will_read(blob_whole(y->bytes));
     }
     TRY(workers_run(work.pairs.n, compare_pair, &work, err));
     TRY(find_renames(arena, &all, meter, err));

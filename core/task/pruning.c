@@ -3,6 +3,7 @@
 #include "core/base/path.h"
 #include "core/base/text.h"
 #include "core/base/workers.h"
+#include "core/remote/url.h"
 #include "core/surgery/outcome.h"
 #include "core/surgery/plan.h"
 #include "core/surgery/prune.h"
@@ -60,7 +61,8 @@ int prune_unmounted(Arena *arena, const char *path, const StoreOptions *options,
     for (size_t i = 0; i < store->notices.n; i++)
         PUSH(arena, report, str(store->notices.at[i]));
     if (!store->writable)
-        return REFUSE(err, "'%s' cannot be written to; -o output=PATH prunes it into a copy", path);
+        return REFUSE(err, "'%s' cannot be written to; -o output=PATH prunes it into a copy",
+                      url_shown(arena, path));
     Draft *draft = draft_new(arena, store->model);
     StrVec said = {0};
     TRY(draft_pruning(&(Proposal){.arena = arena, .model = store->model}, draft, &pruning, &said,
@@ -69,6 +71,9 @@ int prune_unmounted(Arena *arena, const char *path, const StoreOptions *options,
         TRY(store_plan(store, draft, t, err));
         summarize(arena, &pruning, &t->intent.step.facts.summary);
         sigset_t before = signals_block();
+        /* A copy replaces nothing, and may have a server to wait for. */
+        if (store->input)
+            signals_restore(&before);
         rc = store_write(store, t, err);
         signals_restore(&before);
         TRY(rc);

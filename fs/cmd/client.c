@@ -14,6 +14,8 @@
 int open_control(Arena *arena, const char *folder, bool within, const char **root, Err *err)
 {
     struct stat st;
+    if (path_is_address(folder))
+        return FAIL(err, ENOENT, "name the folder on which the address is mounted");
     if (stat(folder, &st) < 0)
         return errno == ENOTCONN
                    ? FAIL(err, ENOTCONN,

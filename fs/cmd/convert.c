@@ -1,6 +1,7 @@
 #include "core/task/convert.h"
 
 #include "core/base/path.h"
+#include "core/remote/url.h"
 #include "core/store/hub.h"
 #include "core/task/copy.h"
 #include "core/task/pruning.h"
@@ -24,6 +25,7 @@ static int read_renamings(const Args *args, Request *request, Err *err)
         if (renaming.kind == BY_EQUAL_BYTES)
             TRY(open_model(args, renaming.text, false, &like, err));
         renaming.like = like;
+        renaming.text = like ? url_shown(args->arena, renaming.text) : renaming.text;
         if (renaming.kind < COUNT(kinds))
             PUSH(args->arena, &request->renamings, renaming);
     }
@@ -215,6 +217,7 @@ int cmd_convert(const Args *args, Err *err)
     Export export = {.arena = args->arena, .program = args->option[OPT_PROGRAM]};
     const Model *model = NULL;
     StrVec report = {0};
+    TRY(path_check_local(args->operands[1], err));
     if (args->option[OPT_FEEDS] || args->option[OPT_FETCHES]) {
         TRY(open_input(args, &model, err));
         TRY(cut_model(args, &model, &report, err));

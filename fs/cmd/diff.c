@@ -4,6 +4,7 @@
 #include "core/base/text.h"
 #include "core/model/unpacking.h"
 #include "core/num/number.h"
+#include "core/remote/url.h"
 #include "fs/cmd/cmd.h"
 #include "fs/cmd/diff_programs.h"
 #include "fs/cmd/diff_summary.h"
@@ -279,7 +280,7 @@ int cmd_diff(const Args *args, Err *err)
     TRY(open_model(args, args->operands[1], false, &b, err));
     if (!a->programs.n != !b->programs.n && !options.no_program)
         say("only '%s' has a program, so programs are not compared",
-            args->operands[!a->programs.n]);
+            url_shown(args->arena, args->operands[!a->programs.n]));
     progress_begin("comparing", tensor_bytes(b));
     TRY(model_diff(args->arena, a, b, &options, &diff, err));
     if (diff.remark)

@@ -6,6 +6,7 @@
 #include "core/base/clock.h"
 #include "core/base/path.h"
 #include "core/blob/spill.h"
+#include "core/remote/url.h"
 #include "fs/cmd/client.h"
 #include "fs/cmd/options.h"
 #include "fs/mount/mount.h"
@@ -116,7 +117,7 @@ static int run_shell(Edit *e, Err *err)
 {
     char *shell = getenv("SHELL");
     say("this shell is in a private mount of '%s'; leave it to see the changes and commit them",
-        e->args->operands[0]);
+        url_shown(e->args->arena, e->args->operands[0]));
     TRY(run_command(e, (char *[]){shell && *shell ? shell : "/bin/sh", NULL}, err));
     return e->signal ? 0 : ask_user(e, err);
 }

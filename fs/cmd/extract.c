@@ -116,10 +116,14 @@ int cmd_extract(const Args *args, Err *err)
 {
     Extraction x = {.arena = args->arena, .chunk = arena_alloc(args->arena, CHUNK, 1)};
     const char *folder = path_absolute(args->arena, args->operands[1]);
+    TRY(path_check_local(folder, err));
     TRY(open_as_tree(args, true, &x.tree, err));
     Node *top;
     TRY(tree_resolve(x.tree, args->option[OPT_NPY] ? ".npy" : "params", &top, err));
     const Model *model = x.tree->store.model;
+    EACH_ITEM (item, model->root)
+        if (item->kind == ITEM_TENSOR)
+            blob_will_read(blob_whole(item->tensor->bytes));
     progress_begin("extracting", tensor_bytes(model));
     int rc = make_folder(&x, folder, true, err);
     if (rc == 0)

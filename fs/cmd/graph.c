@@ -1,5 +1,6 @@
 #include "core/task/graph.h"
 
+#include "core/remote/url.h"
 #include "core/task/around.h"
 #include "fs/cmd/cmd.h"
 
@@ -16,7 +17,8 @@ int cmd_graph(const Args *args, Err *err)
         return FAIL(err, ENOEXEC, "--hops needs --around, which says where to start");
     TRY(open_model(args, args->operands[0], false, &model, err));
     if (model->programs.n == 0 || model->programs.at[0]->blocks.n == 0)
-        return REFUSE(err, "'%s' has no program of ops to draw", args->operands[0]);
+        return REFUSE(err, "'%s' has no program of ops to draw",
+                      url_shown(args->arena, args->operands[0]));
     if (centre)
         TRY(around_print(&out, model, centre, hops ? hops : USUAL_HOPS, err));
     else

@@ -1,5 +1,6 @@
 #include "fs/mount/mount.h"
 #include "core/base/path.h"
+#include "core/remote/url.h"
 #include "fs/cmd/options.h"
 
 #include <stdlib.h>
@@ -96,7 +97,7 @@ int parse_mount_options(const Args *args, MountOptions *out, Err *err)
         .batch = given[MOUNT_BATCH],
         .foreground = args->option[OPT_FOREGROUND],
         .direct_io = given[MOUNT_DIRECT_IO],
-        .device = path_absolute(args->arena, args->operands[0]),
+        .device = path_absolute(args->arena, url_shown(args->arena, args->operands[0])),
         .fuse_options = others.at,
         .max_read = max_read,
     };

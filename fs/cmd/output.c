@@ -43,6 +43,7 @@ static int write_chunk(void *context, void *bytes, size_t len, uint64_t at, Err 
 
 int write_blob(Blob *bytes, Err *err)
 {
+    blob_will_read(blob_whole(bytes));
     return blob_scan(blob_whole(bytes), write_chunk, NULL, err);
 }
 

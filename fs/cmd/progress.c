@@ -1,5 +1,6 @@
 /* The progress bar, and stopping cleanly when interrupted. */
 #include "core/base/clock.h"
+#include "core/remote/watch.h"
 #include "fs/cmd/cmd.h"
 
 #include <signal.h>
@@ -23,6 +24,11 @@ static void on_signal(int number)
     interrupted = number;
 }
 
+static int check_interrupt(int64_t silence, Err *err)
+{
+    return interrupted ? FAIL(err, EINTR, "interrupted") : 0;
+}
+
 void progress_begin(const char *label, uint64_t total)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
@@ -30,6 +36,7 @@ void progress_begin(const char *label, uint64_t total)
     for (size_t i = 0; i < COUNT(signals); i++)
         if (sigaction(signals[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
             sigaction(signals[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
+    watch_set(check_interrupt);
     bar.label = isatty(STDERR_FILENO) ? label : NULL;
     bar.total = MAX(total, 1U);
     bar.done = 0;
@@ -38,8 +45,7 @@ void progress_begin(const char *label, uint64_t total)
 
 int progress_meter(uint64_t bytes, Err *err)
 {
-    if (interrupted)
-        return FAIL(err, EINTR, "interrupted");
+    TRY(check_interrupt(0, err));
     if (!bar.label)
         return 0;
     pthread_mutex_lock(&lock);

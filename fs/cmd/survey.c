@@ -40,8 +40,10 @@ int compute_all_stats(Arena *arena, const Model *model, Stats **stats, char ***f
     size_t n = model->tensors.n;
     Survey s = {model, NEW_ARRAY(arena, Blob *, n), *stats = NEW_ARRAY(arena, Stats, n),
                 faults ? *faults = NEW_ARRAY(arena, char *, n) : NULL};
-    for (size_t i = 0; i < n; i++)
+    for (size_t i = 0; i < n; i++) {
         s.metered[i] = blob_metered(arena, model->tensors.at[i]->bytes, progress_meter);
+        blob_will_read(blob_whole(s.metered[i]));
+    }
     say_unread(arena, model);
     progress_begin("reading", tensor_bytes(model));
     int rc = workers_run(n, survey_tensor, &s, err);

@@ -117,8 +117,11 @@ int print_help(Arena *arena, const CommandInfo *only, Err *err)
     if (only && (only->takes & TAKES(OPT_ONLY)))
         buf_puts(&out, "\nA PATTERN is a shell glob on a tensor's path, and takes all that is "
                        "below what it matches.\n");
-    buf_puts(&out, "\nCKPT is any file of a model, its prefix, or its folder. CKPT@N is CKPT as it "
-                   "was N steps ago.\nExit codes: 0 for "
-                   "success, 1 for a finding or a refusal, 2 for trouble.\n");
+    buf_puts(
+        &out,
+        "\nCKPT is any file of a model, its prefix, or its folder. CKPT@N is CKPT as it "
+        "was N steps ago.\nTo read it where it lives, give https://HOST/FILE, http://HOST/FILE,\n"
+        "hf://OWNER/REPO[@REV][/FILE] or s3://BUCKET/KEY-OR-PREFIX.\nExit codes: 0 for "
+        "success, 1 for a finding or a refusal, 2 for trouble.\n");
     return write_out(buf_view(&out), err);
 }

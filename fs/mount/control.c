@@ -9,6 +9,7 @@
 #include "fs/edit/status.h"
 #include "fs/edit/step.h"
 #include "fs/edit/undo.h"
+#include "fs/mount/waiting.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -59,6 +60,7 @@ static int close_mount(Daemon *d, bool discard, Consent consent, Buf *out)
         return say_failure(d, rc, &err, out);
     edit_remarks(&d->editor, out);
     d->closing_until = clock_steady() + CLOSING_TIME;
+    waiting_dismiss(d);
     return DONE;
 }
 

@@ -12,6 +12,8 @@
 
 enum { QUIET_SECOND = 1000 };
 
+static _Thread_local bool is_sharing; /* this thread has taken the lock through set_lock() */
+
 Tree *daemon_lock_tree(Daemon *d)
 {
     pthread_rwlock_wrlock(&d->tree);
@@ -146,12 +148,24 @@ void daemon_stop_gathering(Daemon *d)
 static void set_lock(Tree *tree, Lock lock)
 {
     Daemon *d = (Daemon *)tree;
+    is_sharing = lock == LOCK_SHARED;
     if (lock == LOCK_NONE)
         pthread_rwlock_unlock(&d->tree);
     else if (lock == LOCK_SHARED)
         pthread_rwlock_rdlock(&d->tree);
     else
         pthread_rwlock_wrlock(&d->tree);
+}
+
+/* The lock prefers writers, so it refuses another reader just while one of those waits. */
+bool daemon_keeps_others_waiting(Daemon *d)
+{
+    if (!is_sharing)
+        return false;
+    bool is_wanted = pthread_rwlock_tryrdlock(&d->tree) != 0;
+    if (!is_wanted)
+        pthread_rwlock_unlock(&d->tree);
+    return is_wanted;
 }
 
 /* For a reader that has the tree's lock, and has to keep edits out as well. */

@@ -28,7 +28,7 @@ typedef struct {
         size_t writers;
     } active; /* when the tree last changed, or a writer came or went */
     /* Until then an unmount is under way: what was pending is dealt with, and edits are refused. */
-    int64_t closing_until;
+    _Atomic int64_t closing_until;
     const void *trimmed; /* the model after which free memory was last given back */
     int ready;           /* a pipe to whoever waits for the mount to answer, or -1 */
     uid_t uid;
@@ -42,6 +42,8 @@ typedef struct {
 void daemon_init(Daemon *d);
 Tree *daemon_lock_tree(Daemon *d);
 void daemon_unlock_tree(Daemon *d);
+/* Whether this thread has the tree's lock shared, and another is waiting for it to let go. */
+bool daemon_keeps_others_waiting(Daemon *d);
 /* These two take and let go of both locks. */
 void daemon_begin_edit(Daemon *d);
 void daemon_end_edit(Daemon *d);

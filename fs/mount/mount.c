@@ -8,11 +8,13 @@
 #include "fs/mount/conclude.h"
 #include "fs/mount/mountpoint.h"
 #include "fs/mount/operations.h"
+#include "fs/mount/waiting.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <syslog.h>
 #include <time.h>
@@ -175,8 +177,12 @@ static int open_and_serve(const char *checkpoint, const char *mountpoint,
     static Daemon d;
     d = (Daemon){.editor.batch = options->batch, .options = *options, .ready = ready};
     daemon_init(&d);
+    waiting_init();
     int rc = editor_open(&d.editor, checkpoint, &options->store, err);
     const Store *store = &d.editor.tree.store;
+    checkpoint = path_is_address(checkpoint) ? options->device : checkpoint;
+    if (!options->foreground)
+        prctl(PR_SET_PDEATHSIG, 0);
     if (rc == 0)
         rc = check_outside(&d.editor.tree.store, mountpoint, err);
     if (rc == 0 && options->overseer && !store->writable && store->model->why_read_only)
@@ -214,6 +220,9 @@ int mount_run(const char *checkpoint, const char *mountpoint, const MountOptions
         int own = dup3(ready[1], ready[1] == 3 ? 4 : 3, O_CLOEXEC);
         close_range(own == 3 ? 4 : 5, ~0U, 0);
         setsid();
+        /* Ctrl-C ends the parent, and is to end a load that waits for a server as well. */
+        if (path_is_address(checkpoint))
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
         return open_and_serve(checkpoint, resolved, options, own, err);
     }
     close(ready[1]);

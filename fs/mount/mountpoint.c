@@ -1,5 +1,7 @@
 #include "fs/mount/mountpoint.h"
 
+#include "core/base/path.h"
+
 #include <linux/magic.h>
 #include <mntent.h>
 #include <stdio.h>
@@ -12,6 +14,8 @@
 int mountpoint_resolve(const char *given, char resolved[PATH_MAX], Err *err)
 {
     struct stat st;
+    if (path_is_address(given))
+        return FAIL(err, ENOENT, "cannot mount on an address; it comes first, and then the folder");
     if (access("/dev/fuse", F_OK) < 0)
         return FAIL(err, ENODEV,
                     "cannot mount: there is no /dev/fuse (a container needs --device /dev/fuse); "

@@ -1,6 +1,7 @@
 #include "fs/mount/operations_read.h"
 
 #include "fs/mount/control.h"
+#include "fs/mount/waiting.h"
 #include "fs/tree/file.h"
 #include "fs/tree/folder.h"
 #include "fs/tree/reports.h"
@@ -109,7 +110,9 @@ void op_open_for_reading(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *
     Node *node = node_of(req, ino);
     Handle *handle = NULL;
     Err err;
+    waiting_begin(d, req);
     int rc = tree_open(daemon_lock_tree(d), node, &handle, &err);
+    waiting_end();
     if (rc == 0)
         fill_file_info(d, handle, fi);
     int error = daemon_refuse(d, node, NULL, rc, &err);
@@ -141,34 +144,44 @@ static bool reply_from_file(fuse_req_t req, Source *source, Span run)
     return true;
 }
 
+/* Gives 1 if it has replied. */
+static int read_once(fuse_req_t req, Handle *handle, char **bytes, size_t *size, uint64_t off,
+                     Err *err)
+{
+    Tree *tree = &daemon_of(req)->editor.tree;
+    Span run;
+    Source *source = tree_locate(handle, *size, off, &run);
+    if (source)
+        source_read_ahead(source, run.off, run.len);
+    if (source && reply_from_file(req, source, run))
+        return 1;
+    *bytes = *bytes ? *bytes : malloc(*size + 1);
+    return *bytes ? tree_read(tree, handle, *bytes, size, off, err) : FAIL_MEMORY(err);
+}
+
 void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t off, struct fuse_file_info *fi)
 {
     Daemon *d = daemon_of(req);
     Handle *handle = handle_of(fi);
+    char *bytes = NULL;
+    size_t got = size;
     Err err;
-    if (handle_is_paged(handle))
-        pthread_rwlock_rdlock(&d->tree);
-    else
-        daemon_lock_tree(d);
-    Span run;
-    Source *source = tree_locate(handle, size, (uint64_t)off, &run);
-    if (source)
-        source_read_ahead(source, run.off, run.len);
-    if (source && reply_from_file(req, source, run)) {
-        daemon_unlock_tree(d);
-        return;
+    int rc = -ERESTART;
+    waiting_begin(d, req);
+    while (rc == -ERESTART) {
+        got = size;
+        tree_lock(&d->editor.tree, handle_is_paged(handle) ? LOCK_SHARED : LOCK_EXCLUSIVE);
+        rc = read_once(req, handle, &bytes, &got, (uint64_t)off, &err);
+        tree_lock(&d->editor.tree, LOCK_NONE);
     }
-    char *bytes = malloc(size + 1);
-    int rc = bytes ? tree_read(&d->editor.tree, handle, bytes, &size, (uint64_t)off, &err)
-                   : FAIL_MEMORY(&err);
-    daemon_unlock_tree(d);
+    waiting_end();
     if (rc < 0) {
         daemon_lock_tree(d);
         rc = daemon_refuse(d, handle->node, NULL, rc, &err);
         daemon_unlock_tree(d);
         fuse_reply_err(req, rc);
-    } else {
-        fuse_reply_buf(req, bytes, size);
+    } else if (rc == 0) {
+        fuse_reply_buf(req, bytes, got);
     }
     free(bytes);
 }

@@ -1,5 +1,6 @@
 #include "fs/tree/file.h"
 
+#include "core/base/path.h"
 #include "core/model/unpacking.h"
 #include "fs/tree/content.h"
 #include "fs/tree/node.h"
@@ -160,6 +161,17 @@ Source *tree_locate(const Handle *handle, size_t len, uint64_t off, Span *run)
     return run->len == len ? source_beneath(*run) : NULL;
 }
 
+int tree_read_blob(Tree *tree, Blob *bytes, void *to, size_t len, uint64_t off, Err *err)
+{
+    bool lets_go = !tree->store.writable && path_is_address(tree->store.model->main);
+    if (lets_go)
+        tree_lock(tree, LOCK_NONE);
+    int rc = blob_read(bytes, to, len, off, err);
+    if (lets_go)
+        tree_lock(tree, LOCK_SHARED);
+    return rc;
+}
+
 int tree_read(Tree *tree, Handle *handle, void *to, size_t *len, uint64_t off, Err *err)
 {
     Node *node = handle->node;
@@ -169,7 +181,7 @@ int tree_read(Tree *tree, Handle *handle, void *to, size_t *len, uint64_t off, E
         if (!bytes)
             return FAIL(err, ESTALE, "its tensor was removed, or a commit has outdated it");
         *len = MIN(*len, bytes->size - MIN(off, bytes->size));
-        return *len ? blob_read(bytes, to, *len, off, err) : 0;
+        return *len ? tree_read_blob(tree, bytes, to, *len, off, err) : 0;
     }
     /* A reader keeps the text that it opened, but a writer must see what it wrote. */
     if (node->field && handle->use != HANDLE_READS && handle->text_version != node->version)

@@ -21,6 +21,10 @@ int tree_read(Tree *tree, Handle *handle, void *to, size_t *len, uint64_t off, E
 /* If what tree_read() would give is one run of a file of the checkpoint, this gives that file, and
  * in `run` the place and length there. Otherwise it gives NULL. */
 Source *tree_locate(const Handle *handle, size_t len, uint64_t off, Span *run);
+/* Reads a file's bytes, for a caller that has the lock shared. A read-only tree's bytes never
+ * change, so it lets go of the lock while it may have to wait for a server. Any other tree's read
+ * may fail with ERESTART then: the caller lets go of the lock, takes it again and starts over. */
+int tree_read_blob(Tree *tree, Blob *bytes, void *to, size_t len, uint64_t off, Err *err);
 
 /* For the kinds of file. */
 

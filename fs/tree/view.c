@@ -103,11 +103,15 @@ static int read_guarded(Blob *blob, void *to, size_t len, uint64_t off, Err *err
     const GuardedValues *guarded = (GuardedValues *)blob;
     const Node *file = guarded->file;
     Layout layout;
-    tree_lock(guarded->tree, LOCK_SHARED);
-    Blob *values = file->version == guarded->version ? node_values(file->subject, &layout) : NULL;
-    int rc = values ? blob_read(values, to, len, off, err)
+    int rc = -ERESTART;
+    while (rc == -ERESTART) {
+        tree_lock(guarded->tree, LOCK_SHARED);
+        Blob *values =
+            file->version == guarded->version ? node_values(file->subject, &layout) : NULL;
+        rc = values ? tree_read_blob(guarded->tree, values, to, len, off, err)
                     : FAIL(err, EAGAIN, "its tensor is being changed; try again when that is done");
-    tree_lock(guarded->tree, LOCK_NONE);
+        tree_lock(guarded->tree, LOCK_NONE);
+    }
     return rc;
 }
 

@@ -149,12 +149,17 @@ static int load_rest(Model *model, Part *part, const ShardName *name, Err *err)
     const GgufFiles *files = part->own;
     size_t count = files->at[0].tensors.n;
     model->names_files = true;
+    const char *folder = path_folder(&model->arena, part->source->path);
+    StrVec later = {0};
+    for (size_t i = 1; i < files->n; i++)
+        PUSH(&model->arena, &later,
+             str(path_name(sibling(&model->arena, part->source->path, name, i + 1))));
+    disk_prepare(model->disk, folder, later, true);
     for (size_t i = 1; i < files->n; count += files->at[i++].tensors.n)
-        TRY(model_tolerate(model,
-                           load_later(model, part,
-                                      sibling(&model->arena, part->source->path, name, i + 1), i,
-                                      err),
-                           err));
+        TRY(model_tolerate(
+            model,
+            load_later(model, part, path_join(&model->arena, folder, later.at[i - 1].at), i, err),
+            err));
     int64_t said = gguf_integer(files->at, SPLIT "tensors.count");
     if (said == (int64_t)count || model->damage.n)
         return 0;

@@ -126,6 +126,10 @@ static int load_combined(Model *model, Part *part, const char **rival, Err *err)
             export_stored_vars(&model->arena, model->programs.at, model->programs.n, STORED_ALWAYS);
         int shared = records.n > vars.n ? add_kin(model, part, records.n, rival, err) : 0;
         TRY(shared);
+        /* The programs that have the other records may be there, under names that cannot be told.
+         */
+        if (!shared && records.n > vars.n)
+            TRY(disk_check_listed(model->disk, path_folder(&model->arena, source->path), err));
         if (shared || fewer.n == records.n)
             vars = export_stored_vars(&model->arena, model->programs.at, model->programs.n,
                                       shared ? STORED_SOMETIMES : STORED_ALWAYS);
@@ -213,6 +217,7 @@ static int load_separate(Model *model, Part *part, Err *err)
     ((PaddleExport *)part->own)->folder = folder;
     if (!model->declared)
         paddle_list_variables(model->disk, folder, "", &names);
+    disk_prepare(model->disk, folder, names, true);
     for (size_t i = 0; i < names.n; i++) {
         int rc = load_variable(model, part, vars.n ? vars.at[i] : NULL, names.at[i], err);
         if (rc < 0)

@@ -22,18 +22,21 @@ static const Item SEVERAL;
 
 static int read_wanted(Matcher *m, Err *err)
 {
-    const char *path = m->export->program;
+    Disk *disk = disk_new(m->arena);
+    const char *path;
+    TRY(disk_reach(disk, m->export->program, &path, err));
     Str stem = path_stem(path);
     Source *source;
     Program *program;
     Pickle info = {0};
-    TRY(source_open(m->arena, path, &source, err));
+    TRY(disk_check(disk, disk_open(disk, m->arena, path, &source, err), err));
     TRY(export_read_program(m->arena, m->arena, source, &program, NULL, err));
-    if (source_open(
-            m->arena,
+    if (disk_open(
+            disk, m->arena,
             arena_printf(m->arena, "%.*s.pdiparams.info", (int)(stem.at + stem.n - path), path),
             &source, err) == 0)
         TRY(pickle_read(m->arena, &source->blob, 0, &info, err));
+    TRY(disk_check(disk, 0, err));
     Map entry_of = pk_index(m->arena, info.root);
     Vars vars = export_stored_vars(m->arena, &program, 1, STORED_SOMETIMES);
     Map originals = {0};

@@ -94,7 +94,10 @@ StrVec paddle_programs_of(Disk *disk, const char *params)
 {
     const char *folder = path_folder(disk->arena, params),
                *prefix = arena_printf(disk->arena, "%.*s.", STR_ARG(path_stem(params)));
-    StrVec names = disk_list(disk, folder), programs = {0};
+    const char *usual[] = {arena_printf(disk->arena, "%sjson", prefix),
+                           arena_printf(disk->arena, "%spdmodel", prefix), "__model__", "model",
+                           NULL};
+    StrVec names = disk_list_or_guess(disk, folder, usual), programs = {0};
     for (size_t i = 0; i < names.n; i++) {
         if (!str_starts(names.at[i], prefix) && !has_fixed_name(names.at[i].at))
             continue;
@@ -167,7 +170,7 @@ static bool mentions(Disk *disk, const char *program, const char *name)
 static const char *owner_of_variable(Disk *disk, const char *path)
 {
     const char *folder = path_folder(disk->arena, path);
-    StrVec names = disk_list(disk, folder);
+    StrVec names = disk_list_or_guess(disk, folder, (const char *[]){"__model__", NULL});
     for (size_t i = 0; i < names.n; i++) {
         if (!has_fixed_name(names.at[i].at) && !str_ends_nocase(names.at[i], ".pdmodel"))
             continue;

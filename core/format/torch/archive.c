@@ -258,7 +258,10 @@ static int load(Model *model, Part *part, Err *err)
 
 static int probe(Probe *probe, Err *err)
 {
-    return str_starts(probe->head, "PK\3\4");
+    if (!str_starts(probe->head, "PK\3\4"))
+        return 0;
+    probe->directory = zip_tail(probe->blob);
+    return 1;
 }
 
 static int update_checksums(const Part *part, Arena *arena, Patches *patches, Err *err)

@@ -41,7 +41,7 @@ static int put_storages(ZipWriter *writer, const Draft *draft, const Archive *a,
         if (!is_data(a, &entry) || storage_in[i])
             continue;
         entry.name = entry_name(arena, a->prefix, "data/", arena_printf(arena, "%zu", key++));
-        TRY(zip_put(writer, &entry, (Span){now->file, entry.data, entry.stored}, err));
+        TRY(zip_put(writer, &entry, zip_stored(writer->out->arena, now, &entry), err));
     }
     return 0;
 }
@@ -77,7 +77,7 @@ int archive_rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err)
         } else if (storage_in[i]) {
             TRY(put_storage(&writer, draft, storage_in[i], entry, entry->name, err));
         } else {
-            TRY(zip_put(&writer, entry, (Span){now.file, entry->data, entry->stored}, err));
+            TRY(zip_put(&writer, entry, zip_stored(writer.out->arena, &now, entry), err));
         }
     }
     TRY(storages_put ? 0 : put_storages(&writer, draft, a, &now, storage_in, &output, err));

@@ -162,6 +162,20 @@ static int read_entry(Loader *l, const Pk *key, const Pk *node, const Map *paths
     return rc < 0 ? FAIL_WITHIN(err, rc, "'%.*s'", STR_ARG(pk_text(key))) : 0;
 }
 
+static void prepare_files(const Loader *l, const Pk *places)
+{
+    StrVec names = {0};
+    Map seen = {0};
+    for (size_t i = 1; path_is_address(l->model->main) && i < places->items.n; i += 2) {
+        Str name = pk_text(pk_attribute(places->items.at[i], "relative_path"));
+        void **slot = map_slot(l->scratch, &seen, name);
+        if (!*slot)
+            PUSH(l->scratch, &names, arena_str(l->scratch, name));
+        *slot = l->model;
+    }
+    disk_prepare(l->model->disk, l->model->main, names, false);
+}
+
 static int read_metadata(Loader *l, Str name, Err *err)
 {
     DcpMetadata m;
@@ -174,6 +188,7 @@ static int read_metadata(Loader *l, Str name, Err *err)
     l->has_paths |= pk_is_kind(m.paths, PK_DICT) && (paths.n || !m.entries->items.n);
     l->has_plans |=
         pk_attribute(m.pickle.root, "all_local_plans") || pk_attribute(m.pickle.root, "mcore_data");
+    prepare_files(l, m.places);
     for (size_t i = 0; i < m.places->items.n; i += 2)
         TRY(read_place(l, m.places->items.at[i], m.places->items.at[i + 1], err));
     for (size_t i = 0; i < m.entries->items.n; i += 2) {
@@ -322,6 +337,11 @@ static int load(Model *model, Part *part, Err *err)
         TRY(rc > 0 ? note_sharing(&l, file, err) : rc);
         shares |= rc > 0;
         *file = (DcpFile){.source = file->source};
+    }
+    for (size_t i = 0; i < l.listed.n; i++) {
+        const Holder *object = &l.listed.at[i]->object;
+        if (object->file)
+            blob_will_read((Span){&object->file->blob, object->off, object->len});
     }
     for (size_t i = 0; i < l.listed.n; i++) {
         int rc = l.listed.at[i]->is_lost ? 0 : add_entry(&l, &tree, l.listed.at[i], err);

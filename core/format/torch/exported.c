@@ -223,7 +223,7 @@ static int rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err)
         const StorageEdit *edit = edit_of[entry - now.entries.at];
         TRY(edit ? zip_put_patched(&writer, entry->name, entry->crc, edit->storage->blob,
                                    &edit->patches, edit->content, err)
-                 : zip_put(&writer, entry, (Span){now.file, entry->data, entry->stored}, err));
+                 : zip_put(&writer, entry, zip_stored(writer.out->arena, &now, entry), err));
     }
     plan_put(plan, part->source, zip_finish(&writer));
     rope_add(writer.out, (Span){now.file, now.end, now.file->size - now.end});

@@ -424,6 +424,7 @@ static int probe(Probe *probe, Err *err)
     if (!path_stays_inside(tag))
         return DAMAGED(err, "'latest' names '%s', which lies outside its folder", tag.at);
     probe->main = path_real(probe->disk->arena, path_join(probe->arena, probe->path, tag.at));
+    TRY(disk_check_listed(probe->disk, probe->main, err));
     if (!rank_files(probe->disk, probe->main, OPTIMIZER_FILE).n)
         return FAIL(err, ENOEXEC, "'latest' names '%s', which is missing or has no files of ZeRO",
                     tag.at);

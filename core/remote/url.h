@@ -1,0 +1,21 @@
+/* The text of addresses. All but the first function need libcurl to be loaded. */
+#ifndef CKPTFS_REMOTE_URL_H
+#define CKPTFS_REMOTE_URL_H
+
+#include "core/base/buf.h"
+
+/* A path as it may be shown. An address loses its password and its query, which may be secrets, and
+ * the slashes at its end. Any other path is given back as it is. */
+const char *url_shown(Arena *arena, const char *typed);
+
+/* Appends the text percent-encoded. The second function leaves its slashes as they are. */
+void url_add_text(Buf *url, Str text);
+void url_add_path(Buf *url, const char *path);
+Str url_decode(Arena *arena, Str text);
+
+/* Whether two URLs have the same scheme, host and port. */
+bool url_same_origin(const char *a, const char *b);
+/* Whether the path of `folder` is that of `url` with a slash after it. */
+bool url_adds_slash(const char *url, const char *folder);
+
+#endif

@@ -1,0 +1,124 @@
+"""What reading from a server costs, as the server's log has it."""
+
+import json
+import os
+import random
+import shutil
+
+import pytest
+import torch
+from conftest import FIXTURES, Mount, run
+from safetensors.torch import save_file
+from with_servers import *
+from with_torch import raw
+
+MIB = 1 << 20
+
+
+@pytest.fixture(scope="module")
+def state(nginx):
+    """Saves it in the folder `large`, as one file and as shards, in two formats."""
+    torch.manual_seed(0)
+    state = {f"layers.{n}.weight": torch.rand(96, 512) for n in range(120)}
+    state["layers.60.weight"] = torch.rand(3000, 1024)
+    state["layers.90.weight"] = torch.rand(700, 1024).t()
+    folder = nginx.root / "large"
+    folder.mkdir()
+    torch.save(state, folder / "a.pt")
+    save_file({key: value.contiguous() for key, value in state.items()}, folder / "a.safetensors")
+    shutil.copy(FIXTURES / "gguf/llama.gguf", folder / "a.gguf")
+    os.truncate(folder / "a.gguf", (folder / "a.gguf").stat().st_size + MIB)
+    for name in "safetensors", "torch":
+        run(f"ckptfs convert a.pt {name}/ --format {name} --shard-size 4MB", folder)
+    return state
+
+
+def requests_for(web, command):
+    run(command)
+    return web.requests()
+
+
+@pytest.mark.parametrize("base", ["{}/files/large", "hf://test/large"], ids=["web", "hub"])
+@pytest.mark.parametrize("name", ["a.safetensors", "a.pt", "a.gguf"])
+def test_a_file_is_listed_in_three_requests(web, state, base, name):
+    requests = requests_for(web, f"ckptfs ls {base.format(web.url)}/{name}")
+    assert 1 <= len(requests) <= 3 and sum(each["bytes"] for each in requests) < MIB
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "{}/files/large/safetensors/model.safetensors.index.json",
+        "{}/files/large/torch/pytorch_model.bin.index.json",
+        "hf://test/large/safetensors/",
+    ],
+)
+def test_shards_are_opened_in_parallel(web, state, address):
+    shards = len(os.listdir(web.root / "large/torch")) - 1
+    web.set("delay", 0.2)
+    requests = requests_for(web, f"ckptfs ls {address.format(web.url)}")
+    assert shards >= 6 and shards < len(requests) <= 3 + 2 * shards
+    # A round is a request that began after all of those before it had ended.
+    spans = sorted((each["end"] - each["seconds"], each["end"]) for each in requests)
+    rounds = sum(all(end <= start for _, end in spans[:i]) for i, (start, _) in enumerate(spans))
+    assert rounds <= 6
+
+
+@pytest.mark.parametrize("name", ["a.safetensors", "a.pt"])
+def test_a_tensor_takes_one_request(web, state, name, tmp_path):
+    address = f"{web.url}/files/large/{name}"
+    listing = len(requests_for(web, f"ckptfs ls {address}"))
+    m = Mount(address, tmp_path / "mnt", "")
+    try:
+        for key in "layers.60.weight", "layers.33.weight", "layers.90.weight":
+            web.requests()
+            assert m.read(key) == raw(state[key])
+            (through_mount,) = web.requests()
+            requests = requests_for(web, f"ckptfs cat {address} params/{key} >{tmp_path}/out")
+            assert (tmp_path / "out").read_bytes() == raw(state[key])
+            assert len(requests) == listing + 1 and through_mount["condition"]
+            for fetched in through_mount["bytes"], sum(each["bytes"] for each in requests):
+                assert fetched <= state[key].nbytes + MIB
+    finally:
+        m.umount()
+
+
+@pytest.mark.parametrize("name", ["a.safetensors", "a.pt", "torch/pytorch_model.bin.index.json"])
+@pytest.mark.parametrize(
+    "command",
+    ["convert {} out.safetensors", "extract {} out", "ls --stats {}", "diff {} $LOCAL"],
+    ids=lambda command: command.split()[0],
+)
+def test_neighbours_are_merged_and_fetched_once(web, state, name, command, tmp_path):
+    address = f"{web.url}/files/large/{name}"
+    run(f"LOCAL={web.root}/large/a.pt; ckptfs {command.format(address)}", tmp_path)
+    requests, size = web.requests(), sum(tensor.nbytes for tensor in state.values())
+    assert len(requests) < len(state) / 2
+    assert size <= sum(each["bytes"] for each in requests) < 1.1 * size
+
+
+def test_a_mount_fetches_ahead_of_a_reader_who_takes_all(web, state, tmp_path):
+    m = Mount(f"{web.url}/files/large/a.pt", tmp_path / "mnt", "")
+    try:
+        assert all(m.read(key) == raw(tensor) for key, tensor in state.items())
+    finally:
+        m.umount()
+    assert len(web.requests()) < len(state) / 3
+
+
+def test_random_reads_of_more_than_the_cache_holds(web, tmp_path):
+    dice, size = random.Random(1), 100 * MIB
+    data = dice.randbytes(size)
+    header = json.dumps({"w": {"dtype": "U8", "shape": [size], "data_offsets": [0, size]}}).encode()
+    path = web.root / "huge.safetensors"
+    path.write_bytes(len(header).to_bytes(8, "little") + header + data)
+    m = Mount(f"{web.url}/files/huge.safetensors", tmp_path / "mnt", "direct_io")
+    try:
+        assert m.read("w") == data
+        with open(m.dir / "params/w", "rb", buffering=0) as file:
+            for _ in range(200):
+                at, n = dice.randrange(size), dice.randint(1, 10 ** dice.randint(0, 6))
+                assert os.pread(file.fileno(), n, at) == data[at : at + n]
+    finally:
+        m.umount()
+        path.unlink()
