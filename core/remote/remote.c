@@ -162,13 +162,15 @@ bool remote_has_file(Remote *remote, const char *path)
     return state == FILE_PRESENT || state == FILE_CHANGED;
 }
 
-/* In a bucket, a folder is whatever some key starts with. */
+/* In a bucket, a folder is whatever some key starts with. Some programs leave an empty object under
+ * the folder's own name. */
 bool remote_has_folder(Remote *remote, const char *path)
 {
-    FileState state = state_of(remote, file_at(remote, path));
+    RemoteBlob *blob = file_at(remote, path);
+    FileState state = state_of(remote, blob);
     if (state == FILE_IS_FOLDER && !is_named(remote, path))
         return true;
-    if (!is_named(remote, path) || state == FILE_PRESENT || state == FILE_CHANGED)
+    if (!is_named(remote, path) || blob->blob.size)
         return false;
     const Folder *folder = list(remote, path);
     return folder->has_entries ||

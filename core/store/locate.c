@@ -168,7 +168,7 @@ int locate(Disk *disk, const char *given, Location *out, Err *err)
     if (disk_has_file(disk, path) && set_is_described_by(disk, path))
         path = path_folder(disk->arena, path);
     bool is_folder = disk_has_folder(disk, path), is_local = !path_is_address(path);
-    if (disk_has_file(disk, path) || (is_local && !is_folder && access(path, F_OK) == 0)) {
+    if (!is_folder && (disk_has_file(disk, path) || (is_local && access(path, F_OK) == 0))) {
         Attempt attempt = {.disk = disk, .path = path, .location = *out};
         TRY(locate_file(&attempt, err));
         *out = attempt.location;

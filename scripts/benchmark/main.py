@@ -8,6 +8,7 @@ from collections.abc import Callable
 import busy
 import look
 import programs
+import remote
 import scale
 import shipped
 import spread
@@ -178,6 +179,8 @@ def measure(parts: list[str]) -> None:
         programs.measure()
     if "spread" in parts:
         spread.measure()
+    if "remote" in parts:
+        remote.measure()
     if "scale" in parts:
         run("rm -rf a.* export.* raw tuned*")
         scale.measure()
@@ -194,6 +197,7 @@ def main() -> None:
         "shipped",
         "programs",
         "spread",
+        "remote",
         "scale",
     ]
     if set(sys.argv[1:]) - set(known):

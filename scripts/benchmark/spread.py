@@ -1,18 +1,8 @@
 """Consolidating and listing torch's distributed checkpoints."""
 
-import os
-import subprocess
-
-from timing import Trial, heading, peer, race, row, run
+from timing import CLEAR, Trial, heading, peak, peer, race, row, run
 
 CONVERT = "ckptfs convert {} out/ --only model --strip model/ --dtype bfloat16"
-CLEAR = "rm -rf out; sync"
-
-
-def peak(command: str) -> str:
-    usage = os.wait4(subprocess.Popen(f"exec {command}", shell=True).pid, 0)[2]
-    run(CLEAR)
-    return f"{usage.ru_maxrss / 1024:.0f} MiB"
 
 
 def measure() -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 RUNS = 5
+CLEAR = "rm -rf out; sync"
 PEERS = Path(__file__).with_name("peers.py").resolve()
 
 
@@ -75,6 +76,13 @@ def race(trials: list[Trial], runs: int = RUNS) -> list[float]:
     for trial, own in zip(trials, times, strict=True):
         print(f"{duration(min(own))} to {duration(max(own))}: {trial.command}", file=sys.stderr)
     return [statistics.median(own) for own in times]
+
+
+def peak(command: str) -> str:
+    """The most memory that a command takes. What it has written as `out` is removed."""
+    usage = os.wait4(subprocess.Popen(f"exec {command}", shell=True).pid, 0)[2]
+    run(CLEAR)
+    return f"{usage.ru_maxrss / 1024:.0f} MiB"
 
 
 def duration(seconds: float) -> str:

@@ -12,8 +12,9 @@ import pytest
 import torch
 from conftest import FIXTURES, Mount, run, said
 from safetensors.torch import save_file
-from with_servers import *
 from with_torch import raw
+
+pytest_plugins = ["with_servers"]
 
 STATE = {key: torch.arange(1 << 20) + ord(key) for key in "abcde"}
 

@@ -9,8 +9,9 @@ import pytest
 import torch
 from conftest import FIXTURES, Mount, run
 from safetensors.torch import save_file
-from with_servers import *
 from with_torch import raw
+
+pytest_plugins = ["with_servers"]
 
 MIB = 1 << 20
 

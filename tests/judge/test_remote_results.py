@@ -9,7 +9,8 @@ import pytest
 import torch
 from conftest import FIXTURES, Mount, run, said
 from safetensors.torch import load_file, save_file
-from with_servers import *
+
+pytest_plugins = ["with_servers"]
 
 # A web server can serve these. The others need a folder's list.
 NAMED = [
