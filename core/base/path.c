@@ -75,7 +75,7 @@ const char *path_absolute(Arena *arena, const char *path)
 {
     char resolved[PATH_MAX];
     if (path_is_address(path))
-        return path;
+        return arena_str(arena, str(path)).at;
     const char *name = path_name(path), *folder = path_folder(arena, path);
     if (!path_stays_inside(str(name))) {
         if (realpath(path, resolved))

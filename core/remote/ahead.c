@@ -115,12 +115,30 @@ void ahead_note_extent(Ahead *ahead, RemoteFile *file, Range extent)
     run->extent = extent;
 }
 
+static void fetch_guesses(Ahead *ahead, RemoteFile *file, uint64_t landed)
+{
+    uint64_t places[MOST_GUESSES], size = file->version.size;
+    if (ahead->walked != file)
+        ahead->hops = (Hops){0};
+    ahead->walked = file;
+    hops_note(&ahead->hops, landed);
+    for (size_t i = 0, n = hops_guess(&ahead->hops, places); i < n && places[i] < size; i++) {
+        uint64_t start = places[i] - MIN(places[i], TRAILER);
+        Range all = {start, MIN(start + SHORTEST_REQUEST, size)},
+              gap = fetcher_gap(ahead->fetcher, file, (Range){places[i], all.end});
+        if (gap.start == places[i])
+            fetcher_start(ahead->fetcher, file, all, all.end, false);
+    }
+}
+
 Run ahead_note_read(Ahead *ahead, RemoteFile *file, Range read)
 {
     Run *run = run_at(ahead, file, read.start);
+    sort_announced(ahead);
+    if (run->pos == run->start && !run->extents && !announced_at(ahead, file, read.start))
+        fetch_guesses(ahead, file, read.start);
     run->pos = read.end + OVERTAKING < run->pos ? read.end : MAX(run->pos, read.end);
     ahead->bytes_read += read.end - read.start;
-    sort_announced(ahead);
     return *run;
 }
 

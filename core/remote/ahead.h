@@ -5,13 +5,15 @@
  * - A sweep, which is a reader that has gone through several neighbouring tensors. What follows in
  *   the file is fetched in the same way.
  * - The extent that a reader is in, such as a tensor. One request asks for all the rest of it.
- * - Nothing, as for a parser. A request is as long as the run of reads that led up to it.
+ * - Nothing, as for a parser. A request is as long as the run of reads that led up to it, and
+ *   the parser's next hops are guessed.
  *
  * The callers hold the fetcher's lock. */
 #ifndef CKPTFS_REMOTE_AHEAD_H
 #define CKPTFS_REMOTE_AHEAD_H
 
 #include "core/remote/fetcher.h"
+#include "core/remote/hops.h"
 
 enum { MOST_RUNS = 64 };
 
@@ -34,6 +36,8 @@ typedef struct {
     Fetcher *fetcher;
     Run runs[MOST_RUNS];
     uint64_t bytes_read;
+    const RemoteFile *walked; /* the file that the hops are in */
+    Hops hops;
     Announced *announced; /* neighbours are merged */
     size_t n, cap, announcements;
     Announced **by_place; /* NULL until the first read after them */

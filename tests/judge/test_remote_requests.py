@@ -2,9 +2,11 @@
 
 import json
 import os
+import pickle
 import random
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from conftest import FIXTURES, Mount, run
@@ -34,6 +36,11 @@ def state(nginx):
     return state
 
 
+def most_at_once(requests):
+    spans = [(each["end"] - each["seconds"], each["end"]) for each in requests]
+    return max(sum(start <= moment < end for start, end in spans) for moment, _ in spans)
+
+
 def requests_for(web, command):
     run(command)
     return web.requests()
@@ -59,10 +66,20 @@ def test_shards_are_opened_in_parallel(web, state, address):
     web.set("delay", 0.2)
     requests = requests_for(web, f"ckptfs ls {address.format(web.url)}")
     assert shards >= 6 and shards < len(requests) <= 3 + 2 * shards
-    # A round is a request that began after all of those before it had ended.
-    spans = sorted((each["end"] - each["seconds"], each["end"]) for each in requests)
-    rounds = sum(all(end <= start for _, end in spans[:i]) for i, (start, _) in enumerate(spans))
-    assert rounds <= 6
+    assert most_at_once(requests) >= shards - 1
+
+
+def test_headers_that_repeat_are_fetched_in_parallel(web):
+    sizes = 400_000, 9, 700_000, 400_000, 550_000
+    arrays = {
+        f"layer{n}.w{k}": np.full(size, n, "u1") for n in range(20) for k, size in enumerate(sizes)
+    }
+    (web.root / "walked.pkl").write_bytes(pickle.dumps(arrays, 4))
+    web.set("delay", 0.05)
+    listed = run(f"ckptfs ls {web.url}/files/walked.pkl")
+    requests = web.requests()
+    assert listed == run(f"ckptfs ls {web.root}/walked.pkl")
+    assert len(requests) < len(arrays) and most_at_once(requests) >= 6
 
 
 @pytest.mark.parametrize("name", ["a.safetensors", "a.pt"])
