@@ -6,11 +6,11 @@
 
 enum {
     MOST_DIMENSIONS = 32,
-    MOST_ITEMS = 4000000, /* tensors, values and folders in one checkpoint */
-    MOST_NESTING = 100,   /* folders, lists and blocks within each other */
-    MOST_CUTS = 1 << 25,  /* of a distributed checkpoint, counted once for each cut through them */
-    MOST_UNPACKED = 1 << 30, /* bytes of zstd streams that are kept unpacked */
-    MOST_LISTED = 1000000,   /* names in one folder of a server */
+    MOST_ITEMS = 4000000,  /* tensors, values and folders in one checkpoint */
+    MOST_NESTING = 100,    /* folders, lists and blocks within each other */
+    MOST_CUTS = 1 << 25,   /* of a distributed checkpoint, counted once for each cut through them */
+    MOST_KEPT = 1 << 30,   /* bytes that are kept unpacked, or copied from a server */
+    MOST_LISTED = 1000000, /* names in one folder of a server */
     MOST_PICKLE_NODES = 1 << 26,
     MOST_PICKLE_MARKS = 10000,     /* containers that a pickle has open at once */
     MOST_ARRAY_ELEMENTS = 1 << 23, /* in all the keys of a GGUF file */

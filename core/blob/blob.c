@@ -40,6 +40,11 @@ void blob_is_reading(Span span)
         span.blob->ops->is_reading(span);
 }
 
+bool blob_is_remote(Blob *blob)
+{
+    return blob_resolve(blob_whole(blob)).blob->ops->is_reading;
+}
+
 /* `read` is where the byte of `blob` at `off` lies. Reads near a slice's start may come out of
  * order, so they all speak of the whole slice. */
 static void note_extent(Blob *blob, uint64_t off, Span read)

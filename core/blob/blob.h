@@ -51,6 +51,8 @@ void blob_will_read(Span span);
 /* The second says that this reader is going through the span now. blob_read() says so itself, of
  * the rest of a slice, when much of that is read at once. */
 void blob_is_reading(Span span);
+/* Whether its first bytes lie in a server's file. */
+bool blob_is_remote(Blob *blob);
 
 /* Whether all of a blob is one run of `base`, which `place` then is. */
 bool blob_lies_in(Blob *blob, const Blob *base, Span *place);

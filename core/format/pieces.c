@@ -329,6 +329,11 @@ int spread_verify(const Part *part, Arena *arena, StrVec *faults, Err *err)
         TRY(note_damage(&v, verify_holder(&v, file, err), err));
     for (size_t i = 0; i < spread->model->storages.n; i++) {
         const Whole *whole = spread->model->storages.at[i]->own;
+        for (size_t k = 0; whole && k < whole->gathering.boxes.n; k++)
+            blob_will_read(whole->gathering.boxes.at[k].bytes);
+    }
+    for (size_t i = 0; i < spread->model->storages.n; i++) {
+        const Whole *whole = spread->model->storages.at[i]->own;
         TRY(whole ? verify_whole(&v, whole, err) : 0);
     }
     return 0;

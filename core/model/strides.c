@@ -1,5 +1,6 @@
 #include "core/model/strides.h"
 
+#include "core/blob/kept.h"
 #include "core/blob/tiled.h"
 
 #include <inttypes.h>
@@ -202,6 +203,18 @@ Blob *tensor_over(Arena *arena, const Tensor *tensor, Blob *storage)
     return &strided_new(arena, tensor, storage, tensor->offset)->blob;
 }
 
+Blob *tensor_tiled_over(Arena *arena, const Tensor *tensor, Blob *storage, bool is_remote)
+{
+    enum { SURELY_CACHED = 16 << 20 };
+    Tensor moved = *tensor;
+    if (is_remote && tensor->extent > SURELY_CACHED) {
+        storage = blob_kept_copy(
+            arena, blob_whole(blob_slice(arena, (Span){storage, tensor->offset, tensor->extent})));
+        moved.offset = 0;
+    }
+    return blob_tiled(arena, tensor_over(arena, &moved, storage));
+}
+
 /* Sets the extent from the strides, and drops them if they mean C order. */
 static int measure_strides(Arena *arena, Tensor *tensor, Err *err)
 {
@@ -244,7 +257,7 @@ int tensor_attach(Arena *arena, Tensor *tensor, Err *err)
                        layout_text(tensor->dtype, tensor->shape).at, tensor->offset, storage->size);
     tensor->bytes = tensor_over(arena, tensor, storage);
     if (tensor->strides && tensor->storage->part && tensor->bytes->size > WINDOW)
-        tensor->bytes = blob_tiled(arena, tensor->bytes);
+        tensor->bytes = tensor_tiled_over(arena, tensor, storage, blob_is_remote(storage));
     return 0;
 }
 

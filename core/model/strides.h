@@ -16,6 +16,9 @@ bool tensors_overlap(const Tensor *a, const Tensor *b);
 
 /* The tensor as it would read if its storage held `storage`. */
 Blob *tensor_over(Arena *arena, const Tensor *tensor, Blob *storage);
+/* The same for a tensor with strides, read by tiles. Each tile may take a pass over the storage, so
+ * with `is_remote` a storage that is too large for a server's cache is copied to a disk first. */
+Blob *tensor_tiled_over(Arena *arena, const Tensor *tensor, Blob *storage, bool is_remote);
 /* Gives the tensor's extent of its storage as it is once the tensor holds `bytes`. Fails if
  * elements that share a place are given different values. */
 int tensor_scatter(Arena *arena, const Tensor *tensor, Blob *bytes, Blob **extent, Err *err);

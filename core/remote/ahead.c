@@ -19,7 +19,7 @@ void ahead_forget(Ahead *ahead)
     free(ahead->by_place);
     ahead->announced = NULL;
     ahead->by_place = NULL;
-    ahead->n = ahead->cap = ahead->announcements = 0;
+    ahead->n = ahead->cap = ahead->announcements = ahead->announced_bytes = 0;
 }
 
 /* Without memory an announcement is lost, which only costs time. */
@@ -27,10 +27,15 @@ void ahead_announce(Ahead *ahead, RemoteFile *file, Range range)
 {
     if (ahead->by_place)
         ahead_forget(ahead);
-    Announced *last = ahead->n ? &ahead->announced[ahead->n - 1] : NULL;
+    Announced *last = file->announced < ahead->n ? &ahead->announced[file->announced] : NULL;
+    uint64_t after = ahead->announced_bytes;
+    ahead->announced_bytes += range.end - range.start;
     ahead->announcements++;
-    if (last && last->file == file && range.start >= last->range.start &&
-        range.start <= last->range.end + SHORTEST_REQUEST) {
+    /* Small pieces from many files take turns. They merge all the same, as far as the cache holds.
+     */
+    if (last && last->file == file &&
+        (file->announced + 1 == ahead->n || ahead->announced_bytes - last->after <= FURTHEST / 2) &&
+        range.start >= last->range.start && range.start <= last->range.end + SHORTEST_REQUEST) {
         last->range.end = MAX(last->range.end, range.end);
         return;
     }
@@ -41,7 +46,7 @@ void ahead_announce(Ahead *ahead, RemoteFile *file, Range range)
         ahead->announced = more;
         ahead->cap = 2 * ahead->cap + 16;
     }
-    ahead->announced[ahead->n++] = (Announced){file, range};
+    ahead->announced[file->announced = ahead->n++] = (Announced){file, range, after};
 }
 
 static int compare_places(const Announced *a, const RemoteFile *file, uint64_t off)
@@ -100,6 +105,10 @@ static Run *run_at(Ahead *ahead, RemoteFile *file, uint64_t off)
     Run *run = inside ? inside : near ? near : oldest;
     if (!inside && !near)
         *run = (Run){.file = file, .start = off, .pos = off};
+    /* What is fetched for a sweep that has to wait so long for its turn would leave the cache
+     * unread. */
+    else if (ahead->bytes_read - run->used > FURTHEST / 4)
+        run->extents = MIN(run->extents, 1U);
     run->used = ++ahead->bytes_read;
     return run;
 }
@@ -138,16 +147,18 @@ Run ahead_note_read(Ahead *ahead, RemoteFile *file, Range read)
     if (run->pos == run->start && !run->extents && !announced_at(ahead, file, read.start))
         fetch_guesses(ahead, file, read.start);
     run->pos = read.end + OVERTAKING < run->pos ? read.end : MAX(run->pos, read.end);
-    ahead->bytes_read += read.end - read.start;
+    run->used = ahead->bytes_read += read.end - read.start;
     return *run;
 }
 
-/* Threads, and the pieces of a gathered tensor, each have an extent in hand, and share the room. */
+/* Several threads, or the pieces of a gathered tensor, share the room. Each is a run that has not
+ * come to its end, and was used of late. */
 static uint64_t reach_of_each(const Ahead *ahead)
 {
     uint64_t readers = 0;
     for (const Run *run = ahead->runs; run < ahead->runs + MOST_RUNS; run++)
-        readers += run->pos + GAP < run->extent.end && ahead->bytes_read - run->used < FURTHEST / 2;
+        readers += (run->pos + GAP < run->extent.end || run->extents >= SWEEP) &&
+                   ahead->bytes_read - run->used < FURTHEST / 2;
     return FURTHEST / MAX(readers, 1UL);
 }
 

@@ -29,6 +29,7 @@ typedef struct {
 typedef struct {
     RemoteFile *file;
     Range range;
+    uint64_t after; /* so many announced bytes come before it */
 } Announced;
 
 /* Ready when zeroed, but for its fetcher. */
@@ -40,6 +41,7 @@ typedef struct {
     Hops hops;
     Announced *announced; /* neighbours are merged */
     size_t n, cap, announcements;
+    uint64_t announced_bytes;
     Announced **by_place; /* NULL until the first read after them */
 } Ahead;
 

@@ -28,6 +28,8 @@ typedef struct {
     Version version;
     int64_t confirmed; /* when an answer last showed that version */
     Blocks blocks;
+    size_t
+        announced; /* for ahead.c: the index of its last announced range, if that is still there */
 } RemoteFile;
 
 typedef enum { TRANSFER_NONE, TRANSFER_RUNS, TRANSFER_CANCELLED, TRANSFER_ENDED } TransferState;

@@ -1,7 +1,7 @@
 #include "core/task/conversion.h"
 
+#include "core/base/path.h"
 #include "core/base/text.h"
-#include "core/blob/tiled.h"
 #include "core/model/strides.h"
 #include "core/model/unpacking.h"
 #include "core/num/cast.h"
@@ -20,7 +20,7 @@ void conversion_remark(const Conversion *c, const Tally *tally, const char *what
 }
 
 /* Reading by tiles makes one pass over the stored rows serve many of the new ones. */
-static Blob *transpose(Arena *arena, const Tensor *tensor, Layout *layout)
+static Blob *transpose(Arena *arena, const Tensor *tensor, Layout *layout, bool is_remote)
 {
     int64_t strides[MOST_DIMENSIONS];
     size_t last = layout->rank - 1;
@@ -36,7 +36,7 @@ static Blob *transpose(Arena *arena, const Tensor *tensor, Layout *layout)
     view.shape = layout_shape(layout);
     view.strides = strides;
     Blob *under = tensor->strides ? tensor->storage->blob : tensor->bytes;
-    return view.extent ? blob_tiled(arena, tensor_over(arena, &view, under)) : tensor->bytes;
+    return view.extent ? tensor_tiled_over(arena, &view, under, is_remote) : tensor->bytes;
 }
 
 int conversion_tensor(const Conversion *c, const Item *item, Meter meter, Tensor *out, Err *err)
@@ -45,10 +45,12 @@ int conversion_tensor(const Conversion *c, const Item *item, Meter meter, Tensor
     Layout layout = layout_of(c->dtypes[tensor->index], tensor->shape);
     if (layout.dtype != tensor->dtype)
         tensor = tensor_unpacked(c->arena, tensor);
-    Blob *bytes = blob_metered(
-        c->arena,
-        c->transposed[item->origin->index] ? transpose(c->arena, tensor, &layout) : tensor->bytes,
-        meter);
+    Blob *bytes =
+        blob_metered(c->arena,
+                     c->transposed[item->origin->index]
+                         ? transpose(c->arena, tensor, &layout, path_is_address(c->model->main))
+                         : tensor->bytes,
+                     meter);
     if (layout.dtype != tensor->dtype) {
         Cast *cast = NEW(c->arena, Cast);
         TRY(cast_init(cast, bytes, tensor->dtype, layout.dtype, ROUND_AS_TORCH, err));

@@ -5,13 +5,18 @@ import os
 import pickle
 import random
 import shutil
+import sys
 
 import numpy as np
 import pytest
 import torch
 from conftest import FIXTURES, Mount, run
 from safetensors.torch import save_file
+from with_spread import ROOT
 from with_torch import raw
+
+sys.path.append(str(ROOT / "scripts/fixtures"))
+from spreading import save_boxes
 
 pytest_plugins = ["with_servers"]
 
@@ -140,3 +145,25 @@ def test_random_reads_of_more_than_the_cache_holds(web, tmp_path):
     finally:
         m.umount()
         path.unlink()
+
+
+def test_a_transposed_tensor_larger_than_the_cache_is_fetched_once(web, tmp_path):
+    tensor, path = torch.rand(4500, 4096).t(), web.root / "turned.pt"
+    torch.save({"w": tensor}, path)
+    run(f"ckptfs cat {web.url}/files/turned.pt params/w >out", tmp_path)
+    path.unlink()
+    assert (tmp_path / "out").read_bytes() == raw(tensor)
+    assert sum(each["bytes"] for each in web.requests()) < tensor.nbytes + MIB
+
+
+@pytest.mark.parametrize(
+    ("command", "passes"), [("convert {} out.safetensors", 1), ("check {}", 2)]
+)
+def test_small_pieces_of_many_ranks_are_merged(web, command, passes, tmp_path):
+    tensor, folder = torch.rand(512, 512), web.root / tmp_path.name
+    boxes = [(rank, [rank * 64, 0], [64, 512]) for rank in range(8)]
+    save_boxes(folder, {f"t{n}": (tensor, boxes) for n in range(24)}, 8)
+    run(f"ckptfs {command.format(f'{web.url}/files/{folder.name}/')}", tmp_path)
+    requests = web.requests()
+    assert len(requests) < 24 * 8 / 3
+    assert sum(each["bytes"] for each in requests) < 1.1 * passes * 24 * tensor.nbytes
