@@ -157,7 +157,7 @@ static uint64_t reach_of_each(const Ahead *ahead)
 {
     uint64_t readers = 0;
     for (const Run *run = ahead->runs; run < ahead->runs + MOST_RUNS; run++)
-        readers += (run->pos + GAP < run->extent.end || run->extents >= SWEEP) &&
+        readers += (run->pos + GAP < run->extent.end || (run->extents >= SWEEP && !ahead->n)) &&
                    ahead->bytes_read - run->used < FURTHEST / 2;
     return FURTHEST / MAX(readers, 1UL);
 }
