@@ -39,7 +39,7 @@ void ahead_announce(Ahead *ahead, RemoteFile *file, Range range)
         last->range.end = MAX(last->range.end, range.end);
         return;
     }
-    if (ahead->n == ahead->cap) {
+    if (!ahead->announced || ahead->n == ahead->cap) {
         Announced *more = reallocarray(ahead->announced, 2 * ahead->cap + 16, sizeof *more);
         if (!more)
             return;

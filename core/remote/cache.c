@@ -53,6 +53,7 @@ Block *cache_new_block(Cache *cache, uint64_t off, size_t room)
     Block *block = NULL;
     while (cache->used + room > CACHE_SIZE) {
         free(block);
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): take_out() has moved the queue's head */
         block = take_out(cache, TAILQ_FIRST(&cache->by_age));
     }
     if (!block || block->room != room) {
@@ -67,6 +68,7 @@ Block *cache_new_block(Cache *cache, uint64_t off, size_t room)
 bool cache_put(Cache *cache, Blocks *file, Block *block)
 {
     size_t i = blocks_seek(file, block->off);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): take_out() has moved the next block here */
     while (i < file->n && file->at[i]->off < block->off + block->len)
         free(take_out(cache, file->at[i]));
     if (file->n == file->cap) {
