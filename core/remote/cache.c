@@ -51,7 +51,7 @@ static Block *take_out(Cache *cache, Block *block)
 Block *cache_new_block(Cache *cache, uint64_t off, size_t room)
 {
     Block *block = NULL;
-    while (cache->used + room > CACHE_SIZE) {
+    while (cache->used + room > CACHE_SIZE && !TAILQ_EMPTY(&cache->by_age)) {
         free(block);
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): take_out() has moved the queue's head */
         block = take_out(cache, TAILQ_FIRST(&cache->by_age));
@@ -60,9 +60,17 @@ Block *cache_new_block(Cache *cache, uint64_t off, size_t room)
         free(block);
         block = malloc(sizeof *block + room);
     }
-    if (block)
+    if (block) {
         *block = (Block){.off = off, .room = room};
+        cache->used += sizeof *block + room;
+    }
     return block;
+}
+
+void cache_drop(Cache *cache, Block *block)
+{
+    cache->used -= block ? sizeof *block + block->room : 0;
+    free(block);
 }
 
 bool cache_put(Cache *cache, Blocks *file, Block *block)
@@ -74,7 +82,7 @@ bool cache_put(Cache *cache, Blocks *file, Block *block)
     if (file->n == file->cap) {
         Block **more = reallocarray(file->at, 2 * file->cap + 4, sizeof(Block *));
         if (!more) {
-            free(block);
+            cache_drop(cache, block);
             return false;
         }
         file->at = more;
@@ -84,6 +92,5 @@ bool cache_put(Cache *cache, Blocks *file, Block *block)
     file->at[i] = block;
     block->file = file;
     TAILQ_INSERT_TAIL(&cache->by_age, block, by_age);
-    cache->used += sizeof *block + block->room;
     return true;
 }

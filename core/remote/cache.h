@@ -35,8 +35,11 @@ void cache_init(Cache *cache);
 /* Frees all blocks, but not the files' lists of them. */
 void cache_free(Cache *cache);
 
-/* An empty block that is in no file yet, for the caller to put or to free. NULL without memory. */
+/* An empty block that is in no file yet, for the caller to put or to drop. It takes its room in the
+ * cache at once. NULL without memory. */
 Block *cache_new_block(Cache *cache, uint64_t off, size_t room);
+/* For a block that was never put, or NULL. */
+void cache_drop(Cache *cache, Block *block);
 /* Takes over the block, and drops those that it overlaps. False without memory. */
 bool cache_put(Cache *cache, Blocks *file, Block *block);
 

@@ -7,29 +7,13 @@
 #include <stdlib.h>
 
 enum {
-    /* A transfer runs ahead by as much as has been read of it, within these bounds. */
-    LEAST_LEAD = 1 << 18,
-    MOST_LEAD = 4 << 20,
-    NEAR = 1 << 20,      /* fetching so many bytes in vain is cheaper than another request */
-    KEPT_FOR_URGENT = 4, /* of the transfers */
+    MOST_WANTED = 4 << 20, /* by one read at a time, however long that is */
+    NEAR = 1 << 20,        /* fetching so many bytes in vain is cheaper than another request */
+    KEPT_FOR_URGENT = 4,   /* of the transfers */
     /* These are in milliseconds. */
-    LONGEST_PAUSE = 10000,
     FAILURE_LASTS = 1000,
-    CONFIRMATION_LASTS = 1000,
     TICK = 50,
 };
-
-/* What a transfer's thread has to itself. */
-typedef struct {
-    Call call;
-    Transfer *transfer;
-    Version seen;
-    Range body; /* what is left of the answer in hand */
-    Block *block;
-    int64_t began;
-    Buf url;
-    char etag[LONGEST_ETAG + 1];
-} Job;
 
 void fetcher_init(Fetcher *fetcher, Site *site)
 {
@@ -40,18 +24,11 @@ void fetcher_init(Fetcher *fetcher, Site *site)
         fetcher->transfers[i] = (Transfer){.fetcher = fetcher, .resume = PTHREAD_COND_INITIALIZER};
 }
 
-static void cancel(Transfer *t)
-{
-    if (t->state == TRANSFER_RUNS)
-        t->state = TRANSFER_CANCELLED;
-    pthread_cond_signal(&t->resume);
-}
-
 void fetcher_stop(Fetcher *fetcher)
 {
     pthread_mutex_lock(&fetcher->lock);
     for (size_t i = 0; i < MOST_CONNECTIONS; i++)
-        cancel(&fetcher->transfers[i]);
+        transfer_cancel(&fetcher->transfers[i]);
     pthread_mutex_unlock(&fetcher->lock);
     for (size_t i = 0; i < MOST_CONNECTIONS; i++) {
         if (fetcher->transfers[i].state != TRANSFER_NONE)
@@ -73,199 +50,6 @@ void remote_file_free(RemoteFile *file)
     free(file->blocks.at);
 }
 
-static bool wait_until(Fetcher *fetcher, pthread_cond_t *condition, int64_t deadline)
-{
-    struct timespec until = {deadline / 1000, deadline % 1000 * 1000000};
-    return pthread_cond_timedwait(condition, &fetcher->lock, &until) != ETIMEDOUT;
-}
-
-static int go_on(Call *call, int64_t silence, Err *err)
-{
-    return ((Job *)call)->transfer->state == TRANSFER_RUNS ? 0 : FAIL(err, ECANCELED, "cancelled");
-}
-
-static int pin(Job *job, Err *err)
-{
-    Transfer *t = job->transfer;
-    RemoteFile *file = t->file;
-    pthread_mutex_lock(&t->fetcher->lock);
-    if (file->state == FILE_UNKNOWN) {
-        file->version = job->seen;
-        file->state = FILE_PRESENT;
-    }
-    bool same = file->state == FILE_PRESENT &&
-                version_confirm(&file->version, &job->seen, t->fetcher->site->is_frozen);
-    if (same && job->call.shortcut) {
-        free(file->shortcut);
-        file->shortcut = strdup(job->call.shortcut);
-    }
-    file->confirmed = same ? clock_steady() : 0;
-    t->end = MIN(t->end, file->version.size);
-    job->call.to = MIN(job->call.to, MAX(file->version.size, 1UL));
-    pthread_cond_broadcast(&t->fetcher->news);
-    pthread_mutex_unlock(&t->fetcher->lock);
-    return same ? 0 : http_fail_stale(file->address, err);
-}
-
-/* An answer that does not tell the file's size is pinned once all of it has come. */
-static int begin(Call *call, Err *err)
-{
-    Job *job = (Job *)call;
-    TRY(version_read(call, &job->seen, &job->body, err));
-    return job->seen.size == SIZE_UNKNOWN ? 0 : pin(job, err);
-}
-
-static int discard(Call *call, const char *bytes, size_t n, Err *err)
-{
-    return 0;
-}
-
-/* The caller holds the lock. */
-static int prepare(Job *job, Transfer *t, Range range, Err *err)
-{
-    Site *site = t->fetcher->site;
-    const RemoteFile *file = t->file;
-    *job = (Job){.transfer = t, .began = clock_steady()};
-    site->kind->url_of(site, file->below, &job->url);
-    if (version_condition(&file->version))
-        memcpy(job->etag, file->version.etag, sizeof job->etag);
-    job->call = (Call){.client = &site->client,
-                       .what = file->address,
-                       .url = job->url.at,
-                       .shortcut = file->shortcut ? strdup(file->shortcut) : NULL,
-                       .etag = *job->etag ? job->etag : NULL,
-                       .from = range.start,
-                       .to = range.end,
-                       .begin = begin,
-                       .take = discard,
-                       .go_on = go_on};
-    return job->url.failed ? FAIL_MEMORY(err) : 0;
-}
-
-static void job_free(Job *job)
-{
-    free(job->call.shortcut);
-    free(job->block);
-    buf_free(&job->url);
-}
-
-/* A web server goes on sending a file that is being overwritten, under the old version's headers.
- * So the bytes of a long answer are used only once another request has shown that version again. */
-static int confirm_again(const Job *job, Err *err)
-{
-    Transfer *t = job->transfer;
-    Job check = {0};
-    pthread_mutex_lock(&t->fetcher->lock);
-    bool is_last = job->call.from >= t->end,
-         is_due = t->fetcher->site->kind->writes_in_place && t->file->state == FILE_PRESENT &&
-                  clock_steady() > (is_last ? job->began : t->file->confirmed) + CONFIRMATION_LASTS;
-    int rc = is_due ? prepare(&check, t, (Range){0, 1}, err) : 0;
-    pthread_mutex_unlock(&t->fetcher->lock);
-    if (rc == 0 && is_due)
-        rc = http_get(&check.call, err);
-    job_free(&check);
-    return rc;
-}
-
-static int publish(Job *job, Err *err)
-{
-    Transfer *t = job->transfer;
-    Fetcher *fetcher = t->fetcher;
-    TRY(confirm_again(job, err));
-    pthread_mutex_lock(&fetcher->lock);
-    t->pos += job->block->len;
-    t->heard = clock_steady();
-    bool is_put = cache_put(&fetcher->cache, &t->file->blocks, job->block);
-    job->block = NULL;
-    pthread_cond_broadcast(&fetcher->news);
-    pthread_mutex_unlock(&fetcher->lock);
-    return is_put ? 0 : FAIL_MEMORY(err);
-}
-
-/* Waits here while the transfer is far enough ahead of its readers. */
-static int open_block(Job *job, Err *err)
-{
-    Transfer *t = job->transfer;
-    int64_t deadline = clock_read(CLOCK_REALTIME) + LONGEST_PAUSE;
-    pthread_mutex_lock(&t->fetcher->lock);
-    t->is_paused = true;
-    while (t->state == TRANSFER_RUNS &&
-           t->pos >= t->wanted + MIN(MAX(t->wanted - t->start, LEAST_LEAD), MOST_LEAD))
-        if (!wait_until(t->fetcher, &t->resume, deadline))
-            cancel(t);
-    t->is_paused = false;
-    job->block = cache_new_block(&t->fetcher->cache, t->pos, MIN(t->end - t->pos, BLOCK_SIZE));
-    pthread_mutex_unlock(&t->fetcher->lock);
-    return job->block ? go_on(&job->call, 0, err) : FAIL_MEMORY(err);
-}
-
-/* An answer that ignores the range has bytes before it and after it. */
-static int take(Call *call, const char *bytes, size_t n, Err *err)
-{
-    Job *job = (Job *)call;
-    uint64_t first = job->body.start, past = job->body.start += n;
-    if (past > job->body.end || (job->seen.size == SIZE_UNKNOWN && past > HEAD_SIZE))
-        return version_fail_ranges(call, err);
-    while (call->from < MIN(past, call->to)) {
-        TRY(job->block ? 0 : open_block(job, err));
-        Block *block = job->block;
-        size_t len = MIN(past - call->from, block->room - block->len);
-        memcpy(block->bytes + block->len, bytes + (call->from - first), len);
-        block->len += len;
-        call->from += len;
-        TRY(block->len == block->room ? publish(job, err) : 0);
-    }
-    return 0;
-}
-
-static int fetch(Job *job, Err *err)
-{
-    const Transfer *t = job->transfer;
-    job->call.take = take;
-    TRY(http_get(&job->call, err));
-    if (job->seen.size == SIZE_UNKNOWN) {
-        job->seen.size = job->body.start;
-        TRY(pin(job, err));
-    }
-    if (job->call.from == t->start && job->seen.size)
-        return FAIL(err, EIO, "cannot read '%s': the server's answer is empty", t->file->address);
-    return job->block ? publish(job, err) : 0;
-}
-
-static void note_failure(Fetcher *fetcher, RemoteFile *file, int rc, const Err *err)
-{
-    if (file->state == FILE_UNKNOWN && (rc == -ENOENT || rc == -EACCES || rc == -EISDIR)) {
-        file->state = rc == -ENOENT ? FILE_MISSING : rc == -EACCES ? FILE_DENIED : FILE_IS_FOLDER;
-        file->why = strdup(err->msg);
-    } else if (file->state != FILE_UNKNOWN && (rc == -ESTALE || rc == -ENOENT)) {
-        file->state = FILE_CHANGED;
-    } else {
-        fetcher->failure.rc = rc;
-        fetcher->failure.time = clock_steady();
-        fetcher->failure.err = *err;
-    }
-}
-
-static void *run(void *transfer)
-{
-    Transfer *t = transfer;
-    Fetcher *fetcher = t->fetcher;
-    Job job;
-    Err err;
-    pthread_mutex_lock(&fetcher->lock);
-    int rc = prepare(&job, t, (Range){t->start, t->end}, &err);
-    pthread_mutex_unlock(&fetcher->lock);
-    rc = rc < 0 ? rc : fetch(&job, &err);
-    job_free(&job);
-    pthread_mutex_lock(&fetcher->lock);
-    if (rc < 0 && rc != -ECANCELED)
-        note_failure(fetcher, t->file, rc, &err);
-    t->state = TRANSFER_ENDED;
-    pthread_cond_broadcast(&fetcher->news);
-    pthread_mutex_unlock(&fetcher->lock);
-    return NULL;
-}
-
 static Transfer *find_room(Fetcher *fetcher, bool urgent)
 {
     Transfer *unused = NULL, *idlest = NULL;
@@ -281,7 +65,7 @@ static Transfer *find_room(Fetcher *fetcher, bool urgent)
         }
     }
     if (!unused && urgent && idlest && !is_making_room)
-        cancel(idlest);
+        transfer_cancel(idlest);
     return urgent || count > KEPT_FOR_URGENT ? unused : NULL;
 }
 
@@ -300,10 +84,10 @@ Transfer *fetcher_start(Fetcher *fetcher, RemoteFile *file, Range range, uint64_
     t->wanted = MAX(wanted, range.start);
     t->heard = clock_steady();
     t->state = TRANSFER_RUNS;
-    if (thread_start_quiet(&t->thread, run, t))
+    if (thread_start_quiet(&t->thread, transfer_run, t))
         return t;
     t->state = TRANSFER_NONE;
-    note_failure(fetcher, file, FAIL(&err, ENOMEM, "cannot start a thread"), &err);
+    transfer_fail(t, FAIL(&err, ENOMEM, "cannot start a thread"), &err);
     return NULL;
 }
 
@@ -319,7 +103,7 @@ Transfer *fetcher_want(Fetcher *fetcher, const RemoteFile *file, Range range)
         if (!is_fetching(t, file) || range.start < t->start || range.start >= t->end ||
             range.start > MAX(t->pos, t->wanted) + NEAR)
             continue;
-        t->wanted = MAX(t->wanted, MIN(range.end, range.start + MOST_LEAD));
+        t->wanted = MAX(t->wanted, MIN(range.end, range.start + MOST_WANTED));
         if (t->is_paused) {
             t->heard = clock_steady();
             pthread_cond_signal(&t->resume);
@@ -368,7 +152,7 @@ int fetcher_check(const Fetcher *fetcher, Err *err)
 
 int fetcher_wait(Fetcher *fetcher, int64_t silent_since, Err *err)
 {
-    wait_until(fetcher, &fetcher->news, clock_read(CLOCK_REALTIME) + TICK);
+    transfers_wait(fetcher, &fetcher->news, clock_read(CLOCK_REALTIME) + TICK);
     pthread_mutex_unlock(&fetcher->lock);
     int rc = watch_ask(clock_steady() - silent_since, err);
     pthread_mutex_lock(&fetcher->lock);

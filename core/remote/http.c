@@ -274,8 +274,10 @@ static int explain_status(Exchange *x)
     const Call *call = x->call;
     long status = call->status;
     bool is_missing = status == 404 || status == 410, is_denied = status == 401 || status == 403;
+    /* The condition may have been held against a page that stands in for the file. The next request
+     * has none, and its answer shows the version. */
     if (status == 412)
-        return http_fail_stale(call->what, x->err);
+        x->trouble = EXPIRED;
     if (status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504))
         x->trouble = BUSY;
     if (x->is_redirected && (status == 400 || status == 403 || status == 410))
@@ -392,7 +394,7 @@ static int get_with_retries(Call *call, Err *err)
             return FAIL_WITHIN(err, rc, "it asks for a wait of %" PRId64 " s", wait / 1000);
         if (too_long || retries[x.trouble]++ == most_retries[x.trouble])
             return tries > 1 ? FAIL_WITHIN(err, rc, "after %u tries", tries) : rc;
-        if (call->shortcut)
+        if (call->shortcut || call->status == 412)
             etag = NULL;
         free(call->shortcut);
         call->shortcut = NULL;

@@ -63,8 +63,8 @@ int client_endpoint(Arena *arena, const char *names, const char *usual, const ch
 /* Adds a header for the origin alone. Its value is a secret, which no message shows. */
 int client_add_header(Arena *arena, Client *client, const char *start, const char *value, Err *err);
 
-/* Fails with ENOENT or EACCES as the server says, with ESTALE if the file has another ETag, and
- * with EISDIR if the server shows that the URL is a folder. It uses no arena. */
+/* Fails with ENOENT or EACCES as the server says, and with EISDIR if the server shows that the URL
+ * is a folder. It uses no arena. */
 int http_get(Call *call, Err *err);
 /* A header of the answer in hand, or NULL. It lasts until the next header is asked for. */
 const char *http_header(const Call *call, const char *name);

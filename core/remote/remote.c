@@ -123,8 +123,17 @@ static void take_from_list(RemoteFile *file, const SiteEntry *entry)
     if (file->state != FILE_PRESENT)
         return;
     file->version = (Version){.size = entry->size, .mtime = entry->mtime};
-    if (entry->etag && strlen(entry->etag) <= LONGEST_ETAG)
-        memcpy(file->version.etag, entry->etag, strlen(entry->etag));
+    version_set_etag(&file->version, entry->etag);
+}
+
+/* A server that calls the named file HTML may call every file so. */
+static bool named_is_page(Remote *r)
+{
+    const RemoteBlob *named = map_get(&r->file_at, str(r->site.named));
+    pthread_mutex_lock(&r->reading.fetcher.lock);
+    bool is_page = named && named->file.version.is_page;
+    pthread_mutex_unlock(&r->reading.fetcher.lock);
+    return is_page;
 }
 
 /* One list answers all of a loader's questions about a folder. The named file is asked for at once,
@@ -142,6 +151,7 @@ static RemoteBlob *file_at(Remote *r, const char *path)
         blob->file.state = FILE_IS_FOLDER;
     } else if (!is_named(r, path)) {
         const Folder *folder = list(r, path_folder(r->arena, path));
+        blob->file.is_no_page = !named_is_page(r);
         if (!is_unlisted(folder))
             take_from_list(&blob->file, map_get(&folder->entries, str(path_name(path))));
     }
@@ -173,6 +183,12 @@ bool remote_has_folder(Remote *remote, const char *path)
     if (!is_named(remote, path) || blob->blob.size)
         return false;
     const Folder *folder = list(remote, path);
+    if (state == FILE_DENIED && !folder->has_entries) {
+        Err err;
+        reading_keep_failure(
+            &remote->reading,
+            FAIL(&err, EACCES, "%s", blob->file.why ? blob->file.why : "access is denied"), &err);
+    }
     return folder->has_entries ||
            (state == FILE_IS_FOLDER && (is_unlisted(folder) || !*below_root(remote, path)) &&
             folder->rc != -ENOENT);
@@ -222,22 +238,31 @@ void remote_prepare(Remote *remote, StrVec paths, bool heads)
     }
 }
 
-/* Many servers deny a file that is not there, so a denial counts only once something is missing. */
+const char *remote_denial(Remote *remote)
+{
+    const char *why = NULL;
+    pthread_mutex_lock(&remote->reading.fetcher.lock);
+    for (size_t i = 0; i < remote->files.n && !why; i++) {
+        const RemoteFile *file = &remote->files.at[i]->file;
+        why = file->state == FILE_DENIED && !is_named(remote, file->address) ? file->why : NULL;
+    }
+    pthread_mutex_unlock(&remote->reading.fetcher.lock);
+    return why;
+}
+
 static int explain_absence(Remote *r, int rc, Err *err)
 {
     const RemoteBlob *named = map_get(&r->file_at, str(r->site.named));
     const Folder *as_folder = map_get(&r->folders, str(r->site.named)),
                  *parent = map_get(&r->folders, str(path_folder(r->arena, r->site.named)));
-    const RemoteFile *denied = NULL;
-    for (size_t i = r->files.n; i--;)
-        denied = r->files.at[i]->file.state == FILE_DENIED ? &r->files.at[i]->file : denied;
+    const char *denial = remote_denial(r);
     if (rc == -ENOENT && named && named->file.why && !(parent && parent->has_entries))
-        return FAIL(err, named->file.state == FILE_DENIED ? EACCES : ENOENT, "%s", named->file.why);
+        return FAIL(err, ENOENT, "%s", named->file.why);
     if (rc == -ENOENT && as_folder && as_folder->rc == -ENOENT && !(named && named->file.why))
         return FAIL(err, ENOENT, "%s", as_folder->why);
-    if (denied && denied->why && (rc == -ENOENT || rc == -EBADMSG)) {
+    if (denial && (rc == -ENOENT || rc == -EBADMSG)) {
         Err missing = *err;
-        return FAIL(err, EACCES, "%s; %s", missing.msg, denied->why);
+        return FAIL(err, EACCES, "%s; %s", missing.msg, denial);
     }
     return rc;
 }
@@ -260,7 +285,7 @@ const char *remote_end_loading(Remote *remote)
     ahead_forget(&remote->reading.ahead);
     for (size_t i = 0; i < remote->files.n && !remote->site.is_frozen; i++) {
         const RemoteFile *file = &remote->files.at[i]->file;
-        if (file->confirmed && file->version.size > HEAD_SIZE && !*file->version.etag &&
+        if (file->was_answered && file->version.size > HEAD_SIZE && !*file->version.etag &&
             !file->version.mtime)
             unwatched = file->address;
     }

@@ -29,6 +29,9 @@ void remote_prepare(Remote *remote, StrVec paths, bool heads);
 /* Gives a failure that was kept, in place of `rc`. Otherwise it gives `rc`, and adds to its message
  * what the server has said about the files that were not found. */
 int remote_check(Remote *remote, int rc, Err *err);
+/* Many servers deny access to a file that is not there, so one that is denied counts as missing.
+ * This says what the server said of the first such file, or gives NULL. */
+const char *remote_denial(Remote *remote);
 /* From now on, a read that fails is no reason for the next one to. Gives the address of a file
  * whose changes the server would not show, or NULL. */
 const char *remote_end_loading(Remote *remote);

@@ -23,6 +23,23 @@ const char *url_shown(Arena *arena, const char *typed)
     return shown.at;
 }
 
+void url_hide_secrets(Buf *out, const char *message)
+{
+    for (const char *mark; (mark = strstr(message, ":/"));) {
+        const char *host = mark + 1 + strspn(mark + 1, "/"), *end = host + strcspn(host, "' "),
+                   *sign = memrchr(host, '@', strcspn(host, "/' ")),
+                   *query = memchr(host, '?', (size_t)(end - host));
+        query = query && memchr(query, '=', (size_t)(end - query)) ? query : NULL;
+        buf_add(out, message, (size_t)(host - message));
+        buf_puts(out, sign ? "..." : "");
+        host = sign ? sign : host;
+        buf_add(out, host, (size_t)((query && query > host ? query : end) - host));
+        buf_puts(out, query && query > host ? "?..." : "");
+        message = end;
+    }
+    buf_puts(out, message);
+}
+
 void url_add_text(Buf *url, Str text)
 {
     char *encoded = text.n ? curl.easy_escape(NULL, text.at, (int)text.n) : NULL;

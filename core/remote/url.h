@@ -1,4 +1,4 @@
-/* The text of addresses. All but the first function need libcurl to be loaded. */
+/* The text of addresses. All but the first two functions need libcurl to be loaded. */
 #ifndef CKPTFS_REMOTE_URL_H
 #define CKPTFS_REMOTE_URL_H
 
@@ -7,6 +7,11 @@
 /* A path as it may be shown. An address loses its password and its query, which may be secrets, and
  * the slashes at its end. Any other path is given back as it is. */
 const char *url_shown(Arena *arena, const char *typed);
+
+/* Appends a message, with three dots for the password and the query of any address in it. An
+ * address may have been typed where a name or a pattern belongs, and so be in a message as it was
+ * typed. */
+void url_hide_secrets(Buf *out, const char *message);
 
 /* Appends the text percent-encoded. The second function leaves its slashes as they are. */
 void url_add_text(Buf *url, Str text);

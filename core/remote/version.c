@@ -1,12 +1,41 @@
 #include "core/remote/version.h"
 
+#include "core/base/map.h"
+#include "core/base/text.h"
+
 #include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
+
+static bool is_page(const Call *call)
+{
+    const char *type = http_header(call, "Content-Type");
+    return type && strcasestr(type, "text/html");
+}
+
+/* Lists, caches and compression each spell one ETag in their own way. */
+static Str bare(Str etag)
+{
+    etag = str_from(etag, str_starts(etag, "W/") ? strlen("W/") : 0);
+    return str_starts(etag, "\"") && str_ends(etag, "\"") && etag.n > 1
+               ? (Str){etag.at + 1, etag.n - 2}
+               : etag;
+}
+
+/* One that is too long to keep is told by its hash. */
+void version_set_etag(Version *version, const char *etag)
+{
+    Str text = text_trim(str(etag ? etag : ""));
+    if (text.n > LONGEST_ETAG)
+        snprintf(version->etag, sizeof version->etag, "%" PRIx64, map_hash(bare(text)));
+    else
+        *(char *)mempcpy(version->etag, text.at, bare(text).n ? text.n : 0) = '\0';
+}
 
 int version_fail_ranges(const Call *call, Err *err)
 {
-    const char *type = http_header(call, "Content-Type");
-    if (type && strcasestr(type, "text/html"))
+    if (is_page(call))
         return FAIL(err, EIO, "it is a web page; give the address of the file itself");
     return FAIL(err, EIO, "the server does not send ranges of a file, so download the file first");
 }
@@ -39,8 +68,8 @@ int version_read(const Call *call, Version *out, Range *body, Err *err)
     curl_off_t length = -1;
     const char *header = http_header(call, "Last-Modified");
     *out = (Version){.mtime = header ? MAX(curl.getdate(header, NULL), 0) : 0};
-    if ((header = http_header(call, "ETag")) && strlen(header) <= LONGEST_ETAG)
-        memcpy(out->etag, header, strlen(header));
+    out->is_page = is_page(call);
+    version_set_etag(out, http_header(call, "ETag"));
     /* Only an empty file has no first byte. No other range is asked for past a file's end. */
     if (call->status == 416) {
         *out = (Version){0};
@@ -57,23 +86,16 @@ int version_read(const Call *call, Version *out, Range *body, Err *err)
     return length > HEAD_SIZE && !is_asked_for ? version_fail_ranges(call, err) : 0;
 }
 
-/* Lists, caches and compression each spell one ETag in their own way. */
-static Str bare(const char *etag)
-{
-    etag += str_starts(str(etag), "W/") ? strlen("W/") : 0;
-    etag += *etag == '"';
-    return (Str){etag, strcspn(etag, "\"")};
-}
-
 bool version_confirm(Version *pinned, const Version *now, bool is_frozen)
 {
-    bool same = *pinned->etag && *now->etag   ? str_eq(bare(pinned->etag), bare(now->etag))
+    bool same = *pinned->etag && *now->etag ? str_eq(bare(str(pinned->etag)), bare(str(now->etag)))
                 : pinned->mtime && now->mtime ? pinned->mtime == now->mtime
                                               : is_frozen || !(*pinned->etag || pinned->mtime);
     if (!same || (now->size != SIZE_UNKNOWN && now->size != pinned->size))
         return false;
     if (*now->etag)
         memcpy(pinned->etag, now->etag, sizeof now->etag);
+    pinned->is_page = now->is_page;
     pinned->mtime = pinned->mtime ? pinned->mtime : now->mtime;
     return true;
 }

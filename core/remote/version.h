@@ -15,8 +15,10 @@ typedef struct {
     uint64_t size;
     time_t mtime;                /* or 0 */
     char etag[LONGEST_ETAG + 1]; /* or empty */
+    bool is_page;                /* the server says that it is HTML */
 } Version;
 
+void version_set_etag(Version *version, const char *etag);
 /* Reads the version from an answer to a range, and which bytes of the file its body has. The size
  * is SIZE_UNKNOWN if the body is all of the file, and does not say how long it is. */
 int version_read(const Call *call, Version *out, Range *body, Err *err);

@@ -19,7 +19,7 @@ static const char *encode_spaces(Arena *arena, const char *typed)
 static void advise(const Client *client, const Call *call, Buf *advice)
 {
     if (call->status == 401)
-        buf_puts(advice, "; a password goes in the address, as in https://USER:PASSWORD@HOST/FILE");
+        buf_puts(advice, "; a password goes in the address, as USER:PASSWORD@ before the host");
 }
 
 static int open_web(Arena *arena, Site *site, const char *typed, Err *err)
@@ -29,7 +29,8 @@ static int open_web(Arena *arena, Site *site, const char *typed, Err *err)
                *query = url + strcspn(url, "?"),
                *slash = memrchr(host, '/', (size_t)(query - host));
     if (!url_same_origin(url, url))
-        return FAIL(err, ENOEXEC, "the address is not a valid URL");
+        return FAIL(err, ENOEXEC,
+                    "the address is not a valid URL; in a password, write @ as %%40 and / as %%2F");
     web->name = slash ? (Str){slash + 1, (size_t)(query - slash - 1)} : (Str){query, 0};
     web->folder = (Str){url, (size_t)((slash ? slash : query) - url)};
     web->query = str(query);

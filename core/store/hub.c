@@ -3,6 +3,7 @@
 #include "core/base/json.h"
 #include "core/base/path.h"
 #include "core/base/text.h"
+#include "core/blob/stage.h"
 #include "core/commit/commit.h"
 #include "core/commit/journal.h"
 
@@ -175,6 +176,20 @@ typedef struct {
     StrVec left, kept;
 } Copier;
 
+/* From now on the file reads from a copy, so its server can no longer fail a conversion half-way.
+ */
+static int download(Disk *disk, Source *source, Err *err)
+{
+    Stage *copy = stage_new(NULL);
+    if (!copy)
+        return FAIL_MEMORY(err);
+    arena_defer(disk->arena, stage_free, copy);
+    blob_is_reading(blob_whole(&source->blob));
+    TRY(stage_copy(copy, blob_whole(&source->blob), 0, err));
+    disk_lay(disk, (Outcome){source->path, &copy->blob, source->seen});
+    return 0;
+}
+
 static int copy_file(Copier *k, Arena *arena, const char *name, Err *err)
 {
     const char *path = path_join(arena, k->copy.folder, name);
@@ -187,6 +202,8 @@ static int copy_file(Copier *k, Arena *arena, const char *name, Err *err)
         PUSH(k->arena, &k->left, str(name));
         return 0;
     }
+    if (source->remote && !k->copy.io)
+        TRY(download(k->model->disk, source, err));
     /* transformers builds no model in a narrower dtype. */
     if (k->copy.dtype && dtypes[k->copy.dtype].bits >= 16 && strcmp(name, CONFIG) == 0)
         TRY(recast_config(arena, k->copy.dtype, &content, err));
@@ -252,9 +269,14 @@ int hub_copy_companions(Arena *arena, const Model *model, CompanionCopy copy, Ex
     TRY(disk_check(model->disk, 0, err));
     if (!export)
         return 0;
-    if (k.from && disk_check_listed(model->disk, k.from, &(Err){0}) < 0)
+    const char *first = model->sources.n ? model->sources.at[0]->path : "";
+    if (hub_weights_stem(path_name(first)) &&
+        disk_check_listed(model->disk, path_folder(arena, first), &(Err){0}) < 0)
         PUSH(arena, &export->remarks,
-             "the server does not list the model's folder, so only its config is copied with it");
+             k.from ? "the server does not list the model's folder, so only its config is copied "
+                      "with it"
+                    : "the server does not list the model's folder and gave no config, so only the "
+                      "weights are written");
     export_remark(export, "left out other weights, a trainer's state and large files",
                   k.left.n ? k.left.at[0].at : "", k.left.n);
     export_remark(export, "the output has other files of these names, which stay as they are",

@@ -20,7 +20,7 @@ const char *hub_folder_of(Arena *arena, const Model *model);
 bool hub_ties_heads(Arena *arena, const Model *model);
 
 typedef struct {
-    const Io *io;       /* NULL to copy nothing, and only tell */
+    const Io *io;       /* NULL to copy nothing, and only tell; a server's files are fetched */
     const char *folder; /* where they go */
     DType dtype;        /* that the config is to give, or DT_NONE */
     bool replace;       /* those that are there already; otherwise those stay */

@@ -103,18 +103,24 @@ static int load_from_disk(Load *l, Err *err)
     return report_journals(model, err);
 }
 
-static void end_loading_from_servers(Model *model)
+/* A file that the server denies is no damage, and a checkpoint that needs it is not to be salvaged.
+ */
+static int end_loading_from(Remote *remote, Model *model, Err *err)
 {
-    for (size_t i = 0; i < model->disk->remotes.n; i++) {
-        const char *unwatched = remote_end_loading(model->disk->remotes.at[i]);
-        model->why_read_only = "it is on a server";
-        if (unwatched)
-            model_warn(
-                model,
-                "the server gives no ETag or date for '%s', so ckptfs would not notice if the "
-                "file changed and kept its size",
-                unwatched);
-    }
+    const char *unwatched = remote_end_loading(remote), *denial = remote_denial(remote);
+    model->why_read_only =
+        path_is_address(model->main) ? "it is on a server" : "its program is on a server";
+    if (denial && (model->damage.n || model->incomplete))
+        return FAIL(err, EACCES, "%s", denial);
+    if (denial)
+        model_warn(model, "a file that may belong to the checkpoint is taken to be absent: %s",
+                   denial);
+    if (unwatched)
+        model_warn(model,
+                   "the server gives no ETag or date for '%s', so ckptfs would not notice if the "
+                   "file changed and kept its size",
+                   unwatched);
+    return 0;
 }
 
 static int load(void *context, Err *err)
@@ -128,7 +134,8 @@ static int load(void *context, Err *err)
         if (*typed[i] && path_is_address(*typed[i]))
             TRY(disk_reach(disk, *typed[i], typed[i], err));
     TRY(disk_check(disk, load_from_disk(l, err), err));
-    end_loading_from_servers(l->model);
+    for (size_t i = 0; i < disk->remotes.n; i++)
+        TRY(end_loading_from(disk->remotes.at[i], l->model, err));
     return 0;
 }
 

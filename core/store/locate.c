@@ -203,7 +203,8 @@ int locate(Disk *disk, const char *given, Location *out, Err *err)
     Nearest nearest = {.arena = disk->arena, .typed = str(path_name(path))};
     StrVec names = disk_list(disk, folder);
     EACH (const Str, name, names)
-        nearest_offer(&nearest, *name);
+        if (!str_eq(*name, nearest.typed))
+            nearest_offer(&nearest, *name);
     return FAIL(err, ENOENT, "cannot open '%s': No such file or directory%s", given,
                 nearest_hint(&nearest));
 }

@@ -128,8 +128,11 @@ static int write_all(const Model *model, const Request *request, Destination *d,
     progress_begin("writing", outgoing_bytes(converted));
     if (strcmp(d->path, "-") == 0)
         return write_blob(converted->files.at[0].content, err);
+    CompanionCopy copy = {NULL, path_real(d->arena, d->path), request->dtype, d->force};
+    if (d->is_folder && path_is_address(model->main))
+        TRY(hub_copy_companions(d->arena, model, copy, NULL, err));
     TRY(destination_write(d, converted, export, err));
-    CompanionCopy copy = {&io_system, path_real(d->arena, d->path), request->dtype, d->force};
+    copy.io = &io_system;
     return d->is_folder ? hub_copy_companions(d->arena, model, copy, export, err) : 0;
 }
 

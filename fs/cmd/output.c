@@ -1,6 +1,7 @@
 /* Messages, tables and JSON. */
 #include "core/base/text.h"
 #include "core/num/number.h"
+#include "core/remote/url.h"
 #include "fs/cmd/cmd.h"
 
 #include <math.h>
@@ -12,12 +13,14 @@
 void say(const char *format, ...)
 {
     char text[2 * sizeof(Err)];
-    Buf line = {0};
+    Buf shown = {0}, line = {0};
     va_list args;
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    text_escape(&line, str(text));
+    url_hide_secrets(&shown, text);
+    text_escape(&line, buf_view(&shown));
+    buf_free(&shown);
     progress_clear();
     fprintf(stderr, "ckptfs: %s\n", buf_text(&line));
     buf_free(&line);

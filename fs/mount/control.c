@@ -195,6 +195,8 @@ int control_answer(Daemon *d, const Request *request, Handle *handle)
         return ask == ASK_PID ? getpid() : ask == ASK_KNOWN ? ASK_COUNT : -EINVAL;
     if (!memchr(request->path, '\0', sizeof request->path))
         return -ENAMETOOLONG;
+    if (ask == ASK_CLOSE_DISCARDING)
+        waiting_discard(true);
     daemon_begin_edit(d);
     int64_t deadline = clock_steady() + asks[ask].patience;
     while (d->editor.writers && daemon_wait(d, deadline))
@@ -204,5 +206,7 @@ int control_answer(Daemon *d, const Request *request, Handle *handle)
     buf_free(&handle->text);
     handle->text = out;
     daemon_end_edit(d);
+    if (ask == ASK_CLOSE_DISCARDING)
+        waiting_discard(false);
     return code;
 }

@@ -14,6 +14,8 @@
 #define FUSE_USE_VERSION 312
 #include <fuse_lowlevel.h>
 
+enum { MOST_THREADS = 64 };
+
 typedef struct {
     Editor editor; /* first, so that the tree leads to its daemon */
     MountOptions options;

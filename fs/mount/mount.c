@@ -20,8 +20,6 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MOST_THREADS = 64 };
-
 /* libfuse's log callback has no argument to carry these in. */
 static Err fuse_said;
 static bool detached;

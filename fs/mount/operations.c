@@ -1,5 +1,6 @@
 #include "fs/mount/operations.h"
 
+#include "core/base/path.h"
 #include "fs/mount/operations_read.h"
 #include "fs/mount/operations_write.h"
 
@@ -11,6 +12,9 @@ static void op_init(void *daemon, struct fuse_conn_info *connection)
     Daemon *d = daemon;
     connection->want &= ~(unsigned)(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_READDIRPLUS_AUTO);
     connection->want |= connection->capable & FUSE_CAP_SPLICE_WRITE;
+    /* Reads that wait for a server must leave the kernel room to send others. */
+    if (path_is_address(d->options.device))
+        connection->congestion_threshold = connection->max_background = MOST_THREADS * 3 / 4;
     /* libfuse wants this twice, and ends the mount if the two differ. */
     connection->max_read = d->options.max_read;
     if (d->ready >= 0 && write(d->ready, "", 1) == 1)

@@ -11,10 +11,13 @@ static _Thread_local struct {
 } mine;
 
 static _Atomic int64_t last_wait;
+static _Atomic int discarders;
 
 static int watch(int64_t silence, Err *err)
 {
     Daemon *d = mine.daemon;
+    if (silence >= STALL && discarders)
+        return FAIL(err, EIO, "the server is silent, and the edits are being discarded");
     if (!d)
         return 0;
     last_wait = clock_steady();
@@ -34,6 +37,11 @@ void waiting_begin(Daemon *d, fuse_req_t req)
 {
     mine.daemon = d;
     mine.req = req;
+}
+
+void waiting_discard(bool discards)
+{
+    discarders += discards ? 1 : -1;
 }
 
 void waiting_end(void)

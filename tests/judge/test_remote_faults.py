@@ -135,11 +135,11 @@ def test_a_file_that_changes_is_stale(web, model, mounted, how, request):
     path.unlink() if how == "removed" else replace(path)
     if bucket:
         bucket.upload(path.parent, "test/changing")
-    for key in "db":
+    for key in "d" if how == "removed" else "db":
         with pytest.raises(OSError) as caught:
             m.read(key)
         assert caught.value.errno == errno.ESTALE
-    assert "has changed on the server" in m.text(".ckptfs/log")
+    assert ("no such file" if how == "removed" else "has changed on") in m.text(".ckptfs/log")
 
 
 def test_a_file_that_is_overwritten_during_one_answer_is_stale(web, model):
@@ -147,8 +147,8 @@ def test_a_file_that_is_overwritten_during_one_answer_is_stale(web, model):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as cat:
         got = cat.stdout.read(1 << 20)
         with open(web.root / model, "r+b") as file:
-            file.seek(22 << 20)
-            file.write(b"x" * (2 << 20))
+            file.seek(16 << 20)
+            file.write(b"x" * (9 << 20))
         got += cat.stdout.read()
         assert b"has changed on the server" in cat.stderr.read()
     assert cat.returncode == 2 and raw(STATE["c"]).startswith(got)
@@ -244,6 +244,8 @@ def test_a_secret_in_an_address_is_never_shown(web, form, mounted, tmp_path):
         f"convert {onnx} {index}",
         f"convert {onnx} x.pdiparams --program {index}",
         f"status {index}",
+        f"ls {onnx} {index}",
+        f"ls {index.replace('//', '/')}",
         f"umount {index}",
         f"{index} {index}",
     ):
@@ -276,3 +278,58 @@ def test_an_index_leads_nowhere_else(web, model, name):
 def test_an_uploaded_journal_is_not_passed_over(web):
     shutil.copytree(FIXTURES.parents[1] / "tests/kept/journal-1", web.root / "cut")
     assert "a commit is unfinished" in sentence("ckptfs ls hf://test/cut/a.safetensors")
+
+
+def test_a_page_in_place_of_a_file_is_not_taken_for_it(web, model, mounted, tmp_path):
+    assert (
+        said(f"ckptfs diff {web.url}/pages/all/paddle3/net/model.pdiparams {FIXTURES}/paddle3/net")
+        == ""
+    )
+    run(
+        f"ckptfs convert {web.url}/pages/all/torch/shards/model.safetensors.index.json out/",
+        tmp_path,
+    )
+    assert os.listdir(tmp_path / "out") == ["model.safetensors"]
+    m, path = mounted(f"{web.url}/pages/{model}", "direct_io"), web.root / model
+    path.rename(path.with_suffix(".away"))
+    assert "a web page in its place" in m.sh("! cat params/c; cat .ckptfs/log")
+    path.with_suffix(".away").rename(path)
+    wait_for(
+        lambda: subprocess.run(["cat", m.dir / "params/c"], capture_output=True).returncode == 0
+    )
+    assert m.read("c") == raw(STATE["c"])
+
+
+def test_a_file_that_is_denied_is_not_passed_over(web, tmp_path):
+    net, shards = "all/paddle2/net/model", "all/torch/shards/model"
+    for denied, address in (
+        ("model.pdiparams", f"hf://test/{net}.pdiparams"),
+        ("model.pdiparams", f"{web.url}/files/{net}.pdmodel"),
+        ("2-of-00003.safetensors", f"{web.url}/files/{shards}.safetensors.index.json"),
+        ("__1_0.distcp", f"{web.url}/files/all/spread-torch/dcp/"),
+    ):
+        web.set("denied", denied)
+        for command in "ls", "check":
+            assert "(HTTP 403)" in sentence(f"ckptfs {command} {address}")
+    web.set("denied", "model.pdmodel")
+    assert "is taken to be absent" in said(f"ckptfs ls {web.url}/files/{net}.pdiparams")
+
+
+def test_a_conversion_that_cannot_have_a_companion_writes_nothing(web, tmp_path):
+    folder = shutil.copytree(FIXTURES / "torch/shards", web.root / "accompanied")
+    run("echo {} | tee config.json tokenizer.json", folder)
+    web.set("denied", "tokenizer.json")
+    assert "tokenizer.json" in sentence("ckptfs convert hf://test/accompanied out/", tmp_path)
+    assert not os.listdir(tmp_path)
+
+
+def test_an_unmount_that_discards_ends_a_commit_that_waits(
+    web, model, mounted, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("CKPTFS_TIMEOUT", "600")
+    m = mounted(f"{web.url}/files/{model}", f"output={tmp_path}/out")
+    web.set("fault", "stall 99")
+    m.sh("mv params/a params/z")
+    wait_for(lambda: web.stalled)
+    run(f"timeout 60 ckptfs umount --discard {m.dir}")
+    assert os.listdir(tmp_path) == ["mnt"]
