@@ -60,7 +60,7 @@ void programs_print_json(Buf *out, const ModelDiff *diff)
         json_quote(out, text_trim(diff->program.at[i].text));
         buf_byte(out, '}');
     }
-    buf_puts(out, "\n], \"ops\": [");
+    buf_puts(out, diff->ops.n ? "\n], \"ops\": [" : "");
     EACH (const OpChange, c, diff->ops) {
         buf_printf(out, "%s\n  {\"change\": \"%s\"", c == diff->ops.at ? "" : ",",
                    change_words[kinds[c->kind]]);

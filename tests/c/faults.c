@@ -1,6 +1,7 @@
 /* Fails, and cuts the power at, every call of each kind of commit, undo, redo and recovery. Prints
  * TAP. Usage: faults FIXTURES [quick|whole]. By default the checks that take long get a history
- * only in the first scenario, and quick leaves them out. */
+ * only in the first scenario, and are left out where there are many files. quick leaves them all
+ * out. */
 #include "core/base/file.h"
 #include "core/base/path.h"
 #include "tests/c/files.h"
@@ -51,18 +52,19 @@ static const Scenario scenarios[] = {
      .renamed = NULL},
     {"a variable's file made and removed",
      "paddle2/separate",
-     ACT_REDO,
+     ACT_STEP,
      false,
      false,
      {"linear_0.b_0"},
-     .renamed = "linear_1.w_0"},
+     .renamed = "linear_1.w_0",
+     .has_many_files = true},
     {"a patch of four ranks",
      "spread-torch/dcp",
-     ACT_STEP,
+     ACT_EDIT,
      false,
      true,
      {"first", "second"},
-     .renamed = NULL},
+     .has_many_files = true},
     {"a removal from four ranks",
      "spread-torch/dcp",
      ACT_UNDO,
@@ -70,7 +72,8 @@ static const Scenario scenarios[] = {
      false,
      {"first"},
      .renamed = "first",
-     .removed = "second"},
+     .removed = "second",
+     .has_many_files = true},
     {"a removal from Paddle's ranks",
      "spread-paddle2/mesh",
      ACT_EDIT,
@@ -78,7 +81,8 @@ static const Scenario scenarios[] = {
      false,
      {"rows"},
      .renamed = "both",
-     .removed = "count"},
+     .removed = "count",
+     .has_many_files = true},
     {"a patch of a split model",
      "gguf/pieces",
      ACT_EDIT,
@@ -214,6 +218,8 @@ static int run_checks(Trial *t, Extent extent)
     int failures = 0;
     for (size_t i = 0; i < COUNT(checks); i++) {
         Extent needed = (Extent)(checks[i].slow + (t->act != ACT_EDIT && t->scenario > scenarios));
+        if (checks[i].slow && t->scenario->has_many_files)
+            needed = WHOLE;
         if (extent < needed || t->act > checks[i].last)
             continue;
         t->broken = NULL;

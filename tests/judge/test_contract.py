@@ -48,6 +48,7 @@ PATHS = {
         ".text/linear_0.b_0": r"0: [ -~]{15}\n1: [ -~]{15}\n2: [ -~]{15}\n",
         ".stats/linear_0.w_0": "".join(rf"{key}=\S+\n" for key in STATS),
         ".png/linear_0.w_0.png": r"\x89PNG.*IEND.{4}",
+        ".safetensors/model.safetensors": r".{8}\{.*",
         ".ckptfs/status": "",
         ".ckptfs/log": "",
         ".ckptfs/control": "",

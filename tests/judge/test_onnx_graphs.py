@@ -263,14 +263,14 @@ def test_in_an_early_model_every_initializer_is_an_input(mount, tmp_path):
 @pytest.mark.parametrize(
     ("edit", "why"),
     [
-        ("rm params/outer", "op 0 of block 1 still uses it"),
+        ("rm params/outer", "op 0 of block 2 still uses it"),
         ("mv params/outer params/own", "has a value named 'own'"),
         ("mv params/block_1/own params/block_1/x", "has a value named 'x'"),
         ("cp .npy/outer.npy .npy/chosen.npy", "has a value named 'chosen'"),
         ("mv params/block_1/own params/moved", "cannot move to another graph"),
-        (f"echo y > {OPS}/0002.Shape/inputs/0", "an earlier op"),
+        (f"echo y > {OPS}/0002.Shape/inputs/0", "no earlier op"),
         (f"echo own > {OPS}/0002.Shape/inputs/0", "an earlier op"),
-        ("echo chosen > program/blocks/1/ops/0001.Add/inputs/0", "an earlier op"),
+        ("echo chosen > program/blocks/1/ops/0001.Add/inputs/0", "no earlier op"),
         (f"echo > {OPS}/0002.Shape/inputs/0", "its first input"),
         (f"echo q8_0 > {VARS}/x/dtype", "ONNX has no q8_0"),
     ],

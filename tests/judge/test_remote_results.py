@@ -71,7 +71,17 @@ def results(path, local, folder):
 ON_DISK = {}
 
 
-@pytest.mark.parametrize("name", NAMED + LISTED)
+# The sanitizers are slow, so under them each checkpoint is read from one kind of server.
+@pytest.mark.parametrize(
+    ("place", "name"),
+    [
+        (place, name)
+        for n, name in enumerate(NAMED + LISTED)
+        for k, place in enumerate(["web", "hub", "s3"])
+        if n % 3 == k or not os.environ.get("SANITIZED")
+    ],
+    indirect=["place"],
+)
 def test_every_command_gives_what_the_files_give(web, place, name, tmp_path):
     local = f"{web.root}/all/{name}"
     if place.startswith("http") and name in LISTED:
@@ -186,7 +196,10 @@ def test_a_key_that_may_not_list_still_reads_a_named_file(web, bucket, monkeypat
 
 
 def test_a_local_file_loads_no_library_for_servers(tmp_path):
-    run(f"strace -f -o trace ckptfs ls {FIXTURES}/torch/state.pt || true", tmp_path)
+    run(
+        f"ASAN_OPTIONS=detect_leaks=0 strace -f -o trace ckptfs ls {FIXTURES}/torch/state.pt",
+        tmp_path,
+    )
     trace = (tmp_path / "trace").read_text()
     assert "libjson-c" in trace
     assert not any(word in trace for word in ("libcurl", "libexpat", "socket("))

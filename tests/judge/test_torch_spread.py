@@ -308,7 +308,10 @@ def test_a_model_is_converted_for_transformers(tmp_path):
 def test_a_thousand_ranks_need_few_descriptors(tmp_path):
     tensor, folder = torch.arange(4096.0).view(1024, 4), tmp_path / "many"
     save_boxes(folder, {"w": (tensor, [(n, [n, 0], [1, 4]) for n in range(1024)])}, 1024)
-    run(f"strace -f -e trace=open,openat -o trace ckptfs ls {folder}", tmp_path)
+    run(
+        f"ASAN_OPTIONS=detect_leaks=0 strace -f -e trace=open,openat -o trace ckptfs ls {folder}",
+        tmp_path,
+    )
     assert ".distcp" not in (tmp_path / "trace").read_text()
     (tmp_path / "new").write_bytes(raw(tensor + 1))
     run(f"ulimit -n 256; ckptfs check {folder}; ckptfs convert {folder} one.pt", tmp_path)

@@ -33,7 +33,7 @@ load helpers
     command="ckptfs diff $FIXTURES/paddle2/net ckpt"
     run -1 bash -c "$command"
     [[ ${#lines[@]} == 3 && ${lines[1]} == "- leaky_relu"*alpha=0.1* && ${lines[2]} == "+ leaky_relu"*alpha=0.3* ]]
-    [[ $(NO_COLOR='' script -qc "$command" /dev/null) == *$'\e[31m'* ]]
+    [[ $(NO_COLOR='' script -qc "$command" /dev/null) == *$'\e[33mchanged'*'0.1 -> 0.3'* ]]
     [[ $(NO_COLOR=1 script -qc "$command" /dev/null) != *$'\e['* ]]
 }
 
