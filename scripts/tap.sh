@@ -15,6 +15,14 @@ run() {
     echo "$(basename "$log" .tap): $(grep -c '^ok' "$log") ok, in $((SECONDS - start)) s"
 }
 
+# Starts a program in the background, once few enough are running. The programs spend part of their
+# time waiting, so one more runs than there are processors.
+# queue NAME COMMAND...
+queue() {
+    while (($(jobs -rp | wc -l) > $(nproc))); do wait -n || true; done
+    run "$@" &
+}
+
 # with_build BUILD COMMAND...
 with_build() {
     local build

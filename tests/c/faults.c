@@ -57,14 +57,14 @@ static const Scenario scenarios[] = {
      false,
      {"linear_0.b_0"},
      .renamed = "linear_1.w_0",
-     .has_many_files = true},
+     .files = MANY_FILES},
     {"a patch of four ranks",
      "spread-torch/dcp",
      ACT_EDIT,
      false,
      true,
      {"first", "second"},
-     .has_many_files = true},
+     .files = MANY_FILES},
     {"a removal from four ranks",
      "spread-torch/dcp",
      ACT_UNDO,
@@ -73,7 +73,7 @@ static const Scenario scenarios[] = {
      {"first"},
      .renamed = "first",
      .removed = "second",
-     .has_many_files = true},
+     .files = MANY_FILES},
     {"a removal from Paddle's ranks",
      "spread-paddle2/mesh",
      ACT_EDIT,
@@ -82,7 +82,7 @@ static const Scenario scenarios[] = {
      {"rows"},
      .renamed = "both",
      .removed = "count",
-     .has_many_files = true},
+     .files = MANY_FILES},
     {"a patch of a split model",
      "gguf/pieces",
      ACT_EDIT,
@@ -218,7 +218,7 @@ static int run_checks(Trial *t, Extent extent)
     int failures = 0;
     for (size_t i = 0; i < COUNT(checks); i++) {
         Extent needed = (Extent)(checks[i].slow + (t->act != ACT_EDIT && t->scenario > scenarios));
-        if (checks[i].slow && t->scenario->has_many_files)
+        if (checks[i].slow && t->scenario->files == MANY_FILES)
             needed = WHOLE;
         if (extent < needed || t->act > checks[i].last)
             continue;

@@ -21,7 +21,7 @@ typedef struct {
     bool patches;           /* so another loader may see it half done */
     const char *written[2]; /* tensors that get new bytes */
     const char *renamed, *removed;
-    bool has_many_files; /* so its commit makes many calls, and is slow to try */
+    enum { FEW_FILES, MANY_FILES } files; /* with many, a commit is slow to try at every call */
 } Scenario;
 
 typedef struct {

@@ -179,7 +179,7 @@ def test_json(tmp_path):
 
     named = set(re.findall(r"`(\w+)`", section("commands.md", "JSON"))) - {"ls", "diff", "history"}
     seen = keys_within([listing, changes, program, steps]) | {"prefixes", "prefix", "max_rel_l2"}
-    assert named - {"keys", "unshown", "xattr"} | set(STATS) == seen - {"float32"}
+    assert named - {"keys", "ops", "unshown", "xattr"} | set(STATS) == seen - {"float32"}
 
 
 def test_text_for_a_pipe(tmp_path):

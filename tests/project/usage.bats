@@ -57,7 +57,7 @@ EOF
 @test "the man page has each command with its options, and no others" {
     [[ -z $(groff -man -ww -z "$ROOT/packaging/ckptfs.1" 2>&1) ]]
     sed 's/\\-/-/g' "$ROOT/packaging/ckptfs.1" >page
-    [[ $(commands | wc -l) == 18 ]]
+    [[ $(commands | wc -l) == 19 ]]
     diff <(commands) <(awk '$1 == ".SS" { print $2 }' page | sort)
     for command in $(commands); do
         grep -xF ".SS $(ckptfs "$command" --help | head -n 1 | cut -d ' ' -f 2-)" page
