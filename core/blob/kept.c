@@ -9,7 +9,8 @@ typedef struct Kept {
     Blob blob;
     Maker make;
     Span from;
-    Stage *content; /* NULL unless it is in the queue */
+    pthread_mutex_t making; /* held by the one thread that makes the content */
+    Stage *content;         /* NULL unless it is in the queue */
     TAILQ_ENTRY(Kept) queue;
 } Kept;
 
@@ -27,27 +28,40 @@ static void give_up(Kept *k)
     k->content = NULL;
 }
 
-static int make_content(Kept *k, uint64_t most, Err *err)
+/* The caller has the lock. It is let go of while the content is made, which may take long, and may
+ * read other such blobs. */
+static int have_content(Kept *k, uint64_t most, Err *err)
 {
-    Stage *content = stage_new(NULL);
-    while (held > MOST_KEPT)
-        give_up(TAILQ_FIRST(&by_age));
-    int rc = content ? k->make(k->from, most, content, err) : FAIL_MEMORY(err);
-    if (rc < 0) {
-        stage_free(content);
-        return rc;
+    if (k->content)
+        return 0;
+    pthread_mutex_unlock(&lock);
+    pthread_mutex_lock(&k->making);
+    pthread_mutex_lock(&lock);
+    int rc = 0;
+    if (!k->content) {
+        while (held > MOST_KEPT)
+            give_up(TAILQ_FIRST(&by_age));
+        pthread_mutex_unlock(&lock);
+        Stage *content = stage_new(NULL);
+        rc = content ? k->make(k->from, most, content, err) : FAIL_MEMORY(err);
+        if (rc < 0)
+            stage_free(content);
+        pthread_mutex_lock(&lock);
+        k->content = rc < 0 ? NULL : content;
+        if (k->content) {
+            held += content->blob.size;
+            TAILQ_INSERT_TAIL(&by_age, k, queue);
+        }
     }
-    k->content = content;
-    held += content->blob.size;
-    TAILQ_INSERT_TAIL(&by_age, k, queue);
-    return 0;
+    pthread_mutex_unlock(&k->making);
+    return rc;
 }
 
 static int kept_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
 {
     Kept *k = (Kept *)blob;
     pthread_mutex_lock(&lock);
-    int rc = k->content ? 0 : make_content(k, blob->size, err);
+    int rc = have_content(k, blob->size, err);
     if (rc == 0)
         rc = blob_read(&k->content->blob, to, len, off, err);
     pthread_mutex_unlock(&lock);
@@ -69,7 +83,10 @@ static void release(void *kept)
 static Kept *kept_new(Arena *arena, Maker make, Span from)
 {
     static const BlobOps ops = {.read = kept_read, .will_read = kept_will_read};
-    Kept *k = arena_copy(arena, &(Kept){.blob.ops = &ops, .make = make, .from = from}, sizeof *k);
+    Kept *k = arena_copy(
+        arena,
+        &(Kept){.blob.ops = &ops, .make = make, .from = from, .making = PTHREAD_MUTEX_INITIALIZER},
+        sizeof *k);
     arena_defer(arena, release, k);
     return k;
 }
@@ -78,7 +95,7 @@ int blob_kept(Arena *arena, Maker make, Span from, uint64_t most, Blob **out, Er
 {
     Kept *k = kept_new(arena, make, from);
     pthread_mutex_lock(&lock);
-    int rc = make_content(k, most, err);
+    int rc = have_content(k, most, err);
     k->blob.size = rc == 0 ? k->content->blob.size : 0;
     pthread_mutex_unlock(&lock);
     *out = &k->blob;

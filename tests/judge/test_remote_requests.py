@@ -10,8 +10,10 @@ import sys
 import numpy as np
 import pytest
 import torch
+import torch.distributed.checkpoint as dcp
 from conftest import FIXTURES, Mount, run
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
+from torch.distributed.checkpoint._extension import ZStandard
 from with_spread import ROOT
 from with_torch import raw
 
@@ -168,3 +170,11 @@ def test_small_pieces_of_many_ranks_are_merged(web, command, passes, tmp_path):
     requests = web.requests()
     assert len(requests) < 24 * 8 / 3
     assert sum(each["bytes"] for each in requests) < 1.1 * passes * 24 * tensor.nbytes
+
+
+def test_a_large_compressed_tensor_is_transposed(web, tmp_path):
+    tensor = torch.arange(2100 * 2048, dtype=torch.int32).view(2100, 2048) // 64
+    writer = dcp.FileSystemWriter(web.root / "packed", _extensions=[ZStandard()])
+    dcp.save({"w": tensor}, storage_writer=writer, no_dist=True)
+    run(f"timeout 120 ckptfs convert {web.url}/files/packed/ a.safetensors --transpose w", tmp_path)
+    assert load_file(tmp_path / "a.safetensors")["w"].equal(tensor.t())
