@@ -8,6 +8,8 @@
 
 /* The size of the pieces in which long runs are worked through. */
 enum { CHUNK = 1 << 20 };
+/* XFS and btrfs can share data between two files, where it lies alike within such blocks. */
+enum { SHARED_BLOCK = 4096 };
 
 typedef struct Blob Blob;
 

@@ -67,7 +67,7 @@ static int check(Source *source, int fd, Err *err)
 {
     struct stat now;
     pthread_mutex_lock(&source->lock);
-    bool fresh = source->committing;
+    bool fresh = source->state != SOURCE_STEADY;
     if (!fresh && (fd < 0 ? stat_afresh(AT_FDCWD, source->path, &now) : fstat(fd, &now)) == 0) {
         fresh = now.st_dev == source->seen.st_dev &&
                 ((now.st_ino == source->seen.st_ino && same_content(&source->seen, &now)) ||
@@ -106,6 +106,23 @@ static bool may_keep_another(void)
     return getrlimit(RLIMIT_NOFILE, &files) < 0 || descriptors_kept < files.rlim_cur / 2;
 }
 
+/* It is asked after the read, so that a commit cannot begin in between. */
+static int check_not_condemned(Source *source, uint64_t off, size_t len, Err *err)
+{
+    enum { PAUSE_MICROSECONDS = 1000 };
+    pthread_mutex_lock(&source->lock);
+    bool condemned =
+             source->state != SOURCE_STEADY && ranges_count(&source->condemned, off, off + len),
+         abandoned = source->state == SOURCE_ABANDONED;
+    pthread_mutex_unlock(&source->lock);
+    if (!condemned)
+        return 0;
+    if (abandoned)
+        return FAIL(err, EIO, "a commit that failed midway may have overwritten these bytes");
+    usleep(PAUSE_MICROSECONDS);
+    return FAIL(err, ERESTART, "a commit is overwriting these bytes");
+}
+
 static int source_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
 {
     Source *source = (Source *)blob;
@@ -116,7 +133,8 @@ static int source_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
         rc = FAIL_ERRNO(err, "cannot read '%s'", path_name(source->path));
     int stale = check(source, fd, err);
     give_back(source, fd, !stale && fd != source->fd && may_keep_another());
-    return stale ? stale : rc;
+    TRY(stale ? stale : check_not_condemned(source, off, len, err));
+    return rc;
 }
 
 int source_pin(Source *source, Err *err)
@@ -151,6 +169,7 @@ static void source_close(void *source)
 {
     Source *s = source;
     background_close(surrender(s));
+    ranges_free(&s->condemned);
     pthread_mutex_destroy(&s->lock);
 }
 
@@ -277,10 +296,10 @@ bool source_hold(Source *source)
 {
     Err ignored;
     pthread_mutex_lock(&source->lock);
-    bool held =
-        !source->committing && (source->holders ? fcntl(source->fd, F_GETLEASE) == F_RDLCK
-                                                : fcntl(source->fd, F_SETSIG, SIGURG) == 0 &&
-                                                      fcntl(source->fd, F_SETLEASE, F_RDLCK) == 0);
+    bool held = source->state == SOURCE_STEADY &&
+                (source->holders ? fcntl(source->fd, F_GETLEASE) == F_RDLCK
+                                 : fcntl(source->fd, F_SETSIG, SIGURG) == 0 &&
+                                       fcntl(source->fd, F_SETLEASE, F_RDLCK) == 0);
     source->holders += held;
     pthread_mutex_unlock(&source->lock);
     if (held && !(held = check(source, source->fd, &ignored) == 0))
@@ -340,8 +359,23 @@ uint64_t source_generation(void)
 void source_begin_commit(Source *source)
 {
     pthread_mutex_lock(&source->lock);
-    source->committing = true;
+    source->state = SOURCE_COMMITTING;
     source->began = clock_read(CLOCK_REALTIME) - CLOCK_TICK;
+    pthread_mutex_unlock(&source->lock);
+}
+
+void source_abandon_commit(Source *source)
+{
+    pthread_mutex_lock(&source->lock);
+    source->state = SOURCE_ABANDONED;
+    pthread_mutex_unlock(&source->lock);
+}
+
+void source_condemn(Source *source, Ranges ranges)
+{
+    pthread_mutex_lock(&source->lock);
+    ranges_free(&source->condemned);
+    source->condemned = ranges;
     pthread_mutex_unlock(&source->lock);
 }
 
@@ -352,7 +386,8 @@ void source_end_commit(Source *source)
         stat_afresh(source->fd, "", &source->seen);
     else if (!source->stand_in)
         stat_afresh(AT_FDCWD, source->real, &source->seen);
-    source->committing = false;
+    source->state = SOURCE_STEADY;
+    ranges_free(&source->condemned);
     source->ended = source->began ? clock_read(CLOCK_REALTIME) : 0;
     generation++;
     pthread_mutex_unlock(&source->lock);

@@ -22,7 +22,8 @@ typedef struct {
     _Atomic int fd;       /* -1 with either of those, and while it keeps no descriptor */
     pthread_mutex_t lock; /* guards the rest */
     struct stat seen;
-    bool committing;
+    enum { SOURCE_STEADY, SOURCE_COMMITTING, SOURCE_ABANDONED } state;
+    Ranges condemned;     /* see source_condemn() */
     int64_t began, ended; /* our last commit to it, in milliseconds since 1970 */
     Range run;            /* what has just been read from front to back */
     uint64_t fetched;     /* how far the bytes after that have been asked for */
@@ -62,6 +63,12 @@ int source_check(Source *source, Err *err);
 /* Changes between these two calls are our own. */
 void source_begin_commit(Source *source);
 void source_end_commit(Source *source);
+/* In place of the second: the commit has failed midway. */
+void source_abandon_commit(Source *source);
+/* Takes over the ranges that the next commit will put to another use. Once that has begun, reading
+ * them fails with ERESTART, until the reader has the next model; or with EIO, if it is abandoned.
+ */
+void source_condemn(Source *source, Ranges ranges);
 /* Goes up whenever a commit ends, to any source. */
 uint64_t source_generation(void);
 

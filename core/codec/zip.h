@@ -43,23 +43,45 @@ Blob *zip_content(Arena *arena, const Zip *zip, const ZipEntry *entry);
  * change. A CRC of 0 means that the writer computed none, and stays. The file is on no server. */
 int zip_seal(Arena *arena, const Zip *zip, Patches *patches, Err *err);
 
+/* An entry on its way into an archive. */
 typedef struct {
-    Rope *out;
+    ZipEntry entry; /* `header` and `data` say where it is to go */
+    Span stored;
+    Span was; /* where those bytes lie now, before any patches; it has no blob if in no one run */
+} ZipMember;
+
+/* Entries follow each other as torch would lay them out, unless zip_places.h arranges them. */
+typedef struct {
+    Arena *arena;
     uint64_t alignment;
-    Buf directory;
-    uint64_t count;
+    VEC(ZipMember) members;
+    Span trailer; /* bytes that are to follow the archive */
 } ZipWriter;
 
-ZipWriter zip_writer(Arena *arena, uint64_t alignment);
+/* A writer for an archive that is to take the place of `old`. */
+static inline ZipWriter zip_rewriter(Arena *arena, uint64_t alignment, const Zip *old)
+{
+    return (ZipWriter){.arena = arena,
+                       .alignment = alignment,
+                       .trailer = {old->file, old->end, old->file->size - old->end}};
+}
+
 /* Adds an entry with the name, size, CRC and method of `entry`, whose stored bytes are `stored`. */
-int zip_put(ZipWriter *writer, const ZipEntry *entry, Span stored, Err *err);
+void zip_put(ZipWriter *writer, const ZipEntry *entry, Span stored);
 /* The same for an entry of another archive, whose CRC is brought up to date from `patches`, which
  * may be NULL. `old` is its content without them. It is stored, even if it was deflated. */
 int zip_put_patched(ZipWriter *writer, Str name, uint32_t crc, Blob *old, const Patches *patches,
                     Blob *content, Err *err);
 /* Adds a stored entry, and reads it to compute its CRC. */
 int zip_put_new(ZipWriter *writer, Str name, Blob *content, Err *err);
-Blob *zip_finish(ZipWriter *writer);
+int zip_finish(const ZipWriter *writer, Blob **out, Err *err);
+
+/* Sets where an entry's header goes, and gives the first byte at which its data could start. */
+uint64_t zip_place_header(ZipEntry *entry, uint64_t header);
+/* Where the next entry can start. */
+uint64_t zip_entry_end(const ZipEntry *entry);
+/* Places a member after the last of the writer's, with its data on the writer's alignment. */
+void zip_append(ZipWriter *writer, ZipMember member);
 
 /* Adds a line to `faults` for each entry whose CRC is wrong, or that cannot be read. */
 int zip_verify(Arena *arena, const Zip *zip, StrVec *faults, Err *err);

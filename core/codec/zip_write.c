@@ -1,6 +1,9 @@
 #include "core/codec/zip.h"
 
+#include <assert.h>
 #include <zlib.h>
+
+enum { FIELD_HEAD = 4 }; /* the kind and the length of an extra field */
 
 static int crc_chunk(void *crc, void *bytes, size_t len, uint64_t at, Err *err)
 {
@@ -82,28 +85,41 @@ int zip_verify(Arena *arena, const Zip *zip, StrVec *faults, Err *err)
     return 0;
 }
 
-ZipWriter zip_writer(Arena *arena, uint64_t alignment)
+static bool is_large(const ZipEntry *entry)
 {
-    return (ZipWriter){.out = rope_new(arena), .alignment = alignment, .directory.arena = arena};
+    return entry->size >= UINT32_MAX || entry->stored >= UINT32_MAX;
+}
+
+static bool is_far(const ZipEntry *entry)
+{
+    return entry->header >= UINT32_MAX;
+}
+
+static size_t zip64_values_size(const ZipEntry *entry)
+{
+    return (is_large(entry) ? 16 : 0) + (is_far(entry) ? 8 : 0);
+}
+
+static size_t zip64_field_size(const ZipEntry *entry)
+{
+    return zip64_values_size(entry) ? FIELD_HEAD + zip64_values_size(entry) : 0;
 }
 
 static void add_zip64_field(Buf *out, const ZipEntry *entry, uint64_t stored)
 {
-    bool large = entry->size >= UINT32_MAX || entry->stored >= UINT32_MAX,
-         far = entry->header >= UINT32_MAX;
-    if (!large && !far)
+    if (!zip64_values_size(entry))
         return;
     buf_le(out, 1, 2);
-    buf_le(out, (large ? 16 : 0) + (far ? 8 : 0), 2);
-    buf_le(out, entry->size, large ? 8 : 0);
-    buf_le(out, stored, large ? 8 : 0);
-    buf_le(out, entry->header, far ? 8 : 0);
+    buf_le(out, zip64_values_size(entry), 2);
+    buf_le(out, entry->size, is_large(entry) ? 8 : 0);
+    buf_le(out, stored, is_large(entry) ? 8 : 0);
+    buf_le(out, entry->header, is_far(entry) ? 8 : 0);
 }
 
 /* From the version needed to the length of the extra field. */
 static void add_common(Buf *out, const ZipEntry *entry, bool with_sizes, size_t extra_len)
 {
-    bool large = entry->size >= UINT32_MAX || entry->stored >= UINT32_MAX;
+    bool large = is_large(entry);
     buf_le(out, entry->method ? 20 : 0, 2);
     buf_le(out, entry->flags, 2);
     buf_le(out, entry->method, 2);
@@ -117,53 +133,53 @@ static void add_common(Buf *out, const ZipEntry *entry, bool with_sizes, size_t 
 
 static void add_central(Buf *out, const ZipEntry *entry)
 {
-    Buf extra = {.arena = out->arena};
-    add_zip64_field(&extra, entry, entry->stored);
     buf_le(out, ZIP_CENTRAL, 4);
     buf_le(out, 0, 2);
-    add_common(out, entry, true, extra.n);
+    add_common(out, entry, true, zip64_field_size(entry));
     buf_fill(out, 0, 10);
     buf_le(out, MIN(entry->header, UINT32_MAX), 4);
     buf_str(out, entry->name);
-    buf_str(out, buf_view(&extra));
+    add_zip64_field(out, entry, entry->stored);
+}
+
+/* That of each of the two sizes in the descriptor that follows an entry's data. */
+static size_t descriptor_width(const ZipEntry *entry)
+{
+    return is_large(entry) || is_far(entry) ? 8 : 4;
 }
 
 /* torch can predict where each storage lies from the lengths alone, so these headers must be just
- * as long as its own. */
-int zip_put(ZipWriter *w, const ZipEntry *like, Span stored, Err *err)
+ * as long as its own. Each ends in a field of padding. */
+uint64_t zip_place_header(ZipEntry *entry, uint64_t header)
 {
-    ZipEntry entry = *like;
-    Buf head = {.arena = w->out->arena}, extra = {.arena = w->out->arena};
-    entry.header = w->out->blob.size;
+    entry->header = header;
+    return header + ZIP_LOCAL_SIZE + entry->name.n + zip64_field_size(entry) + FIELD_HEAD;
+}
+
+uint64_t zip_entry_end(const ZipEntry *entry)
+{
+    return entry->data + (entry->stored ? entry->stored + 8 + 2 * descriptor_width(entry) : 0);
+}
+
+void zip_append(ZipWriter *w, ZipMember member)
+{
+    uint64_t unpadded = zip_place_header(
+        &member.entry, w->members.n ? zip_entry_end(&w->members.at[w->members.n - 1].entry) : 0);
+    member.entry.data = unpadded + (w->alignment - unpadded % w->alignment) % w->alignment;
+    PUSH(w->arena, &w->members, member);
+}
+
+static void put(ZipWriter *writer, ZipEntry entry, Span stored, Span old)
+{
+    Span was = blob_resolve(old);
     entry.stored = stored.len;
     entry.flags = ZIP_UTF8 | (stored.len ? ZIP_HAS_DESCRIPTOR : 0);
-    add_zip64_field(&extra, &entry, 0);
-    uint64_t unpadded = entry.header + ZIP_LOCAL_SIZE + entry.name.n + extra.n + 4;
-    size_t padding = (w->alignment - unpadded % w->alignment) % w->alignment;
-    buf_puts(&extra, "FB");
-    buf_le(&extra, padding, 2);
-    buf_fill(&extra, 'Z', padding);
-    if (entry.name.n > UINT16_MAX || extra.n > UINT16_MAX)
-        return REFUSE(err, "a ZIP entry cannot have so long a name or padding");
-    buf_le(&head, ZIP_LOCAL, 4);
-    add_common(&head, &entry, false, extra.n);
-    rope_bytes(w->out, head.at, head.n);
-    rope_bytes(w->out, entry.name.at, entry.name.n);
-    rope_bytes(w->out, extra.at, extra.n);
-    rope_add(w->out, stored);
-    if (stored.len) {
-        size_t width =
-            entry.size >= UINT32_MAX || entry.stored >= UINT32_MAX || entry.header >= UINT32_MAX
-                ? 8
-                : 4;
-        rope_le(w->out, ZIP_DESCRIPTOR, 4);
-        rope_le(w->out, entry.crc, 4);
-        rope_le(w->out, entry.stored, width);
-        rope_le(w->out, entry.size, width);
-    }
-    add_central(&w->directory, &entry);
-    w->count++;
-    return 0;
+    zip_append(writer, (ZipMember){entry, stored, was.len == stored.len ? was : (Span){0}});
+}
+
+void zip_put(ZipWriter *writer, const ZipEntry *entry, Span stored)
+{
+    put(writer, *entry, stored, stored);
 }
 
 int zip_put_patched(ZipWriter *writer, Str name, uint32_t crc, Blob *old, const Patches *patches,
@@ -172,28 +188,58 @@ int zip_put_patched(ZipWriter *writer, Str name, uint32_t crc, Blob *old, const 
     ZipEntry entry = {.name = name, .size = content->size, .crc = crc};
     for (size_t i = 0; patches && crc && i < patches->n; i++)
         TRY(zip_patch_crc(blob_whole(old), patches->at[i], &entry.crc, err));
-    return zip_put(writer, &entry, blob_whole(content), err);
+    put(writer, entry, blob_whole(content), blob_whole(old));
+    return 0;
 }
 
 int zip_put_new(ZipWriter *writer, Str name, Blob *content, Err *err)
 {
     ZipEntry entry = {.name = name, .size = content->size};
     TRY(zip_crc(blob_whole(content), &entry.crc, err));
-    return zip_put(writer, &entry, blob_whole(content), err);
+    zip_put(writer, &entry, blob_whole(content));
+    return 0;
 }
 
-Blob *zip_finish(ZipWriter *w)
+/* `head` is only room to work in. */
+static int add_member(Rope *out, const ZipMember *member, Buf *head, Err *err)
+{
+    ZipEntry entry = member->entry;
+    uint64_t padding = entry.data - zip_place_header(&entry, entry.header),
+             extra = zip64_field_size(&entry) + FIELD_HEAD + padding;
+    assert(entry.header == out->blob.size);
+    if (entry.name.n > UINT16_MAX || extra > UINT16_MAX)
+        return REFUSE(err, "a ZIP entry cannot have so long a name or padding");
+    buf_cut(head, 0);
+    buf_le(head, ZIP_LOCAL, 4);
+    add_common(head, &entry, false, extra);
+    buf_str(head, entry.name);
+    add_zip64_field(head, &entry, 0);
+    buf_puts(head, "FB");
+    buf_le(head, padding, 2);
+    buf_fill(head, 'Z', padding);
+    rope_bytes(out, head->at, head->n);
+    rope_add(out, member->stored);
+    if (entry.stored) {
+        rope_le(out, ZIP_DESCRIPTOR, 4);
+        rope_le(out, entry.crc, 4);
+        rope_le(out, entry.stored, descriptor_width(&entry));
+        rope_le(out, entry.size, descriptor_width(&entry));
+    }
+    return 0;
+}
+
+static void add_end(Rope *out, uint64_t start, uint64_t count)
 {
     enum { FIELDS_OF_ZIP64 = 13 };
-    uint64_t start = w->out->blob.size, size = w->directory.n, few = MIN(w->count, UINT16_MAX);
+    uint64_t size = out->blob.size - start, few = MIN(count, UINT16_MAX);
     const uint64_t fields[][2] = {
         {ZIP_END64, 4},
         {ZIP_END64_SIZE - 12, 8},
         {0x031e, 2},
         {45, 2},
         {0, 8},
-        {w->count, 8},
-        {w->count, 8},
+        {count, 8},
+        {count, 8},
         {size, 8},
         {start, 8},
         {ZIP_LOCATOR, 4},
@@ -208,9 +254,22 @@ Blob *zip_finish(ZipWriter *w)
         {MIN(start, UINT32_MAX), 4},
         {0, 2},
     };
-    rope_add(w->out, blob_whole(blob_memory(w->out->arena, buf_view(&w->directory))));
     /* An empty archive is known by starting with the plain end record. */
-    for (size_t i = w->count ? 0 : FIELDS_OF_ZIP64; i < COUNT(fields); i++)
-        rope_le(w->out, fields[i][0], fields[i][1]);
-    return &w->out->blob;
+    for (size_t i = count ? 0 : FIELDS_OF_ZIP64; i < COUNT(fields); i++)
+        rope_le(out, fields[i][0], fields[i][1]);
+}
+
+int zip_finish(const ZipWriter *w, Blob **out, Err *err)
+{
+    Rope *rope = rope_new(w->arena);
+    Buf head = {.arena = w->arena}, directory = {.arena = w->arena};
+    EACH (const ZipMember, member, w->members) {
+        TRY(add_member(rope, member, &head, err));
+        add_central(&directory, &member->entry);
+    }
+    rope_add(rope, blob_whole(blob_memory(w->arena, buf_view(&directory))));
+    add_end(rope, rope->blob.size - directory.n, w->members.n);
+    rope_add(rope, w->trailer);
+    *out = &rope->blob;
+    return 0;
 }

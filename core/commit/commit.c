@@ -28,23 +28,31 @@ static int patch_piece(Arena *arena, PlanFile *file, Range piece, Err *err)
     return 0;
 }
 
-/* Gives 1 and the file's patches if none of its bytes move, else 0. */
-static int find_patches(Arena *arena, PlanFile *file, Err *err)
+/* Gives 1 and the file's patches if none of its bytes move, else 0. A patch is written twice, so it
+ * changes a file's size only where that is still less work than a new file. */
+static int find_patches(const Plan *plan, PlanFile *file, Err *err)
 {
     VEC(Range) literal = {0};
-    if (!plan_file_exists(file) || !file->content || file->content->size != file->old->blob.size)
+    if (!plan_file_exists(file) || !file->content)
         return 0;
-    for (uint64_t at = 0; at < file->content->size;) {
-        Span leaf = blob_resolve((Span){file->content, at, file->content->size - at});
+    uint64_t before = file->old->blob.size, after = file->content->size, written = 0;
+    if (before != after && !plan_is_large(plan, MAX(before, after)))
+        return 0;
+    for (uint64_t at = 0; at < after;) {
+        Span leaf = blob_resolve((Span){file->content, at, after - at});
         if (leaf.blob->ops->literal)
-            PUSH(arena, &literal, (Range){at, at + leaf.len});
+            PUSH(plan->arena, &literal, (Range){at, MIN(at + leaf.len, before)});
         else if (leaf.blob != &file->old->blob || leaf.off != at)
             return 0;
+        written += leaf.blob->ops->literal ? leaf.len : 0;
         at += leaf.len;
     }
+    if (before != after && written > after / 2)
+        return 0;
     for (size_t i = 0; i < literal.n; i++)
-        TRY(patch_piece(arena, file, literal.at[i], err));
-    return 1;
+        TRY(patch_piece(plan->arena, file, literal.at[i], err));
+    /* With no patch, there would be no witness. */
+    return before == after || file->patches.n;
 }
 
 static int check_names_free(const Plan *plan, Err *err)
@@ -62,7 +70,7 @@ int commit_prepare(Commit *commit, Plan *plan, Err *err)
     commit->replaced = commit->replacing == REPLACE_ALWAYS;
     for (size_t i = 0; i < plan->files.n; i++) {
         PlanFile file = plan->files.at[i];
-        int in_place = find_patches(plan->arena, &file, err);
+        int in_place = find_patches(plan, &file, err);
         TRY(in_place);
         if (in_place && file.patches.n == 0)
             continue;
@@ -94,6 +102,30 @@ static void begin_changes(Commit *commit, const Plan *plan)
         source_begin_commit(plan->keystone);
 }
 
+/* After a failure that has left the checkpoint as it was. */
+static void end_changes(Commit *commit, const Plan *plan)
+{
+    commit->unfinished = false;
+    for (size_t i = 0; i < plan->files.n; i++)
+        if (plan->files.at[i].old)
+            source_end_commit(plan->files.at[i].old);
+    if (plan->keystone)
+        source_end_commit(plan->keystone);
+}
+
+/* A file that cannot grow is cut back, as other loaders would refuse it until it had. */
+static int extend(Commit *commit, const Plan *plan, const Journal *journal, Err *err)
+{
+    Err ignored;
+    int rc = replay_extend(commit->io, journal, err);
+    if (rc < 0 && replay_retract(commit->io, journal, &ignored) == 0 &&
+        replay_retire(commit->io, journal, &ignored) == 0) {
+        end_changes(commit, plan);
+        commit->retracted = true;
+    }
+    return rc;
+}
+
 static int run_journal(Commit *commit, const Plan *plan, const Journal *journal, Err *err)
 {
     Output out = {.fd = -1};
@@ -112,8 +144,8 @@ static int run_journal(Commit *commit, const Plan *plan, const Journal *journal,
         return rc;
     }
     begin_changes(commit, plan);
-    rc = output_close(&out, replay_apply(commit->io, journal, err), err);
-    TRY(rc);
+    rc = extend(commit, plan, journal, err);
+    TRY(output_close(&out, rc < 0 ? rc : replay_apply(commit->io, journal, err), err));
     /* While it is open, removing it does not wait for its blocks to be freed. */
     int kept = open(journal->path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     rc = replay_retire(commit->io, journal, err);
@@ -134,19 +166,42 @@ static int check_patchable(Commit *commit, const Plan *plan, Err *err)
     return 0;
 }
 
+static int add_patched_file(const Plan *plan, const PlanFile *file, Journal *journal, Err *err)
+{
+    JournalFile *entry = journal_add(plan->arena, journal, file->path, ACTION_PATCH);
+    Rope *witness = rope_new(plan->arena);
+    uint64_t before = file->old->blob.size, after = file->content->size;
+    EACH (const Patch, each, file->patches)
+        rope_add(witness, (Span){&file->old->blob, each->off,
+                                 MIN(each->bytes.len, WITNESS - witness->blob.size)});
+    entry->patches = file->patches;
+    entry->witness = &witness->blob;
+    if (before != after) {
+        entry->size_before = before;
+        entry->size_after = after;
+        entry->extension = (Span){file->content, before, after - MIN(before, after)};
+    }
+    return journal_stamp(file->content, NULL, &entry->stamp_after, err);
+}
+
+/* Marks the bytes of the old file that may come to hold something other than the old model has
+ * there. */
+static int condemn(const PlanFile *file, Err *err)
+{
+    Ranges doomed = {0};
+    int rc = 0;
+    EACH (const Patch, each, file->patches)
+        rc = rc < 0 ? rc : ranges_add(&doomed, each->off, each->off + each->bytes.len, err);
+    rc = rc < 0 ? rc : ranges_add(&doomed, file->content->size, UINT64_MAX, err);
+    source_condemn(file->old, doomed);
+    return rc;
+}
+
 static int patch(Commit *commit, const Plan *plan, Journal *journal, Err *err)
 {
-    for (size_t i = 0; i < plan->files.n; i++) {
-        const PlanFile *file = &plan->files.at[i];
-        JournalFile *entry = journal_add(plan->arena, journal, file->path, ACTION_PATCH);
-        Rope *witness = rope_new(plan->arena);
-        for (size_t k = 0; k < file->patches.n; k++)
-            rope_add(witness,
-                     (Span){&file->old->blob, file->patches.at[k].off,
-                            MIN(file->patches.at[k].bytes.len, WITNESS - witness->blob.size)});
-        entry->patches = file->patches;
-        entry->witness = &witness->blob;
-        TRY(journal_stamp(file->content, NULL, &entry->stamp_after, err));
+    EACH (const PlanFile, file, plan->files) {
+        TRY(add_patched_file(plan, file, journal, err));
+        TRY(plan->moves_items ? condemn(file, err) : 0);
     }
     return run_journal(commit, plan, journal, err);
 }
@@ -211,11 +266,7 @@ static int install_one(Commit *commit, const Plan *plan, const JournalFile *entr
     int rc = io_rename(commit->io, entry->new_path, entry->path, err);
     if (rc == 0)
         return io_sync_folder(commit->io, entry->folder, err);
-    if (plan->files.at[0].old)
-        source_end_commit(plan->files.at[0].old);
-    if (plan->keystone)
-        source_end_commit(plan->keystone);
-    commit->unfinished = false;
+    end_changes(commit, plan);
     return rc;
 }
 
@@ -327,9 +378,15 @@ int commit_run(Commit *commit, Plan *plan, Err *err)
     int done = commit->replaced || commit->replacing == REPLACE_NEVER
                    ? 0
                    : spare_readers(commit, plan, err);
-    TRY(done               ? done
-        : commit->replaced ? replace(commit, plan, journal, err)
-                           : patch(commit, plan, journal, err));
-    commit->unfinished = false;
-    return 0;
+    int rc = done               ? done
+             : commit->replaced ? replace(commit, plan, journal, err)
+                                : patch(commit, plan, journal, err);
+    commit->unfinished &= rc < 0;
+    EACH (const PlanFile, file, plan->files) {
+        if (rc < 0 && file->old && commit->unfinished)
+            source_abandon_commit(file->old);
+        else if (rc < 0 && file->old)
+            source_condemn(file->old, (Ranges){0});
+    }
+    return MIN(rc, 0);
 }

@@ -1,13 +1,13 @@
 /* The commit engine: the only code that changes a checkpoint.
  *
  * It patches if no byte of any file moves, the storage allows and no other program has the file
- * open, and otherwise replaces. Its invariants:
+ * open, and otherwise replaces. A patch may lengthen or shorten a large file. Its invariants:
  *
  * 1. Success is reported only when the new state is durable.
  * 2. No byte or name of the checkpoint changes until all that is needed to finish is durable: the
  *    journal, and any new files. One replaced file needs no journal, as one rename installs it.
- * 3. A patch's witness is durable before the rest of the patch is written. So recovery can tell
- *    from the witness alone a file that the patch never touched, or another file altogether.
+ * 3. A patch's witness is durable before any other old byte is changed or cut off. So recovery can
+ *    tell, from the witness and the size, a file that the patch never touched, or another file.
  * 4. While some of several files are old and some new, the keystone is not at its name.
  * 5. A journal is removed only after its work is durable.
  * 6. A failed sync is never tried again. After a failure that leaves the checkpoint changed, the
@@ -28,6 +28,7 @@ typedef struct {
     /* Results. */
     const char *remark; /* on what other programs' use of a file has meant, or NULL */
     bool replaced;
+    bool retracted;  /* it failed, and the files have their old bytes but new dates */
     bool unfinished; /* it failed after the checkpoint began to change */
 } Commit;
 

@@ -16,7 +16,8 @@ static int system_open(const char *path, int flags, mode_t mode)
     return open(path, flags, mode);
 }
 
-const Io io_system = {system_open, close, pwrite, copy_file_range, fsync, rename, unlink, mkdir};
+const Io io_system = {system_open, close,  pwrite, copy_file_range, ftruncate, fsync,
+                      rename,      unlink, mkdir};
 
 int output_create(Output *out, const Io *io, const char *path, mode_t mode, Err *err)
 {
@@ -53,12 +54,21 @@ int output_bytes(Output *out, const void *bytes, size_t len, uint64_t off, Err *
     return 0;
 }
 
+/* The kernel shares only whole blocks, and only if it is asked for nothing else. */
+static size_t kernel_step(Span leaf, uint64_t off)
+{
+    uint64_t len = MIN(leaf.len, (uint64_t)KERNEL_STEP), to_block = -off % SHARED_BLOCK;
+    if ((leaf.off - off) % SHARED_BLOCK)
+        return len;
+    return to_block ? to_block : len - len % SHARED_BLOCK;
+}
+
 /* Sets how many bytes were copied, which is none where the kernel cannot do it. */
 static int copy_by_kernel(Output *out, Span leaf, uint64_t off, size_t *copied, Err *err)
 {
     off_t from = (off_t)leaf.off, to = (off_t)off;
     ssize_t n = out->io->copy_file_range(leaf.blob->ops->descriptor(leaf.blob), &from, out->fd, &to,
-                                         MIN(leaf.len, (uint64_t)KERNEL_STEP), 0);
+                                         kernel_step(leaf, off), 0);
     *copied = n > 0 ? (size_t)n : 0;
     if (n < 0 && (errno == EIO || errno == ENOSPC || errno == EDQUOT))
         return FAIL_ERRNO(err, "cannot write '%s'", out->path);
@@ -66,6 +76,19 @@ static int copy_by_kernel(Output *out, Span leaf, uint64_t off, size_t *copied, 
     /* The kernel went around the blob, and so around its check for another program's changes. */
     char byte;
     return blob_read(leaf.blob, &byte, 1, leaf.off, err);
+}
+
+/* As blob_resolve(), and with as much of the span as follows on in the same blob, up to a step. */
+static Span next_run(Span span)
+{
+    Span run = blob_resolve(span);
+    while (run.blob->ops->descriptor && run.len < MIN(span.len, (uint64_t)KERNEL_STEP)) {
+        Span more = blob_resolve((Span){span.blob, span.off + run.len, span.len - run.len});
+        if (more.blob != run.blob || more.off != run.off + run.len)
+            break;
+        run.len += more.len;
+    }
+    return run;
 }
 
 int output_span(Output *out, Span span, uint64_t off, Err *err)
@@ -76,7 +99,7 @@ int output_span(Output *out, Span span, uint64_t off, Err *err)
     int rc = chunk ? 0 : FAIL_MEMORY(err);
     blob_will_read(span);
     for (uint64_t at = 0; at < span.len && rc == 0;) {
-        Span leaf = blob_resolve((Span){span.blob, span.off + at, span.len - at});
+        Span leaf = next_run((Span){span.blob, span.off + at, span.len - at});
         bool by_kernel = kernel_can && leaf.len >= WORTH_A_KERNEL_COPY &&
                          leaf.blob->ops->descriptor && leaf.blob->ops->descriptor(leaf.blob) >= 0;
         size_t n = 0;
@@ -97,6 +120,13 @@ int output_span(Output *out, Span span, uint64_t off, Err *err)
         rc = output_bytes(out, chunk, held, off + span.len - held, err);
     free(chunk);
     return rc;
+}
+
+int output_truncate(Output *out, uint64_t size, Err *err)
+{
+    return out->io->ftruncate(out->fd, (off_t)size) < 0
+               ? FAIL_ERRNO(err, "cannot shorten '%s'", out->path)
+               : 0;
 }
 
 int output_sync(Output *out, Err *err)

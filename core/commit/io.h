@@ -13,6 +13,7 @@ typedef struct {
     ssize_t (*pwrite)(int fd, const void *bytes, size_t len, off_t off);
     ssize_t (*copy_file_range)(int from, off_t *from_off, int to, off_t *to_off, size_t len,
                                unsigned flags);
+    int (*ftruncate)(int fd, off_t size);
     int (*fsync)(int fd);
     int (*rename)(const char *from, const char *to);
     int (*unlink)(const char *path);
@@ -34,6 +35,7 @@ int output_open(Output *out, const Io *io, const char *path, Err *err);
 int output_bytes(Output *out, const void *bytes, size_t len, uint64_t off, Err *err);
 /* Long runs of other files are copied by the kernel, which shares them where it can. */
 int output_span(Output *out, Span span, uint64_t off, Err *err);
+int output_truncate(Output *out, uint64_t size, Err *err);
 int output_sync(Output *out, Err *err);
 /* Closes it if it is open. Returns `rc` if that is a failure already, else how the closing went. */
 int output_close(Output *out, int rc, Err *err);

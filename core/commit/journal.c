@@ -8,7 +8,8 @@
 #include <xxhash.h>
 
 static const char MAGIC[16] = "ckptfs journal\n";
-enum { VERSION = 1, CHECKSUM = 8 };
+/* Only a commit that changes a file's size needs the second version. */
+enum { PLAIN_VERSION = 1, RESIZING_VERSION = 2, CHECKSUM = 8 };
 
 const char *journal_path(Arena *arena, const char *main)
 {
@@ -62,7 +63,7 @@ int journal_stamp_file(Arena *arena, const char *path, uint64_t *stamp, Err *err
     return rc;
 }
 
-static void encode_file(Rope *rope, const Journal *journal, const JournalFile *file)
+static void encode_file(Rope *rope, const Journal *journal, const JournalFile *file, int version)
 {
     const char *below = path_below(journal->folder, file->path), *path = below ? below : file->path;
     rope_le(rope, file->action, 1);
@@ -79,6 +80,11 @@ static void encode_file(Rope *rope, const Journal *journal, const JournalFile *f
     }
     if (file->witness)
         rope_add(rope, blob_whole(file->witness));
+    if (version == PLAIN_VERSION)
+        return;
+    rope_le(rope, file->size_before, 8);
+    rope_le(rope, file->size_after, 8);
+    rope_add(rope, file->extension);
 }
 
 typedef struct {
@@ -106,11 +112,14 @@ static void free_hash(void *hash)
 int journal_write(Arena *arena, const Journal *journal, const Io *io, Output *out, Err *err)
 {
     Rope *rope = rope_new(arena);
+    int version = PLAIN_VERSION;
+    EACH (const JournalFile, file, journal->files)
+        version = journal_resizes(file) ? RESIZING_VERSION : version;
     rope_bytes(rope, MAGIC, sizeof MAGIC);
-    rope_le(rope, VERSION, 4);
+    rope_le(rope, version, 4);
     rope_le(rope, journal->files.n, 4);
     for (size_t i = 0; i < journal->files.n; i++)
-        encode_file(rope, journal, &journal->files.at[i]);
+        encode_file(rope, journal, &journal->files.at[i], version);
     Writer writer = {out, XXH3_createState(), rope->blob.size};
     arena_defer(arena, free_hash, writer.hash);
     rope_le(rope, 0, CHECKSUM);
@@ -142,6 +151,18 @@ static int decode_patches(Arena *arena, Reader *r, JournalFile *file, Err *err)
     Span witness = {r->blob, r->pos, MIN(total, (uint64_t)WITNESS)};
     file->witness = blob_slice(arena, witness);
     return reader_skip(r, witness.len, "the old bytes", err);
+}
+
+static int decode_sizes(Reader *r, JournalFile *file, Err *err)
+{
+    TRY(reader_le(r, 8, &file->size_before, "a size", err));
+    TRY(reader_le(r, 8, &file->size_after, "a size", err));
+    uint64_t common = MIN(file->size_before, file->size_after);
+    const Patch *last = file->patches.n ? &file->patches.at[file->patches.n - 1] : NULL;
+    if (journal_resizes(file) && !(last && within(last->off, last->bytes.len, common)))
+        return DAMAGED(err, "its patches do not agree with its sizes");
+    file->extension = (Span){r->blob, r->pos, file->size_after - common};
+    return reader_skip(r, file->extension.len, "the bytes to be added", err);
 }
 
 static int decode_file(Arena *arena, Reader *r, Journal *journal, Err *err)
@@ -178,10 +199,13 @@ int journal_read(Arena *arena, const char *path, Journal **out, Err *err)
     TRY(blob_xxh3((Span){blob, 0, blob->size - CHECKSUM}, &computed, err));
     if (memcmp(magic, MAGIC, sizeof magic) != 0 || stored != computed)
         return DAMAGED(err, "its checksum is wrong");
-    if (version != VERSION)
+    if (version != PLAIN_VERSION && version != RESIZING_VERSION)
         return FAIL(err, ENOTSUP,
                     "'%s' was written by a later ckptfs, which must finish that commit", path);
-    for (uint64_t i = 0; i < count; i++)
+    for (uint64_t i = 0; i < count; i++) {
         TRY(decode_file(arena, &r, journal, err));
+        if (version == RESIZING_VERSION)
+            TRY(decode_sizes(&r, &journal->files.at[i], err));
+    }
     return reader_left(&r) == CHECKSUM ? 0 : DAMAGED(err, "it has bytes left over");
 }

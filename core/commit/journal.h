@@ -26,7 +26,15 @@ typedef struct {
     uint64_t stamp_before, stamp_after;
     Patches patches;
     Blob *witness; /* the old bytes under the first WITNESS bytes of the patches */
+    /* For a patched file that changes its size; otherwise these are all 0. */
+    uint64_t size_before, size_after;
+    Span extension; /* the bytes that it gains at its end */
 } JournalFile;
+
+static inline bool journal_resizes(const JournalFile *file)
+{
+    return file->size_before != file->size_after;
+}
 
 typedef struct {
     const char *path, *folder;

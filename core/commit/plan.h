@@ -7,12 +7,16 @@
 #include "core/blob/patch.h"
 #include "core/blob/source.h"
 
+/* A file of this size is laid out so that later edits move few of its bytes, and may change its
+ * size in place. A smaller one stays just as its framework would write it. */
+enum { LARGE_FILE = 64 << 20 };
+
 typedef struct {
     const char *path; /* the real one */
     Source *old;      /* NULL, or a stand-in, for a file that is not there yet */
     Blob *content;    /* NULL removes the file */
     /* Set by the engine. */
-    Patches patches;
+    Patches patches; /* of the bytes that the old and the new file both have room for */
     int fd; /* the installed file, open for reading and locked; -1 if it was not replaced */
 } PlanFile;
 
@@ -22,7 +26,15 @@ typedef struct {
     Source *keystone;    /* see Model */
     bool patch_keystone; /* see Model */
     mode_t new_mode;     /* for files that are not there yet */
+    bool is_copy;        /* its files are to take the place of none */
+    bool moves_items;    /* the old model cannot read the new files */
+    bool all_large;      /* see StoreOptions */
 } Plan;
+
+static inline bool plan_is_large(const Plan *plan, uint64_t size)
+{
+    return plan->all_large || size >= LARGE_FILE;
+}
 
 static inline void plan_put(Plan *plan, Source *old, Blob *content)
 {

@@ -12,6 +12,39 @@ static int exists(const char *path, Err *err)
     return errno == ENOENT ? 0 : FAIL_ERRNO(err, "cannot look at '%s'", path);
 }
 
+/* The witness's sync makes these bytes durable too. Network storage tells of a full disk when the
+ * file is closed. */
+int replay_extend(const Io *io, const Journal *journal, Err *err)
+{
+    EACH (const JournalFile, file, journal->files) {
+        Output out;
+        if (!file->extension.len)
+            continue;
+        int rc = output_open(&out, io, file->path, err);
+        if (rc == 0)
+            rc = output_span(&out, file->extension, file->size_before, err);
+        TRY(output_close(&out, rc, err));
+    }
+    return 0;
+}
+
+static int shorten(const Io *io, const char *path, uint64_t size, Err *err)
+{
+    Output out;
+    int rc = output_open(&out, io, path, err);
+    if (rc == 0)
+        rc = output_truncate(&out, size, err);
+    return output_close(&out, rc == 0 ? output_sync(&out, err) : rc, err);
+}
+
+int replay_retract(const Io *io, const Journal *journal, Err *err)
+{
+    EACH (const JournalFile, file, journal->files)
+        if (file->extension.len)
+            TRY(shorten(io, file->path, file->size_before, err));
+    return 0;
+}
+
 /* Writes the bytes of a file's patches from number `from` up to number `to`, and syncs them. */
 static int write_patches(const Io *io, const JournalFile *file, uint64_t from, uint64_t to,
                          Err *err)
@@ -40,6 +73,9 @@ static int apply_patches(const Io *io, const Journal *journal, Err *err)
         TRY(write_patches(io, &journal->files.at[i], 0, WITNESS, err));
     for (size_t i = 0; i < journal->files.n; i++)
         TRY(write_patches(io, &journal->files.at[i], WITNESS, UINT64_MAX, err));
+    EACH (const JournalFile, file, journal->files)
+        if (file->size_after < file->size_before)
+            TRY(shorten(io, file->path, file->size_after, err));
     return 0;
 }
 
@@ -105,6 +141,20 @@ int replay_retire(const Io *io, const Journal *journal, Err *err)
     return io_sync_folder(io, journal->folder, err);
 }
 
+/* The file with the size that it is to have, or NULL if it has none that its commit could leave. */
+static Blob *resized(Arena *arena, const JournalFile *file, Blob *now)
+{
+    uint64_t common = MIN(file->size_before, file->size_after);
+    if (!journal_resizes(file))
+        return now;
+    if (now->size < common || now->size > MAX(file->size_before, file->size_after))
+        return NULL;
+    Rope *rope = rope_new(arena);
+    rope_add(rope, (Span){now, 0, common});
+    rope_add(rope, file->extension);
+    return &rope->blob;
+}
+
 /* The examine functions give 1 if the file is the journal's, 0 if it is not, or a failure. */
 
 static int examine_patch(Arena *arena, const JournalFile *file, Outcome *outcome, bool *begun,
@@ -117,8 +167,10 @@ static int examine_patch(Arena *arena, const JournalFile *file, Outcome *outcome
     if (rc < 0)
         return rc == -ENOENT ? 0 : rc;
     outcome->st = source->seen;
-    if (blob_patched(arena, &source->blob, &patches, &outcome->content, err) < 0)
+    Blob *base = resized(arena, file, &source->blob);
+    if (!base || blob_patched(arena, base, &patches, &outcome->content, err) < 0)
         return 0;
+    *begun |= file->extension.len && source->blob.size > file->size_before;
     TRY(journal_stamp(outcome->content, NULL, &stamp, err));
     for (size_t i = 0; i < patches.n && seen < WITNESS; i++) {
         size_t len = MIN(patches.at[i].bytes.len, WITNESS - seen);
@@ -221,6 +273,7 @@ int replay_recover(Arena *arena, const Io *io, const Recovery *recovery, Err *er
         int rc = output_open(&out, io, journal->path, err);
         TRY(output_close(&out, rc == 0 ? output_sync(&out, err) : rc, err));
         TRY(io_sync_folder(io, journal->folder, err));
+        TRY(replay_extend(io, journal, err));
         TRY(replay_apply(io, journal, err));
     }
     return replay_retire(io, journal, err);

@@ -28,8 +28,12 @@ int replay_examine(Arena *arena, const char *path, Recovery *out, Err *err);
 /* Finishes, drops or sets aside the journal. Fails with EBUSY if its writer is still at work. */
 int replay_recover(Arena *arena, const Io *io, const Recovery *recovery, Err *err);
 
-/* Brings the files to their new state, durably. Repeating it is harmless. Allocates no arena
- * memory. */
+/* These three allocate no arena memory, and repeating them is harmless. The first adds the bytes
+ * that files gain, which is where a disk may fill up. */
+int replay_extend(const Io *io, const Journal *journal, Err *err);
+/* Takes those bytes away again, durably, if nothing else has been done. */
+int replay_retract(const Io *io, const Journal *journal, Err *err);
+/* After replay_extend(): brings the files to their new state, durably. */
 int replay_apply(const Io *io, const Journal *journal, Err *err);
 /* Removes the journal, durably. */
 int replay_retire(const Io *io, const Journal *journal, Err *err);

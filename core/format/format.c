@@ -148,7 +148,7 @@ int format_load_copy(Arena *arena, const Model *outer, const Format *format, Blo
 
 int format_copy_by_rewrite(const Part *part, const Draft *draft, Blob **out, Err *err)
 {
-    Plan plan = {.arena = draft->arena};
+    Plan plan = {.arena = draft->arena, .is_copy = true};
     TRY(part->format->rewrite(part, draft, &plan, err));
     *out = plan.files.at[0].content;
     return 0;

@@ -2,6 +2,7 @@
  * storage of an array is its whole .npy file, header included. */
 #include "core/base/path.h"
 #include "core/codec/npy.h"
+#include "core/codec/zip_places.h"
 #include "core/format/impostor.h"
 #include "core/format/zipped.h"
 
@@ -148,7 +149,7 @@ static Str entry_name(Arena *arena, const Item *item)
 
 static int put_new_array(ZipWriter *writer, const Item *item, Err *err)
 {
-    Arena *arena = writer->out->arena;
+    Arena *arena = writer->arena;
     return zip_put_new(writer, entry_name(arena, item),
                        new_file(arena, item->tensor, item->tensor->bytes), err);
 }
@@ -158,7 +159,7 @@ static int put_new_array(ZipWriter *writer, const Item *item, Err *err)
 static int put_array(ZipWriter *writer, const Draft *draft, const Zip *now, const Item *item,
                      Err *err)
 {
-    Arena *arena = writer->out->arena;
+    Arena *arena = writer->arena;
     const Storage *storage = item->tensor->storage;
     Str name = entry_name(arena, item);
     if (!storage->part)
@@ -167,18 +168,21 @@ static int put_array(ZipWriter *writer, const Draft *draft, const Zip *now, cons
         now->entries.at[(ZipEntry *)storage->own - ((Zip *)storage->part->own)->entries.at];
     const StorageEdit *edit = draft->edit_of[storage->index];
     entry.name = name;
-    return edit ? zip_put_patched(writer, name, entry.crc, storage->blob, &edit->patches,
-                                  edit->content, err)
-                : zip_put(writer, &entry, zip_stored(arena, now, &entry), err);
+    if (edit)
+        return zip_put_patched(writer, name, entry.crc, storage->blob, &edit->patches,
+                               edit->content, err);
+    zip_put(writer, &entry, zip_stored(arena, now, &entry));
+    return 0;
 }
 
 static int rewrite_archive(const Part *part, const Draft *draft, Plan *plan, Err *err)
 {
     const Zip *loaded = part->own;
-    ZipWriter writer = zip_writer(plan->arena, ALIGNMENT);
     bool *shown = NEW_ARRAY(plan->arena, bool, loaded->entries.n);
+    Blob *content;
     Zip now;
     TRY(zip_read(plan->arena, loaded->file, &now, err));
+    ZipWriter writer = zip_rewriter(plan->arena, ALIGNMENT, &now);
     EACH_CHILD (item, draft->model->root)
         if (item->part == part)
             shown[(ZipEntry *)item->tensor->storage->own - loaded->entries.at] = true;
@@ -191,22 +195,25 @@ static int rewrite_archive(const Part *part, const Draft *draft, Plan *plan, Err
         if (item->part == part)
             TRY(put_array(&writer, draft, &now, item, err));
     }
-    for (size_t i = 0; i < now.entries.n; i++) {
-        const ZipEntry *entry = &now.entries.at[i];
-        TRY(shown[i] ? 0 : zip_put(&writer, entry, zip_stored(plan->arena, &now, entry), err));
+    EACH (const ZipEntry, entry, now.entries)
+        if (!shown[entry - now.entries.at])
+            zip_put(&writer, entry, zip_stored(plan->arena, &now, entry));
+    /* NumPy aligns no entry, so its arrays can stay as they lie within their blocks. */
+    if (!plan->is_copy && plan_is_large(plan, now.file->size)) {
+        writer.alignment = 1;
+        zip_keep_blocks(&writer, now.file);
     }
-    plan_put(plan, part->source, zip_finish(&writer));
-    rope_add(writer.out, (Span){now.file, now.end, now.file->size - now.end});
+    TRY(zip_finish(&writer, &content, err));
+    plan_put(plan, part->source, content);
     return 0;
 }
 
 static int create_archive(Export *export, Blob **out, Err *err)
 {
-    ZipWriter writer = zip_writer(export->arena, ALIGNMENT);
+    ZipWriter writer = {.arena = export->arena, .alignment = ALIGNMENT};
     EACH_CHILD (item, export->root)
         TRY(put_new_array(&writer, item, err));
-    *out = zip_finish(&writer);
-    return 0;
+    return zip_finish(&writer, out, err);
 }
 
 /* Python ends an entry's name at a NUL. */

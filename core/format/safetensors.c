@@ -1,17 +1,13 @@
-/* safetensors: the length of a JSON header, the header, and then the data with no gaps. */
+#include "core/format/safetensors.h"
+
 #include "core/base/json.h"
 #include "core/base/path.h"
 #include "core/base/text.h"
-#include "core/format/format.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define METADATA "__metadata__"
-#define FRAMEWORK "format" /* the key of the metadata by which transformers knows the writer */
-enum { LENGTH = 8, ALIGNMENT = 8 };
-
-static const char *const names[DT_COUNT] = {
+const char *const safetensors_dtypes[DT_COUNT] = {
     [DT_BOOL] = "BOOL",
     [DT_E2M1FN] = "F4",
     [DT_E2M3FN] = "F6_E2M3",
@@ -35,18 +31,6 @@ static const char *const names[DT_COUNT] = {
     [DT_INT64] = "I64",
     [DT_UINT64] = "U64",
 };
-
-/* A tensor item's `own`. */
-typedef struct {
-    uint64_t begin, end; /* in the data */
-    Str extra;           /* its fields that we do not know, each after a comma */
-} Member;
-
-/* The part's `own`. */
-typedef struct {
-    uint64_t header_size;
-    bool has_metadata;
-} File;
 
 typedef struct {
     Model *model;
@@ -97,7 +81,8 @@ static int add_tensor(Loader *l, Str key, Err *err)
         layout.dim[i] = json_object_get_int64(json_at(shape, i));
     }
     for (DType d = 0; d < DT_COUNT; d++)
-        layout.dtype = names[d] && str_is(dtype, names[d]) ? d : layout.dtype;
+        layout.dtype =
+            safetensors_dtypes[d] && str_is(dtype, safetensors_dtypes[d]) ? d : layout.dtype;
     if (!valid || !layout.dtype)
         return valid ? DAMAGED(err, "it has the unknown dtype '%.*s'", STR_ARG(dtype))
                      : DAMAGED(err, "it has no valid shape and data_offsets");
@@ -289,142 +274,9 @@ static int verify(const Part *part, Arena *arena, StrVec *faults, Err *err)
     return 0;
 }
 
-/* A tensor on its way into a file. */
-typedef struct {
-    const Item *item;
-    Blob *bytes;
-    uint64_t rank[3]; /* what orders the data */
-    uint64_t begin;
-} Placed;
-
-typedef VEC(Placed *) Placement;
-
-static int by_rank(const void *a, const void *b)
-{
-    const uint64_t *x = (*(Placed *const *)a)->rank, *y = (*(Placed *const *)b)->rank;
-    size_t i = x[0] != y[0] ? 0 : x[1] != y[1] ? 1 : 2;
-    return (x[i] > y[i]) - (x[i] < y[i]);
-}
-
-/* Data stays in its old order, unless that would leave a tensor unaligned, which torch cannot map.
- * Then the widest go first. Returns whether no tensor has moved. */
-static bool lay_out(Placement order)
-{
-    bool aligned = false, unmoved = true;
-    for (int round = 0; round < 2 && !aligned && order.n; round++) {
-        uint64_t end = 0;
-        for (size_t i = 0; round && i < order.n; i++)
-            order.at[i]->rank[0] = ALIGNMENT - dtype_width(order.at[i]->item->tensor->dtype);
-        qsort(order.at, order.n, sizeof(Placed *), by_rank);
-        aligned = unmoved = true;
-        for (size_t i = 0; i < order.n; end += order.at[i++]->bytes->size) {
-            order.at[i]->begin = end;
-            aligned &= end % dtype_width(order.at[i]->item->tensor->dtype) == 0;
-            unmoved &= end == order.at[i]->rank[1];
-        }
-    }
-    return unmoved;
-}
-
-static void print_metadata(Buf *header, const Item *folder)
-{
-    buf_puts(header, ",\"" METADATA "\":{");
-    EACH_CHILD (item, folder) {
-        json_quote(header, item->key);
-        buf_byte(header, ':');
-        json_quote(header, item->field->value.text);
-        buf_puts(header, item->next ? "," : "");
-    }
-    buf_byte(header, '}');
-}
-
-static void print_tensor(Buf *header, const Placed *placed)
-{
-    const Item *item = placed->item;
-    buf_byte(header, ',');
-    json_quote(header, item->key);
-    buf_printf(header, ":{\"dtype\":\"%s\",\"shape\":[", names[item->tensor->dtype]);
-    shape_print(header, item->tensor->shape);
-    buf_printf(header, "],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]", placed->begin,
-               placed->begin + placed->bytes->size);
-    buf_str(header, item->origin ? ((Member *)item->origin->own)->extra : str(""));
-    buf_byte(header, '}');
-}
-
-/* With no part and draft, it is a new file. */
-static int build(Arena *arena, const Part *part, const Draft *draft, const Item *root, Blob **out,
-                 Err *err)
-{
-    const File *old = part ? part->own : &(File){0};
-    Placement listed = {0}, order = {0};
-    Buf header = {.arena = arena};
-    EACH_CHILD (item, root) {
-        if (part && item->part && item->part != part)
-            continue;
-        if (item->kind == ITEM_FOLDER && (item->first || old->has_metadata))
-            print_metadata(&header, item);
-        if (item->kind != ITEM_TENSOR)
-            continue;
-        Placed placed = {
-            item,
-            draft ? draft_bytes(draft, item->tensor) : item->tensor->bytes,
-            {0, item->origin ? ((Member *)item->origin->own)->begin : UINT64_MAX, listed.n},
-            0};
-        placed.rank[2] += placed.bytes->size ? MOST_ITEMS : 0;
-        PUSH(arena, &listed, arena_copy(arena, &placed, sizeof placed));
-        PUSH(arena, &order, listed.at[listed.n - 1]);
-    }
-    bool unmoved = lay_out(order);
-    for (size_t i = 0; i < listed.n; i++)
-        print_tensor(&header, listed.at[i]);
-    buf_puts(&header, header.n ? "}" : "{}");
-    header.at[0] = '{';
-    /* A header that still fits its old room lets the commit be a patch. */
-    buf_fill(&header, ' ',
-             unmoved && header.n <= old->header_size ? old->header_size - header.n
-                                                     : -header.n % ALIGNMENT);
-    if (header.n > LARGEST_HEADER)
-        return REFUSE(err, "a safetensors header cannot be larger than %d bytes", LARGEST_HEADER);
-    Rope *rope = rope_new(arena);
-    rope_le(rope, header.n, LENGTH);
-    rope_add(rope, blob_whole(blob_memory(arena, buf_view(&header))));
-    for (size_t i = 0; i < order.n; i++)
-        rope_add(rope, blob_whole(order.at[i]->bytes));
-    *out = &rope->blob;
-    return 0;
-}
-
-static int rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err)
-{
-    Blob *content;
-    TRY(build(plan->arena, part, draft, draft->root, &content, err));
-    plan_put(plan, part->source, content);
-    return 0;
-}
-
-static void add_framework(Export *export)
-{
-    Arena *arena = export->arena;
-    Item *folder = NEW(arena, Item), *item = NEW(arena, Item);
-    EACH_CHILD (child, export->root)
-        if (child->kind == ITEM_FOLDER)
-            return;
-    *item = (Item){.kind = ITEM_VALUE, .key = str(FRAMEWORK), .field = NEW(arena, Field)};
-    item->field->value = value_str(VALUE_STRING, str(export->framework));
-    item_attach(item, folder);
-    item_attach(folder, export->root);
-}
-
-static int create(Export *export, Blob **out, Err *err)
-{
-    if (export->framework)
-        add_framework(export);
-    return build(export->arena, NULL, NULL, export->root, out, err);
-}
-
 static int holds(const Tensor *old, DType dtype, Shape shape, Err *err)
 {
-    return names[dtype] ? 0 : REFUSE(err, "safetensors has no %s", dtype_name(dtype));
+    return safetensors_dtypes[dtype] ? 0 : REFUSE(err, "safetensors has no %s", dtype_name(dtype));
 }
 
 static int takes_key(const Part *part, Str key, Err *err)
@@ -442,8 +294,8 @@ const Format format_safetensors = {
     .load = load,
     .holds = holds,
     .takes_key = takes_key,
-    .rewrite = rewrite,
+    .rewrite = safetensors_rewrite,
     .verify = verify,
     .copy = format_copy_by_rewrite,
-    .create = create,
+    .create = safetensors_create,
 };

@@ -53,7 +53,8 @@ static void find_unpatched(Arena *arena, const PlanFile *file, Survey *survey)
 {
     uint64_t at = 0;
     for (size_t i = 0; i <= file->patches.n; i++) {
-        uint64_t end = i < file->patches.n ? file->patches.at[i].off : file->content->size;
+        uint64_t end = i < file->patches.n ? file->patches.at[i].off
+                                           : MIN(file->content->size, survey->old->size);
         PUSH(arena, &survey->runs, (Piece){at, end - at, at, file->path, NULL});
         at = i < file->patches.n ? end + file->patches.at[i].bytes.len : end;
     }

@@ -326,6 +326,8 @@ int history_commit(History *history, const Model *model, Commit *commit, Plan *p
     int rc = recorded < 0 ? recorded : commit_run(commit, plan, err);
     if (rc < 0 && !commit->unfinished && recorded > 0)
         withdraw_record(&r);
+    if (commit->retracted && recorded > 0)
+        present_write(r.arena, r.place, &r.present, &why);
     if (rc < 0 && !commit->unfinished && intent->copies)
         withdraw_copies(&r);
     TRY(rc);

@@ -198,8 +198,10 @@ static int open_and_nest(void *context, Err *err)
 
 int store_open(Store *store, const char *path, const StoreOptions *options, Err *err)
 {
-    *store = (Store){
-        .io = options->io ? options->io : &io_system, .replacing = options->replacing, .lock = -1};
+    *store = (Store){.io = options->io ? options->io : &io_system,
+                     .replacing = options->replacing,
+                     .all_large = options->all_large,
+                     .lock = -1};
     return arena_guard(open_and_nest, &(Opening){store, path, options}, err);
 }
 

@@ -11,7 +11,8 @@ typedef struct {
     bool read_only, nest;
     Replacing replacing;
     HistoryOptions history;
-    const Io *io; /* NULL for the system's */
+    const Io *io;   /* NULL for the system's */
+    bool all_large; /* for tests: every file is treated as one of LARGE_FILE bytes is */
 } StoreOptions;
 
 typedef struct {
@@ -21,7 +22,7 @@ typedef struct {
     const Io *io;
     Replacing replacing;
     History history;
-    bool writable;
+    bool writable, all_large;
     bool unfinished; /* a commit failed midway, so no other may follow */
     int lock;
     VEC(const char *) notices; /* for the user: why it is read-only, what was recovered */

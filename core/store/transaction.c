@@ -186,21 +186,24 @@ static int plan_draft(Store *store, Draft *draft, Transaction *t, Err *err)
 {
     const Model *model = draft->model;
     Arena *arena = draft->arena;
-    t->plan = (Plan){
-        .arena = arena, .keystone = model->keystone, .patch_keystone = model->patch_keystone};
+    t->plan = (Plan){.arena = arena,
+                     .keystone = model->keystone,
+                     .patch_keystone = model->patch_keystone,
+                     .is_copy = store->input,
+                     .all_large = store->all_large};
     t->commit = (Commit){.io = store->io, .replacing = store->replacing};
     t->plan.new_mode = model->sources.n ? source_stat(model->sources.at[0]).st_mode & 0666 : 0666;
     TRY(store_check_whole(store, err));
     TRY(store_check(store, err));
     int rewritten = plan_parts(draft, has_indirect_input(store), &t->plan, err);
     TRY(rewritten);
-    bool reload = rewritten || store->input || t->draft->reshaped;
+    t->plan.moves_items = rewritten || store->input || t->draft->reshaped;
     if (store->input)
         plan_copies(model, &t->plan);
     TRY(commit_prepare(&t->commit, &t->plan, err));
     t->commit.journal = model->parts.at[0]->source ? journal_path(arena, model->main)
                                                    : path_join(arena, model->main, JOURNAL_SUFFIX);
-    return reload ? preview(draft, t, err) : 0;
+    return t->plan.moves_items ? preview(draft, t, err) : 0;
 }
 
 /* Under nest, the editor has seen only the last part of a key that comes of a renamed prefix. */
@@ -229,7 +232,8 @@ int store_plan_past(Store *store, Draft *draft, Stack stack, Transaction *t, Err
 {
     const Model *model = store->model;
     Location location = model_location(model);
-    *t = (Transaction){.draft = draft, .plan.arena = draft->arena};
+    *t = (Transaction){.draft = draft};
+    t->plan = (Plan){.arena = draft->arena, .moves_items = true, .all_large = store->all_large};
     t->commit = (Commit){.io = store->io, .replacing = store->replacing};
     TRY(store_check_whole(store, err));
     TRY(store_check(store, err));

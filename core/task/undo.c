@@ -44,7 +44,7 @@ static int take_step(Arena *arena, const char *path, const StoreOptions *options
                      const HistoryFolder *place, Travel travel, size_t taken, Buf *report, Err *err)
 {
     Store *store = NEW(arena, Store);
-    Plan plan = {.arena = arena};
+    Plan plan = {.arena = arena, .all_large = options->all_large};
     Intent intent = {.force = travel.force, .more = taken + 1 < travel.steps};
     store->lock = -1;
     arena_defer(arena, close_store, store);

@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-enum { LARGE_FILE = 64 << 20, SEVERAL_REWRITES = 3 };
+enum { SEVERAL_REWRITES = 3 };
 
 static bool goes_with_folder(const Judgement *j, const Link *link)
 {

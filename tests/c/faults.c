@@ -1,7 +1,7 @@
 /* Fails, and cuts the power at, every call of each kind of commit, undo, redo and recovery. Prints
- * TAP. Usage: faults FIXTURES [quick|whole]. By default the checks that take long get a history
- * only in the first scenario, and are left out where there are many files. quick leaves them all
- * out. */
+ * TAP. Usage: faults FIXTURES [quick|whole [NAME]], where NAME is part of a scenario's. By default
+ * the checks that take long get a history only in the first scenario, and are left out where there
+ * are many files. quick leaves them all out. */
 #include "core/base/file.h"
 #include "core/base/path.h"
 #include "tests/c/files.h"
@@ -35,6 +35,23 @@ static const Scenario scenarios[] = {
      true,
      {"0.weight", "3.bias"},
      .renamed = NULL},
+    {"a ZIP that grows in place",
+     "torch/roomy.pt",
+     ACT_REDO,
+     false,
+     true,
+     {"v"},
+     .renamed = "v",
+     .removed = "wide",
+     .added = "n"},
+    {"a safetensors file that grows in place",
+     "torch/roomy.safetensors",
+     ACT_UNDO,
+     false,
+     true,
+     {"v"},
+     .removed = "wide",
+     .added = "n"},
     {"a replacement", "torch/state.pt", ACT_REDO, true, false, {"0.weight"}, .renamed = "3.bias"},
     {"a replacement of parameters and their program",
      "paddle2/net",
@@ -239,6 +256,8 @@ static int run(void *arguments, Err *err)
     Extent extent = !argv[2] ? USUAL : strcmp(argv[2], "whole") == 0 ? WHOLE : QUICK;
     int failures = 0;
     for (const Scenario *s = scenarios; s < scenarios + COUNT(scenarios); s++) {
+        if (argv[2] && argv[3] && !strstr(s->name, argv[3]))
+            continue;
         for (Act act = 0; act <= (extent == WHOLE ? ACT_REDO : s->last); act++) {
             Trial t = {s, act, &arena, path_join(&arena, argv[1], s->fixture), .top = top};
             TRY(trial_prepare(&t, err));
@@ -253,8 +272,9 @@ static int run(void *arguments, Err *err)
 int main(int argc, char **argv)
 {
     Err err;
-    int rc = argc == 2 || argc == 3 ? arena_guard(run, (void *)argv, &err)
-                                    : FAIL(&err, EINVAL, "usage: faults FIXTURES [quick|whole]");
+    int rc = argc >= 2 && argc <= 4
+                 ? arena_guard(run, (void *)argv, &err)
+                 : FAIL(&err, EINVAL, "usage: faults FIXTURES [quick|whole [NAME]]");
     if (rc < 0)
         printf("not ok - %s\n", err.msg);
     return rc != 0;

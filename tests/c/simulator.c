@@ -17,6 +17,7 @@ typedef struct {
     int inode; /* 0 once a sync has kept or lost it */
     uint64_t off;
     Buf bytes;
+    bool truncates; /* it has no bytes, and ends the file at `off` */
 } Write;
 
 /* A creation has no `from`, and a removal no `to`. */
@@ -37,7 +38,7 @@ static struct {
     const char *folder;
     char open_folder[NAME]; /* the last that was opened, with a slash */
     Fault fault;
-    int calls, syncs;
+    int calls, syncs, renames;
     struct {
         Buf durable;
         struct timespec mtime;
@@ -83,6 +84,8 @@ static void apply_write(const Write *w, size_t start, size_t end)
     Buf *file = &sim.inodes[w->inode].durable;
     if (file->n < w->off + end)
         buf_fill(file, 0, w->off + end - file->n);
+    if (w->truncates)
+        buf_cut(file, w->off);
     if (start < end)
         memcpy(file->at + w->off + start, w->bytes.at + start, end - start);
 }
@@ -132,6 +135,18 @@ static ssize_t sim_pwrite(int fd, const void *bytes, size_t len, off_t off)
     return failed ? -1 : (ssize_t)len;
 }
 
+static int sim_ftruncate(int fd, off_t size)
+{
+    struct stat st;
+    if (fails() || ftruncate(fd, size) < 0 || fstat(fd, &st) < 0)
+        return -1;
+    assert(sim.write_count < MOST_WRITES);
+    sim.writes[sim.write_count++] =
+        (Write){.inode = sim.inode_of[fd], .off = (uint64_t)size, .truncates = true};
+    sim.inodes[sim.inode_of[fd]].mtime = st.st_mtim;
+    return 0;
+}
+
 static ssize_t sim_copy(int from, off_t *from_off, int to, off_t *to_off, size_t len,
                         unsigned flags)
 {
@@ -177,6 +192,7 @@ static int sim_rename(const char *from, const char *to)
 {
     if (fails() || rename(from, to) < 0)
         return -1;
+    sim.renames++;
     change_name(from, to, *entry(&sim.current, from));
     return 0;
 }
@@ -189,13 +205,13 @@ static int sim_unlink(const char *path)
     return 0;
 }
 
-const Io simulator_io = {sim_open,  sim_close,  sim_pwrite, sim_copy,
+const Io simulator_io = {sim_open,  sim_close,  sim_pwrite, sim_copy, sim_ftruncate,
                          sim_fsync, sim_rename, sim_unlink, mkdir};
 
 void simulator_arm(Fault fault)
 {
     sim.fault = fault;
-    sim.calls = sim.syncs = 0;
+    sim.calls = sim.syncs = sim.renames = 0;
 }
 
 static Buf read_file(const char *path)
@@ -237,6 +253,11 @@ void simulator_start(const char *folder, Fault fault)
 int simulator_calls(void)
 {
     return sim.calls;
+}
+
+int simulator_renames(void)
+{
+    return sim.renames;
 }
 
 int simulator_syncs(void)

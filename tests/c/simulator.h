@@ -23,6 +23,7 @@ void simulator_start(const char *folder, Fault fault);
 void simulator_arm(Fault fault);
 int simulator_calls(void);
 int simulator_syncs(void);
+int simulator_renames(void);
 /* Seed 0 drops all that is not durable, seed 1 keeps it all, and others choose at random. */
 void simulator_cut(unsigned seed);
 

@@ -2,6 +2,7 @@
 
 #include "core/base/path.h"
 #include "fs/edit/commit.h"
+#include "fs/edit/describe.h"
 #include "fs/edit/files.h"
 #include "fs/edit/names.h"
 #include "fs/edit/rename.h"
@@ -53,7 +54,8 @@ static StoreOptions options_of(const Trial *t, const Io *io)
 {
     return (StoreOptions){.replacing = t->scenario->atomic ? REPLACE_ALWAYS : REPLACE_IF_IN_USE,
                           .history = {.root = t->history, .off = t->act == ACT_EDIT},
-                          .io = io};
+                          .io = io,
+                          .all_large = t->scenario->added};
 }
 
 static void require(int rc, const Err *err)
@@ -77,12 +79,25 @@ static int fill(Editor *ed, const char *name, char byte, Err *err)
     return 0;
 }
 
+static int add(Editor *ed, const char *name, Err *err)
+{
+    static const char bytes[400] = "new";
+    Handle *handle;
+    TRY(edit_create(ed, ed->tree.top[AREA_PARAMS], name, &handle, err));
+    TRY(edit_write(ed, handle, bytes, sizeof bytes, 0, false, err));
+    TRY(edit_setxattr(ed, handle->node, "user.dtype", str("float32"), 0, err));
+    TRY(edit_setxattr(ed, handle->node, "user.shape", str("100"), 0, err));
+    edit_release(ed, handle);
+    return 0;
+}
+
 static int stage_edits(const Scenario *s, Editor *ed, Err *err)
 {
     Node *params = ed->tree.top[AREA_PARAMS];
     for (size_t i = 0; i < COUNT(s->written) && s->written[i]; i++)
         TRY(fill(ed, s->written[i], 'A', err));
     TRY(s->removed ? edit_unlink(ed, params, s->removed, err) : 0);
+    TRY(s->added ? add(ed, s->added, err) : 0);
     return s->renamed ? edit_rename(ed, params, s->renamed, params, "a", 0, err) : 0;
 }
 
@@ -232,7 +247,12 @@ int trial_prepare(Trial *t, Err *err)
     editor_close(&ed);
     TRY(rc);
     t->old = trial_as_others_read(t);
+    struct stat before, after;
+    stat(t->checkpoint, &before);
     bool done = trial_commit(t, (Fault){0});
+    stat(t->checkpoint, &after);
+    if (t->scenario->added && (before.st_size == after.st_size || simulator_renames()))
+        return FAIL(err, EINVAL, "%s changes no size in place", t->scenario->name);
     t->calls = simulator_calls();
     t->syncs = simulator_syncs();
     t->new = trial_as_others_read(t);

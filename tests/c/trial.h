@@ -21,6 +21,7 @@ typedef struct {
     bool patches;           /* so another loader may see it half done */
     const char *written[2]; /* tensors that get new bytes */
     const char *renamed, *removed;
+    const char *added;                    /* a new tensor. With one, every file counts as large */
     enum { FEW_FILES, MANY_FILES } files; /* with many, a commit is slow to try at every call */
 } Scenario;
 

@@ -83,7 +83,8 @@ void bench_mount(Bench *bench)
     bench->editor = (Editor){.batch = bench->batch, .tree.owner = &owner};
     StoreOptions options = {.replacing = bench->atomic ? REPLACE_ALWAYS : REPLACE_IF_IN_USE,
                             .nest = bench->nest,
-                            .io = &io};
+                            .io = &io,
+                            .all_large = bench->large};
     EXPECT(editor_open(&bench->editor, bench->checkpoint, &options, &err) == 0, "%s", err.msg);
     held = LOCK_EXCLUSIVE;
 }

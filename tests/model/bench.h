@@ -17,7 +17,7 @@ typedef struct {
     Editor editor;
     const Fixture *fixture;
     const char *checkpoint;
-    bool batch, atomic, nest;
+    bool batch, atomic, nest, large;
     Handle *handles[HANDLES];
     Node *op;            /* a folder of program/ that is held as an open one is, or NULL */
     size_t op_rank;      /* that op's place among those of its block that declare nothing */

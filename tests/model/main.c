@@ -35,6 +35,8 @@ static const Fixture fixtures[] = {
     {"torch/parameters.zip.bin", true},
     {"torch/parameters.flat.bin", true},
     {"torch/state.safetensors", true},
+    {"torch/roomy.pt", true},
+    {"torch/roomy.safetensors", true},
     {"torch/shards", false},
     {"torch/shards-torch", false},
     {"forms/tensors2.pkl", false},
@@ -129,6 +131,7 @@ static int play(void *context, Err *err)
                     .batch = round->seed % 3 == 0,
                     .atomic = round->seed % 5 == 0,
                     .nest = round->seed % 2 == 0,
+                    .large = round->seed % 7 < 3,
                     .verbose = round->verbose};
     folder_remove(round->folder);
     mkdir(round->folder, 0700);

@@ -79,6 +79,15 @@ number_in() {
     [[ ! -e a.safetensors.ckptfs-journal ]]
 }
 
+@test "a journal of version 2, whose file has half of its new bytes, is seen through and then finished" {
+    cp "$ROOT"/tests/kept/journal-2/* .
+    [[ $(ckptfs cat a.safetensors params/new) == "an added tensor!" ]]
+    cmp a.safetensors "$ROOT/tests/kept/journal-2/a.safetensors"
+    run -0 mount_on m a.safetensors
+    [[ $output == *"finished a commit"* && $(tail -c 26 a.safetensors) == "old bytes!an added tensor!" ]]
+    [[ ! -e a.safetensors.ckptfs-journal && $(cat m/params/new) == "an added tensor!" ]]
+}
+
 @test "a journal beside another checkpoint of its name and size is never applied" {
     cp "$ROOT"/tests/kept/journal-1/* .
     perl -0777 -pi -e 'substr($_, -16) = "a stranger, this"' a.safetensors

@@ -1,6 +1,7 @@
 #include "core/format/torch/archive.h"
 
 #include "core/base/path.h"
+#include "core/codec/zip_places.h"
 #include "core/format/impostor.h"
 #include "core/format/torch/bytecode.h"
 #include "core/format/torch/types.h"
@@ -188,6 +189,7 @@ static int read_directory(const Loader *l, Err *err)
         return DAMAGED(
             err, "it ends at byte %" PRIu64 ", before the end of the pickle that names its tensors",
             file->size);
+    a->gaps = str(arena_printf(&l->model->arena, "%.*s.gap/", (int)a->prefix.n, a->prefix.at));
     return a->pickle ? 0 : impostor_reject_zip(l->part->source, &a->zip, err);
 }
 
@@ -201,6 +203,7 @@ static void name_others(const Loader *l, Storage *const *of_entry)
         Str path = str_from(entry->name, MIN(entry->name.n, a->prefix.n));
         bool storage = str_starts(path, "data/") || str_starts(path, "constants/");
         bool known = entry == a->pickle || of_entry[i] || str_starts(path, "code/") ||
+                     zip_is_gap(entry, a->gaps) ||
                      (a->flavor == FLAVOR_CPP && str_ends(path, ".pkl"));
         if (!known && entry->size >= (storage ? 1 : LARGE))
             model_add_unshown(l->model, NULL,

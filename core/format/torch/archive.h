@@ -11,6 +11,7 @@
 typedef struct {
     Zip zip;
     Str prefix; /* the folder that every entry is in, with its slash */
+    Str gaps;   /* the folder of the entries that only fill room; see zip_places.h */
     const ZipEntry *pickle;
     TorchScope scope; /* data.pkl's */
     TorchFlavor flavor;

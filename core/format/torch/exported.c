@@ -213,20 +213,23 @@ static int rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err)
 {
     const Zip *loaded = part->own;
     const StorageEdit **edit_of = NEW_ARRAY(plan->arena, const StorageEdit *, loaded->entries.n);
-    ZipWriter writer = zip_writer(plan->arena, ALIGNMENT);
+    Blob *content;
     Zip now;
     TRY(zip_read(plan->arena, loaded->file, &now, err));
+    ZipWriter writer = zip_rewriter(plan->arena, ALIGNMENT, &now);
     for (size_t i = 0; i < draft->edits.n; i++)
         edit_of[(ZipEntry *)draft->edits.at[i]->storage->own - loaded->entries.at] =
             draft->edits.at[i];
     EACH (const ZipEntry, entry, now.entries) {
         const StorageEdit *edit = edit_of[entry - now.entries.at];
-        TRY(edit ? zip_put_patched(&writer, entry->name, entry->crc, edit->storage->blob,
-                                   &edit->patches, edit->content, err)
-                 : zip_put(&writer, entry, zip_stored(writer.out->arena, &now, entry), err));
+        if (edit)
+            TRY(zip_put_patched(&writer, entry->name, entry->crc, edit->storage->blob,
+                                &edit->patches, edit->content, err));
+        else
+            zip_put(&writer, entry, zip_stored(plan->arena, &now, entry));
     }
-    plan_put(plan, part->source, zip_finish(&writer));
-    rope_add(writer.out, (Span){now.file, now.end, now.file->size - now.end});
+    TRY(zip_finish(&writer, &content, err));
+    plan_put(plan, part->source, content);
     return 0;
 }
 

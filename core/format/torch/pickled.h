@@ -53,8 +53,10 @@ typedef struct {
     Rope *out;
     /* Optional: makes something else of each storage's persistent id, just before it is written. */
     int (*inline_storage)(Pickle *pickle, Pk *persid, const WrittenStorage *storage, Err *err);
-    VEC(WrittenStorage *)
-    storages; /* a result: keyed 0, 1, ... in the order of their first mention */
+    /* If this is not 0, old storages keep their keys, and new ones are numbered from here.
+     * Otherwise all are numbered from 0. */
+    uint64_t free_key;
+    VEC(WrittenStorage *) storages; /* a result: in the order of their first mention */
 } TorchOutput;
 
 /* Writes the pickle, which is as it was read, as the draft has it. */

@@ -107,6 +107,13 @@ static int create(Edit *edit, const Item *item, Pk **out, Err *err)
     return 0;
 }
 
+static const char *choose_key(TorchOutput *output, Arena *arena, const TorchStorage *old)
+{
+    if (output->free_key && old)
+        return old->key.at;
+    return arena_printf(arena, "%zu", output->free_key ? output->free_key++ : output->storages.n);
+}
+
 static int number_storage(void *context, Pk *persid, Err *err)
 {
     Writer *w = context;
@@ -127,7 +134,7 @@ static int number_storage(void *context, Pk *persid, Err *err)
         *written = arena_copy(p->arena, &storage, sizeof storage);
     }
     if (!(*written)->key) {
-        (*written)->key = arena_printf(p->arena, "%zu", w->output->storages.n);
+        (*written)->key = choose_key(w->output, p->arena, (*written)->old);
         PUSH(p->arena, &w->output->storages, *written);
     }
     /* A copy, as another persistent id may share the tuple and must still find its old key. */
