@@ -46,7 +46,9 @@ static void unlock_after_edit(Daemon *d)
 #ifdef CKPTFS_CHECKED
     tree_check(&d->editor.tree);
 #endif
+    Outdated outdated = kernel_cache_take_outdated(&d->cache, &d->editor.tree);
     pthread_rwlock_unlock(&d->tree);
+    kernel_cache_drop(&d->cache, outdated);
     trash_empty(&d->editor.tree);
     give_back_memory(d);
 }

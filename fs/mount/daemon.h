@@ -9,9 +9,9 @@
 
 #include "core/base/clock.h"
 #include "fs/edit/editor.h"
+#include "fs/mount/kernel_cache.h"
 #include "fs/mount/options.h"
 
-#define FUSE_USE_VERSION 312
 #include <fuse_lowlevel.h>
 
 enum { MOST_THREADS = 64 };
@@ -37,6 +37,7 @@ typedef struct {
     gid_t gid;
     mode_t mode_mask;
     struct fuse_session *session;
+    KernelCache cache;
     size_t log_told; /* how much of the log went to standard error before the mount began */
 } Daemon;
 

@@ -120,6 +120,7 @@ static int run_session(Daemon *d, const char *mountpoint, Err *err)
         if (!d->options.foreground)
             detach();
         rc = serve(d, mountpoint, err);
+        kernel_cache_end(&d->cache);
         fuse_session_unmount(session);
         if (rc == 0 && d->editor.tree.store.writable)
             rc = conclude(d, err);

@@ -15,6 +15,8 @@ static void op_init(void *daemon, struct fuse_conn_info *connection)
     /* Reads that wait for a server must leave the kernel room to send others. */
     if (path_is_address(d->options.device))
         connection->congestion_threshold = connection->max_background = MOST_THREADS * 3 / 4;
+    kernel_cache_start(&d->cache, daemon_lock_tree(d), d->session, connection);
+    daemon_unlock_tree(d);
     /* libfuse wants this twice, and ends the mount if the two differ. */
     connection->max_read = d->options.max_read;
     if (d->ready >= 0 && write(d->ready, "", 1) == 1)

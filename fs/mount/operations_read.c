@@ -19,7 +19,7 @@ void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
     Err err;
     int rc = tree_lookup(daemon_lock_tree(d), node_of(req, parent), name, &node, &err);
     if (rc == 0)
-        rc = fill_entry(d, node, &entry, &err);
+        rc = fill_lasting_entry(d, node, &entry, &err);
     daemon_unlock_tree(d);
     if (rc < 0)
         fuse_reply_err(req, -rc);
@@ -36,7 +36,7 @@ void op_forget(fuse_req_t req, fuse_ino_t ino, uint64_t count)
 
 void op_getattr(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *fi)
 {
-    reply_attributes(req, node_of(req, ino));
+    reply_attributes(req, node_of(req, ino), true);
 }
 
 void op_access(fuse_req_t req, fuse_ino_t ino, int mask)
@@ -65,7 +65,7 @@ static bool add_entry(void *context, const char *name, Node *node, uint64_t next
     bool dots = strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
     /* An entry with no inode is only a name, and its size is asked for when someone wants it. */
     if (!dots && (node->kind->sizing == SIZE_ON_DEMAND ||
-                  fill_entry(daemon_of(page->req), node, &entry, &ignored) < 0))
+                  fill_lasting_entry(daemon_of(page->req), node, &entry, &ignored) < 0))
         entry = (struct fuse_entry_param){.attr.st_mode = node->folder ? S_IFDIR : S_IFREG,
                                           .attr.st_ino = node->ino};
     page->n +=
@@ -116,13 +116,14 @@ void op_open_for_reading(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *
     if (rc == 0)
         fill_file_info(d, handle, fi);
     int error = daemon_refuse(d, node, NULL, rc, &err);
+    bool is_suspect = rc == 0 && kernel_cache_is_suspect(&d->cache, node);
     daemon_unlock_tree(d);
     if (rc == 0 && node->kind->sizing == SIZE_AT_OPEN)
         tell_size(d, ino, &handle->text);
     if (rc < 0)
         fuse_reply_err(req, error);
-    else if (fuse_reply_open(req, fi) < 0)
-        close_handle(d, handle);
+    else
+        reply_open(req, ino, fi, is_suspect);
 }
 
 /* Has the kernel copy straight from the checkpoint's pages to the reader's, or returns false. A
@@ -207,6 +208,11 @@ void op_getxattr(fuse_req_t req, fuse_ino_t ino, const char *name, size_t size)
 {
     Buf value = {0};
     Err err;
+    /* ls -l asks each file for a label and an ACL, until it hears that there are none anywhere. */
+    if (!str_starts(str(name), "user.")) {
+        fuse_reply_err(req, ENOTSUP);
+        return;
+    }
     pthread_rwlock_rdlock(&daemon_of(req)->tree);
     int rc = tree_getxattr(node_of(req, ino), name, &value, &err);
     daemon_unlock_tree(daemon_of(req));

@@ -7,6 +7,7 @@
 #include "fs/edit/rename.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <time.h>
 
 enum { PATIENCE = 1000 };
@@ -68,8 +69,9 @@ void op_open_for_writing(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *
     CALL(&c, req, edit_open(c.ed, node_of(req, ino), fi->flags & O_TRUNC, &handle, &c.err));
     if (c.rc == 0)
         fill_file_info(c.d, handle, fi);
-    if (!failed(&c, req, node_of(req, ino), NULL) && fuse_reply_open(req, fi) < 0)
-        close_handle(c.d, handle);
+    bool is_suspect = c.rc == 0 && kernel_cache_is_suspect(&c.d->cache, node_of(req, ino));
+    if (!failed(&c, req, node_of(req, ino), NULL))
+        reply_open(req, ino, fi, is_suspect);
 }
 
 void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
@@ -146,7 +148,7 @@ void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *attr, int valid,
     Handle *handle = fi && (valid & FUSE_SET_ATTR_SIZE) ? handle_of(fi) : NULL;
     CALL(&c, req, set_attributes(c.ed, node_of(req, ino), handle, attr, valid, &c.err));
     if (!failed(&c, req, node_of(req, ino), NULL))
-        reply_attributes(req, node_of(req, ino));
+        reply_attributes(req, node_of(req, ino), false);
 }
 
 void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode)
@@ -186,18 +188,37 @@ void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t off, off_t len
     finish(&c, req, node_of(req, ino), NULL);
 }
 
+static int remove_name(Call *c, int (*edit)(Editor *, Node *, const char *, Err *), Node *folder,
+                       const char *name)
+{
+    Naming naming = {.names = {{folder, name}}};
+    Tree *tree = &c->ed->tree;
+    naming_begin(tree, &naming);
+    return naming_end(tree, &naming, false, edit(c->ed, folder, name, &c->err));
+}
+
 void op_unlink(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
     Call c;
-    CALL(&c, req, edit_unlink(c.ed, node_of(req, parent), name, &c.err));
+    CALL(&c, req, remove_name(&c, edit_unlink, node_of(req, parent), name));
     finish(&c, req, node_of(req, parent), name);
 }
 
 void op_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
     Call c;
-    CALL(&c, req, edit_rmdir(c.ed, node_of(req, parent), name, &c.err));
+    CALL(&c, req, remove_name(&c, edit_rmdir, node_of(req, parent), name));
     finish(&c, req, node_of(req, parent), name);
+}
+
+static int move_name(Call *c, Node *folder, const char *name, Node *to_folder, const char *to_name,
+                     unsigned flags)
+{
+    Naming naming = {.names = {{folder, name}, {to_folder, to_name}}};
+    Tree *tree = &c->ed->tree;
+    naming_begin(tree, &naming);
+    return naming_end(tree, &naming, flags & RENAME_EXCHANGE,
+                      edit_rename(c->ed, folder, name, to_folder, to_name, flags, &c->err));
 }
 
 void op_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_t to_parent,
@@ -205,8 +226,7 @@ void op_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_t t
 {
     Call c;
     CALL(&c, req,
-         edit_rename(c.ed, node_of(req, parent), name, node_of(req, to_parent), to_name, flags,
-                     &c.err));
+         move_name(&c, node_of(req, parent), name, node_of(req, to_parent), to_name, flags));
     if (c.rc < 0)
         err_prefix(&c.err, "cannot take the file '%s'", name);
     finish(&c, req, node_of(req, to_parent), to_name);

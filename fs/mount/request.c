@@ -4,24 +4,8 @@
 #include "fs/tree/file.h"
 #include "fs/tree/node.h"
 
-/* What may change is never cached, so that no change needs the kernel to be told of it. */
-static const double FOREVER = 86400;
 /* The largest read whose reply fits the pipe that an ordinary user may have. */
 enum { DIRECT_BLOCK = 1 << 19 };
-
-static double attr_timeout(const Daemon *d, const Node *node)
-{
-    bool changes =
-        node->kind->sizing >= SIZE_UNSTEADY || (d->editor.tree.store.writable && !node->folder);
-    return changes ? 0 : FOREVER;
-}
-
-static double entry_timeout(const Daemon *d, const Node *node)
-{
-    const Link *name = node->names;
-    bool lasts = name && (role_of(name->folder) == AREA_FIXED || node->kind->name_lasts);
-    return lasts || !d->editor.tree.store.writable ? FOREVER : 0;
-}
 
 static int describe(Daemon *d, Node *node, struct stat *st, Err *err)
 {
@@ -37,13 +21,27 @@ static int describe(Daemon *d, Node *node, struct stat *st, Err *err)
 int fill_entry(Daemon *d, Node *node, struct fuse_entry_param *entry, Err *err)
 {
     *entry = (struct fuse_entry_param){.ino = (uintptr_t)node_hold(node),
-                                       .generation = node->generation,
-                                       .attr_timeout = attr_timeout(d, node),
-                                       .entry_timeout = entry_timeout(d, node)};
+                                       .generation = node->generation};
     int rc = describe(d, node, &entry->attr, err);
     /* A node that has lost its name meanwhile is freed with the tree. */
     node->refs -= rc < 0 && node->refs > 1;
     return rc;
+}
+
+/* Describing a node may let go of the lock, and so let an edit end. */
+static double attribute_timeout(Daemon *d, Node *node, uint64_t revision)
+{
+    const Tree *tree = &d->editor.tree;
+    return tree->revision == revision ? kernel_cache_attributes(&d->cache, tree, node) : 0;
+}
+
+int fill_lasting_entry(Daemon *d, Node *node, struct fuse_entry_param *entry, Err *err)
+{
+    uint64_t revision = d->editor.tree.revision;
+    TRY(fill_entry(d, node, entry, err));
+    entry->entry_timeout = kernel_cache_name(&d->cache, node);
+    entry->attr_timeout = attribute_timeout(d, node, revision);
+    return 0;
 }
 
 void fill_file_info(const Daemon *d, Handle *handle, struct fuse_file_info *fi)
@@ -54,19 +52,28 @@ void fill_file_info(const Daemon *d, Handle *handle, struct fuse_file_info *fi)
     fi->noflush = handle->use == HANDLE_READS;
 }
 
-void reply_attributes(fuse_req_t req, Node *node)
+void reply_attributes(fuse_req_t req, Node *node, bool lasting)
 {
     Daemon *d = daemon_of(req);
     struct stat st;
     Err err;
-    daemon_lock_tree(d);
+    uint64_t revision = daemon_lock_tree(d)->revision;
     int rc = describe(d, node, &st, &err);
-    double timeout = attr_timeout(d, node);
+    double timeout = lasting ? attribute_timeout(d, node, revision) : 0;
     daemon_unlock_tree(d);
     if (rc < 0)
         fuse_reply_err(req, -rc);
     else
         fuse_reply_attr(req, &st, timeout);
+}
+
+void reply_open(fuse_req_t req, fuse_ino_t ino, const struct fuse_file_info *fi, bool is_suspect)
+{
+    Daemon *d = daemon_of(req);
+    if (is_suspect)
+        kernel_cache_drop_attributes(&d->cache, ino);
+    if (fuse_reply_open(req, fi) < 0)
+        close_handle(d, handle_of(fi));
 }
 
 /* Freeing a node may free its content, which a commit in progress is looking at. */

@@ -18,13 +18,17 @@ static inline Handle *handle_of(const struct fuse_file_info *fi)
     return (Handle *)fi->fh; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-/* These two need the tree's lock. The first describes a node, and counts the kernel's new reference
- * to it. */
+/* These three need the tree's lock. The first two describe a node, and count the kernel's new
+ * reference to it. The kernel may keep only what the second gives, which is for a request that
+ * changes nothing: it does not check the answer to an edit against what it has been told since. */
 int fill_entry(Daemon *d, Node *node, struct fuse_entry_param *entry, Err *err);
+int fill_lasting_entry(Daemon *d, Node *node, struct fuse_entry_param *entry, Err *err);
 void fill_file_info(const Daemon *d, Handle *handle, struct fuse_file_info *fi);
 
-/* These three are called with no lock. */
-void reply_attributes(fuse_req_t req, Node *node);
+/* These four are called with no lock. */
+void reply_attributes(fuse_req_t req, Node *node, bool lasting);
+/* `is_suspect` is from kernel_cache_is_suspect(). */
+void reply_open(fuse_req_t req, fuse_ino_t ino, const struct fuse_file_info *fi, bool is_suspect);
 void release_node(Daemon *d, Node *node, uint64_t refs);
 void close_handle(Daemon *d, Handle *handle);
 

@@ -72,8 +72,20 @@ static void enter(Tree *tree, Link *link, Node *folder)
     add_to_bucket(f, link);
 }
 
-static void leave(Link *link)
+/* The link is about to stop leading from its name to its node. */
+static void note_loss(Tree *tree, const Link *link)
 {
+    if (!name_is_live(link->state) || role_of(link->folder) == AREA_VIEW)
+        return;
+    for (size_t i = 0; i < COUNT(tree->foreseen); i++)
+        if (tree->foreseen[i].folder == link->folder && !strcmp(tree->foreseen[i].name, link->name))
+            return;
+    tree->lost_names = true;
+}
+
+static void leave(Tree *tree, Link *link)
+{
+    note_loss(tree, link);
     Folder *f = link->folder->folder;
     Link **at = bucket_of(f, link->name);
     while (*at != link)
@@ -87,6 +99,7 @@ void link_point(Tree *tree, Link *link, Node *node)
 {
     Node *old = link->node;
     if (old) {
+        note_loss(tree, link);
         Link **at = &old->names;
         while (*at != link)
             at = &(*at)->next_name;
@@ -145,7 +158,7 @@ void link_drop(Tree *tree, Link *link)
         tree->link_of[role_of(link->node)][link->origin->index] = NULL;
     if (link->state != NAME_STORED)
         change_remove(tree, &link->change);
-    leave(link);
+    leave(tree, link);
     link_point(tree, link, NULL);
     free(link->stored_name);
     free(link->name);
@@ -157,7 +170,7 @@ int link_move(Tree *tree, Link *link, Node *folder, const char *name, Err *err)
     char *copy = make_room(folder->folder) ? strdup(name) : NULL;
     if (!copy)
         return FAIL_MEMORY(err);
-    leave(link);
+    leave(tree, link);
     free(link->name);
     link->name = copy;
     enter(tree, link, folder);
@@ -181,6 +194,8 @@ void link_apply(Tree *tree, Link *link, NameEvent event)
     tree->salt += tree->salt == 0;
     if (link->state == NAME_STORED)
         change_add(tree, &link->change);
+    if (!name_is_live(name_after(link->state, event)))
+        note_loss(tree, link);
     link->state = name_after(link->state, event);
     if (link->state == NAME_CHANGED && !link_is_moved(tree, link) && !link_is_retargeted(link))
         link->state = name_after(link->state, ON_MATCH);

@@ -159,6 +159,7 @@ struct Node {
     uint32_t generation; /* tells it from an earlier node at the same address */
     uint32_t version;    /* counts changes of content */
     uint32_t cached;     /* the version that the kernel's cache has */
+    uint32_t described;  /* the mount's: when the kernel was last given its attributes */
     uint32_t handles, writers;
     Node *next, *previous;
 };
@@ -185,6 +186,12 @@ typedef struct {
     int (*print_listing)(Tree *tree, const Node *listing, Buf *out, Err *err);
 } TreeOwner;
 
+/* A name that the caller of an edit knows to be changing. */
+typedef struct {
+    const Node *folder;
+    const char *name;
+} Foreseen;
+
 struct Tree {
     Store store;
     const TreeOwner *owner; /* NULL if one thread has the tree to itself */
@@ -195,7 +202,11 @@ struct Tree {
     Node **node_of;             /* by tensor index; NULL for a tensor that nothing holds */
     Change *changes, *last_change;
     uint64_t revision; /* counts the changes to that list and to what it records */
-    Stage *trash;      /* stages that are to be freed once the lock is not held */
+    /* Set when a live name outside the views goes, or comes to name another node, unless that was
+     * foreseen. The mount clears it. */
+    bool lost_names;
+    Foreseen foreseen[2];
+    Stage *trash; /* stages that are to be freed once the lock is not held */
     uint64_t orders, salt;
     uint32_t generations;
     struct timespec mtime; /* the checkpoint's */
