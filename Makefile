@@ -7,7 +7,7 @@ CFLAGS ?= -O2 -g
 PREFIX ?= /usr/local
 ZSH_COMPLETIONS ?= $(PREFIX)/share/zsh/site-functions
 
-CORE_PACKAGES = libprotobuf-c zlib libxxhash json-c libpng libzstd
+CORE_PACKAGES = libprotobuf-c zlib libxxhash yajl libpng libzstd
 PACKAGES = fuse3 $(CORE_PACKAGES)
 # These are loaded when an address is opened, so only their headers are needed here.
 LOADED_PACKAGES = libcurl expat

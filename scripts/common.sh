@@ -5,7 +5,7 @@ CACHE=${CKPTFS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ckptfs}
 export CACHE
 
 BUILD_PACKAGES=(gcc libc6-dev make pkg-config libfuse3-dev fuse3 libprotobuf-c-dev
-    protobuf-c-compiler zlib1g-dev libxxhash-dev libjson-c-dev libpng-dev libzstd-dev
+    protobuf-c-compiler zlib1g-dev libxxhash-dev libyajl-dev libpng-dev libzstd-dev
     libcurl4-openssl-dev libexpat1-dev attr)
 export BUILD_PACKAGES
 

@@ -1,171 +1,174 @@
 #include "core/base/json.h"
 
-#include "core/base/limit.h"
-#include "core/base/text.h"
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 
-#include <limits.h>
-
-int json_take(Str *text, Json **out, Err *err)
+JsonMember *json_members(const Json *object, bool end)
 {
-    *out = NULL;
-    if (text->n >= INT_MAX)
-        return FAIL(err, EFBIG, "JSON of %zu bytes is too large", text->n);
-    struct json_tokener *parser = json_tokener_new_ex(4 * MOST_NESTING);
-    if (!parser)
-        return FAIL_MEMORY(err);
-    *out = json_tokener_parse_ex(parser, text->at ? text->at : "", (int)text->n);
-    enum json_tokener_error error = json_tokener_get_error(parser);
-    size_t used = json_tokener_get_parse_end(parser);
-    json_tokener_free(parser);
-    if (error == json_tokener_continue)
-        return FAIL(err, ENODATA, "the JSON stops short");
-    if (error != json_tokener_success)
-        return DAMAGED(err, "bad JSON at byte %zu: %s", used, json_tokener_error_desc(error));
-    *text = str_from(*text, used);
-    return 0;
+    return json_type(object) == JSON_OBJECT && object->n ? object->members + (end ? object->n : 0)
+                                                         : NULL;
 }
 
-/* 1 for the escape of a high surrogate, 2 for that of a low one, and 0 for any other text. */
-static int surrogate_at(Str text, size_t i)
+static JsonMember *find(const Json *object, const char *key)
 {
-    if (i + 4 > text.n || !str_starts(str_from(text, i), "\\u") || (text.at[i + 2] | ' ') != 'd')
-        return 0;
-    return char_in(text.at[i + 3], "89abAB") ? 1 : text.at[i + 3] > '9' ? 2 : 0;
-}
-
-/* json-c's strict mode still takes single quotes around a key, NaN and Infinity, control
- * characters, and half of a surrogate pair. */
-static bool has_plain_tokens(Str text)
-{
-    enum { ESCAPE = 6 };
-    bool quoted = false;
-    for (size_t i = 0; i < text.n; i++) {
-        char c = text.at[i];
-        int half = c == '\\' ? surrogate_at(text, i) : 0;
-        if ((quoted ? (uint8_t)c < ' ' : strchr("'NI", c) != NULL) ||
-            (half && (half != 1 || surrogate_at(text, i + ESCAPE) != 2)))
-            return false;
-        quoted ^= c == '"';
-        i += half ? ESCAPE + 1 : c == '\\';
-    }
-    return true;
-}
-
-int json_check_strict(Str text, Err *err)
-{
-    struct json_tokener *parser = json_tokener_new_ex(4 * MOST_NESTING);
-    if (!parser)
-        return FAIL_MEMORY(err);
-    json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
-    json_object_put(json_tokener_parse_ex(parser, text.at, (int)MIN(text.n, (size_t)INT_MAX)));
-    bool valid = json_tokener_get_error(parser) == json_tokener_success;
-    json_tokener_free(parser);
-    if (!valid || !utf8_valid(text) || !has_plain_tokens(text))
-        return DAMAGED(err, "it is not JSON as its framework reads it, which allows no comments, "
-                            "single quotes, trailing commas or bytes that are not UTF-8");
-    return 0;
-}
-
-static void release(void *json)
-{
-    json_object_put(json);
-}
-
-Json *json_keep(Arena *arena, Json *json)
-{
-    arena_defer(arena, release, json);
-    return json;
-}
-
-int json_parse(Arena *arena, Str text, Json **out, Err *err)
-{
-    Str rest = text_trim(text);
-    int rc = json_take(&rest, out, err);
-    if (rc == -ENODATA)
-        return DAMAGED(err, "it ends at byte %zu, where more JSON was expected", text.n);
-    TRY(rc);
-    json_keep(arena, *out);
-    return rest.n ? DAMAGED(err, "%zu bytes follow the JSON", rest.n) : 0;
+    Str wanted = str(key);
+    EACH_MEMBER (member, object)
+        if (member->key->n == wanted.n && memcmp(member->key->text, key, wanted.n) == 0)
+            return member;
+    return NULL;
 }
 
 Json *json_get(const Json *object, const char *key)
 {
-    return json_object_is_type(object, json_type_object) ? json_object_object_get(object, key)
-                                                         : NULL;
+    const JsonMember *member = find(object, key);
+    return member ? member->value : NULL;
+}
+
+Map json_index(Arena *arena, const Json *object)
+{
+    Map index = {0};
+    EACH_MEMBER (member, object)
+        *map_slot(arena, &index, json_str(member->key)) = member->value;
+    return index;
 }
 
 size_t json_count(const Json *array)
 {
-    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
+    return json_type(array) == JSON_ARRAY ? array->n : 0;
 }
 
 Json *json_at(const Json *array, size_t index)
 {
-    return index < json_count(array) ? json_object_array_get_idx(array, index) : NULL;
+    return index < json_count(array) ? array->items[index] : NULL;
 }
 
-Str json_str(Json *string)
+Str json_str(const Json *string)
 {
-    if (!json_object_is_type(string, json_type_string))
-        return str("");
-    return (Str){json_object_get_string(string), (size_t)json_object_get_string_len(string)};
+    return json_type(string) == JSON_STRING ? (Str){string->text, string->n} : str("");
 }
 
-Json *json_made(Json *fresh)
+double json_double(const Json *number)
 {
-    if (!fresh)
-        arena_exhausted();
-    return fresh;
+    JsonType type = json_type(number);
+    return type == JSON_INTEGER || type == JSON_REAL ? strtod(number->text, NULL)
+                                                     : number == json_bool(true);
 }
 
-Json *json_string(Str s)
+int64_t json_int64(const Json *number)
 {
-    return json_made(json_object_new_string_len(s.n ? s.at : "", (int)s.n));
+    if (json_type(number) == JSON_INTEGER)
+        return strtoll(number->text, NULL, 10);
+    double real = json_double(number);
+    return real >= 0x1p63 ? INT64_MAX : real > -0x1p63 ? (int64_t)real : INT64_MIN;
 }
 
-Json *json_int(int64_t value)
+uint64_t json_uint64(const Json *number)
 {
-    return json_made(json_object_new_int64(value));
+    int64_t value = json_int64(number);
+    return value == INT64_MAX && number->type == JSON_INTEGER ? strtoull(number->text, NULL, 10)
+                                                              : (uint64_t)MAX(value, 0);
 }
 
-void json_set(Json *object, const char *key, Json *value)
+bool json_is_true(const Json *number)
 {
-    if (json_object_object_add(object, key, value) != 0)
-        arena_exhausted();
+    return json_double(number) != 0;
 }
 
-void json_push(Json *array, Json *value)
+Json *json_scalar(Arena *arena, JsonType type, Str text)
 {
-    if (json_object_array_add(array, value) != 0)
-        arena_exhausted();
+    Json *json = json_new(arena, type);
+    json->n = (uint32_t)text.n;
+    json->text = arena_str(arena, text).at;
+    return json;
 }
 
-void json_print(Buf *out, Json *json, bool indented)
+Json *json_string(Arena *arena, Str s)
 {
-    int flags = JSON_C_TO_STRING_NOSLASHESCAPE |
-                (indented ? JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED : 0);
-    size_t n;
-    const char *text = json_object_to_json_string_length(json, flags, &n);
-    if (text)
-        buf_add(out, text, n);
-    else if (out->arena)
-        arena_exhausted();
+    return json_scalar(arena, JSON_STRING, s);
+}
+
+Json *json_int(Arena *arena, int64_t value)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%" PRId64, value);
+    return json_scalar(arena, JSON_INTEGER, str(text));
+}
+
+Json *json_bool(bool value)
+{
+    static Json both[] = {{.type = JSON_BOOL, .n = 5, .text = "false"},
+                          {.type = JSON_BOOL, .n = 4, .text = "true"}};
+    return &both[value];
+}
+
+Json *json_new(Arena *arena, JsonType type)
+{
+    Json *json = NEW(arena, Json);
+    json->type = type;
+    return json;
+}
+
+Json *json_copy(Arena *arena, Json *json)
+{
+    if (json_type(json) < JSON_ARRAY)
+        return json;
+    Json *copy = json_new(arena, json->type);
+    for (size_t i = 0; i < json_count(json); i++)
+        json_push(arena, copy, json_copy(arena, json->items[i]));
+    EACH_MEMBER (member, json)
+        json_add(arena, copy, json_str(member->key), json_copy(arena, member->value));
+    return copy;
+}
+
+/* Makes room in an array or an object for one more thing of this size. */
+static void make_room(Arena *arena, Json *json, size_t size)
+{
+    size_t cap = 1;
+    if (json->has_room && (json->n & (json->n - 1)))
+        return;
+    while (cap <= json->n)
+        cap *= 2;
+    void *larger = arena_alloc(arena, cap, size);
+    json->items = json->n ? memcpy(larger, (void *)json->items, json->n * size) : larger;
+    json->has_room = true;
+}
+
+void json_push(Arena *arena, Json *array, Json *value)
+{
+    if (json_type(array) != JSON_ARRAY)
+        return;
+    make_room(arena, array, sizeof(Json *));
+    array->items[array->n++] = value;
+}
+
+void json_put(Json *array, size_t index, Json *value)
+{
+    if (index < json_count(array))
+        array->items[index] = value;
+}
+
+void json_add(Arena *arena, Json *object, Str key, Json *value)
+{
+    if (json_type(object) != JSON_OBJECT)
+        return;
+    make_room(arena, object, sizeof(JsonMember));
+    object->members[object->n++] = (JsonMember){json_string(arena, key), value};
+}
+
+void json_set(Arena *arena, Json *object, const char *key, Json *value)
+{
+    JsonMember *member = find(object, key);
+    if (member)
+        member->value = value;
     else
-        out->failed = true;
+        json_add(arena, object, str(key), value);
 }
 
-void json_quote(Buf *out, Str s)
+void json_remove(Json *object, const char *key)
 {
-    Buf escaped = {.arena = out->arena};
-    if (!utf8_valid(s)) {
-        text_escape(&escaped, s);
-        s = buf_view(&escaped);
-    }
-    Json *string = json_object_new_string_len(s.n ? s.at : "", (int)s.n);
-    if (!string && out->arena)
-        arena_exhausted();
-    out->failed |= !string || escaped.failed;
-    json_print(out, string, false);
-    json_object_put(string);
-    buf_free(&escaped);
+    JsonMember *member = find(object, key);
+    if (member)
+        memmove(member, member + 1,
+                (size_t)(object->members + --object->n - member) * sizeof *member);
 }

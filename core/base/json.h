@@ -1,46 +1,95 @@
-/* JSON, through json-c, with objects that an arena owns. */
+/* JSON as a tree in an arena. json_read.c parses it, and json_print.c prints it. */
 #ifndef CKPTFS_JSON_H
 #define CKPTFS_JSON_H
 
 #include "core/base/buf.h"
+#include "core/base/map.h"
 
-#include <json-c/json.h>
+typedef enum {
+    JSON_NULL,
+    JSON_BOOL,
+    JSON_INTEGER,
+    JSON_REAL,
+    JSON_STRING,
+    JSON_ARRAY,
+    JSON_OBJECT
+} JsonType;
 
-typedef struct json_object Json;
+typedef struct Json Json;
 
-/* Parses the value that `*text` starts with and moves `*text` past it and the white space after
- * it. The caller owns the result, which is NULL for null. Text that stops short gives -ENODATA. */
-int json_take(Str *text, Json **out, Err *err);
-/* Parses a whole text into the arena. */
+typedef struct {
+    Json *key, *value;
+} JsonMember;
+
+/* Null is NULL. Only an array or an object is ever changed, so one string or number can stand in
+ * many places. A number keeps the text that it was read from. */
+struct Json {
+    uint8_t type;
+    bool has_room;    /* for more items, up to the next power of two */
+    bool had_repeats; /* its text had a key twice; as in Python, the last value counts */
+    uint32_t n;       /* bytes, items or members */
+    union {
+        const char *text; /* ends in NUL */
+        Json **items;
+        JsonMember *members;
+    };
+};
+
+/* Parses a whole text. It also takes what Python writes and what people type: NaN and Infinity,
+ * single quotes, comments, trailing commas, and True or NULL. The first function fails with EBADMSG
+ * for any fault, and the second with ENODATA if more text could still complete this one. */
 int json_parse(Arena *arena, Str text, Json **out, Err *err);
-/* Fails with EBADMSG unless the text is JSON as its standard has it, in UTF-8. The two functions
- * above also take comments, single quotes and trailing commas, which frameworks do not. */
-int json_check_strict(Str text, Err *err);
-Json *json_keep(Arena *arena, Json *json);
+int json_parse_typed(Arena *arena, Str text, Json **out, Err *err);
+/* Parses an object that may be too large to hold. A member lasts only while it is visited, and a
+ * key that is repeated is visited again. */
+typedef int (*JsonVisitor)(void *context, JsonMember member, Err *err);
+int json_visit(Arena *arena, Str text, JsonVisitor visit, void *context, Err *err);
+/* Fails with EBADMSG unless the text is JSON as its standard has it, in UTF-8. */
+int json_check_strict(Arena *arena, Str text, Err *err);
 
 /* These take anything, NULL too, and give nothing for a value of another type. */
+static inline JsonType json_type(const Json *json)
+{
+    return json ? json->type : JSON_NULL;
+}
+/* It goes through the members one by one. json_index() is for a large object. */
 Json *json_get(const Json *object, const char *key);
+Map json_index(Arena *arena, const Json *object);
 Json *json_at(const Json *array, size_t index);
 size_t json_count(const Json *array);
-Str json_str(Json *string);
-/* Goes through an object's members, whose keys and values lh_entry_k() and lh_entry_v() give. */
-#define EACH_MEMBER(at, object) \
-    for (struct lh_entry * (at) = json_first_member(object); (at); (at) = lh_entry_next(at))
-static inline struct lh_entry *json_first_member(const Json *object)
-{
-    return json_object_is_type(object, json_type_object)
-               ? lh_table_head(json_object_get_object(object))
-               : NULL;
-}
+Str json_str(const Json *string);
+/* These take any number or bool, and give the nearest value that their type has. */
+int64_t json_int64(const Json *number);
+uint64_t json_uint64(const Json *number);
+double json_double(const Json *number);
+bool json_is_true(const Json *number);
 
-/* Builders. They unwind like an arena, and the first two take over `value`. */
-void json_set(Json *object, const char *key, Json *value);
-void json_push(Json *array, Json *value);
-Json *json_made(Json *fresh);
-Json *json_string(Str s);
-Json *json_int(int64_t value);
+#define EACH_MEMBER(member, object)                               \
+    for (JsonMember * (member) = json_members(object, false),     \
+                      *member##_end = json_members(object, true); \
+         (member) != member##_end; (member)++)
+JsonMember *json_members(const Json *object, bool end);
 
-void json_print(Buf *out, Json *json, bool indented);
+/* These copy their text. */
+Json *json_scalar(Arena *arena, JsonType type, Str text);
+Json *json_string(Arena *arena, Str s);
+Json *json_int(Arena *arena, int64_t value);
+Json *json_bool(bool value);
+/* An empty array or object. */
+Json *json_new(Arena *arena, JsonType type);
+Json *json_copy(Arena *arena, Json *json);
+
+/* These do nothing to a value of another type. */
+void json_push(Arena *arena, Json *array, Json *value);
+/* Replaces an item that is there. */
+void json_put(Json *array, size_t index, Json *value);
+void json_set(Arena *arena, Json *object, const char *key, Json *value);
+/* The same for a key that is known to be new. */
+void json_add(Arena *arena, Json *object, Str key, Json *value);
+void json_remove(Json *object, const char *key);
+
+/* It is indented as Python's json.dump(indent=2) does it, or has no space at all. */
+void json_print(Buf *out, const Json *json, bool indented);
 /* Appends `s` as a JSON string. Bytes that are not UTF-8 become the text \xNN. */
 void json_quote(Buf *out, Str s);
 

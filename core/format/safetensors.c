@@ -36,8 +36,8 @@ typedef struct {
     Model *model;
     Part *part;
     Item *metadata;
-    Json *json; /* the value in hand */
     VEC(Member *) members;
+    int rc; /* that of the last member */
 } Loader;
 
 static int probe(Probe *probe, Err *err)
@@ -52,33 +52,33 @@ static int probe(Probe *probe, Err *err)
 
 static bool is_size(Json *json)
 {
-    return json_object_is_type(json, json_type_int) && json_object_get_int64(json) >= 0;
+    return json_type(json) == JSON_INTEGER && json_int64(json) >= 0;
 }
 
 static Str extra_fields(Arena *arena, Json *json)
 {
     Buf extra = {.arena = arena};
-    if (json_object_object_length(json) == 3)
+    if (json->n == 3)
         return str("");
-    json_object_object_del(json, "dtype");
-    json_object_object_del(json, "shape");
-    json_object_object_del(json, "data_offsets");
+    json_remove(json, "dtype");
+    json_remove(json, "shape");
+    json_remove(json, "data_offsets");
     json_print(&extra, json, false);
     extra.at[0] = ',';
     return (Str){extra.at, extra.n - 1};
 }
 
-static int add_tensor(Loader *l, Str key, Err *err)
+static int add_tensor(Loader *l, Str key, Json *json, Err *err)
 {
     Model *model = l->model;
-    Json *shape = json_get(l->json, "shape"), *offsets = json_get(l->json, "data_offsets");
-    Str dtype = json_str(json_get(l->json, "dtype"));
+    Json *shape = json_get(json, "shape"), *offsets = json_get(json, "data_offsets");
+    Str dtype = json_str(json_get(json, "dtype"));
     Layout layout = {.rank = json_count(shape)};
-    bool valid = json_object_is_type(shape, json_type_array) && json_count(offsets) == 2 &&
+    bool valid = json_type(shape) == JSON_ARRAY && json_count(offsets) == 2 &&
                  is_size(json_at(offsets, 0)) && is_size(json_at(offsets, 1));
     for (size_t i = 0; i < MIN(layout.rank, (size_t)MOST_DIMENSIONS); i++) {
         valid &= is_size(json_at(shape, i));
-        layout.dim[i] = json_object_get_int64(json_at(shape, i));
+        layout.dim[i] = json_int64(json_at(shape, i));
     }
     for (DType d = 0; d < DT_COUNT; d++)
         layout.dtype =
@@ -88,9 +88,8 @@ static int add_tensor(Loader *l, Str key, Err *err)
                      : DAMAGED(err, "it has no valid shape and data_offsets");
     Member *member = NEW(&model->arena, Member);
     uint64_t size, data = LENGTH + ((File *)l->part->own)->header_size;
-    *member =
-        (Member){json_object_get_uint64(json_at(offsets, 0)),
-                 json_object_get_uint64(json_at(offsets, 1)), extra_fields(&model->arena, l->json)};
+    *member = (Member){json_uint64(json_at(offsets, 0)), json_uint64(json_at(offsets, 1)),
+                       extra_fields(&model->arena, json)};
     TRY(shape_bytes(layout_shape(&layout), layout.dtype, &size, err));
     if (member->end < member->begin || member->end - member->begin != size)
         return DAMAGED(err, "%s takes %" PRIu64 " bytes, which its data_offsets do not give it",
@@ -108,24 +107,21 @@ static int add_tensor(Loader *l, Str key, Err *err)
                            blob_slice(&model->arena, bytes), &item->tensor, err);
 }
 
-static int add_metadata(Loader *l, Err *err)
+static int add_metadata(Loader *l, const Json *json, Err *err)
 {
     Arena *arena = &l->model->arena;
-    if (!l->json)
+    if (!json)
         return 0;
-    if (!json_object_is_type(l->json, json_type_object))
+    if (json->type != JSON_OBJECT)
         return DAMAGED(err, "it is not an object");
     ((File *)l->part->own)->has_metadata = true;
-    struct json_object_iterator at = json_object_iter_begin(l->json),
-                                end = json_object_iter_end(l->json);
-    for (; !json_object_iter_equal(&at, &end); json_object_iter_next(&at)) {
-        Json *value = json_object_iter_peek_value(&at);
-        if (!json_object_is_type(value, json_type_string))
-            return DAMAGED(err, "its value for '%s' is not a string",
-                           json_object_iter_peek_name(&at));
-        Item *item = model_add_value(l->model, l->part, l->metadata,
-                                     arena_str(arena, str(json_object_iter_peek_name(&at))),
-                                     value_str(VALUE_STRING, arena_str(arena, json_str(value))));
+    EACH_MEMBER (member, json) {
+        Str key = arena_str(arena, json_str(member->key));
+        if (json_type(member->value) != JSON_STRING)
+            return DAMAGED(err, "its value for '%.*s' is not a string", STR_ARG(key));
+        Item *item =
+            model_add_value(l->model, l->part, l->metadata, key,
+                            value_str(VALUE_STRING, arena_str(arena, json_str(member->value))));
         item->field->writable = true;
         item->field->incidental = str_is(item->key, FRAMEWORK);
         item->flags = ITEM_FREE;
@@ -133,33 +129,13 @@ static int add_metadata(Loader *l, Err *err)
     return 0;
 }
 
-static void release_json(void *loader)
+static int add_member(void *loader, JsonMember member, Err *err)
 {
-    json_object_put(((Loader *)loader)->json);
-    ((Loader *)loader)->json = NULL;
-}
-
-static bool take_mark(Str *text, const char *mark)
-{
-    bool found = str_starts(*text = text_trim(*text), mark);
-    *text = str_from(*text, found);
-    return found;
-}
-
-/* The header is parsed a member at a time: a million of them at once would take a gigabyte, and
- * the library cannot have a NUL in an object's key. */
-static int read_member(Loader *l, Str *text, Err *err)
-{
-    release_json(l);
-    if (json_take(text, &l->json, err) < 0 || !json_object_is_type(l->json, json_type_string) ||
-        !take_mark(text, ":"))
-        return DAMAGED(err, "its header is not JSON, after %zu tensors", l->members.n);
-    Str key = arena_str(&l->model->arena, json_str(l->json));
-    release_json(l);
-    int rc = json_take(text, &l->json, err);
-    if (rc == 0)
-        rc = str_is(key, METADATA) ? add_metadata(l, err) : add_tensor(l, key, err);
-    return rc < 0 ? FAIL_WITHIN(err, rc == -ENODATA ? -EBADMSG : rc, "'%.*s'", STR_ARG(key)) : 0;
+    Loader *l = loader;
+    Str key = arena_str(&l->model->arena, json_str(member.key));
+    l->rc = str_is(key, METADATA) ? add_metadata(l, member.value, err)
+                                  : add_tensor(l, key, member.value, err);
+    return l->rc < 0 ? FAIL_WITHIN(err, l->rc, "'%.*s'", STR_ARG(key)) : 0;
 }
 
 static int by_range(const void *a, const void *b)
@@ -201,7 +177,6 @@ static int load(Model *model, Part *part, Err *err)
                   .metadata = model_add_item(model, part, model->root, ITEM_FOLDER, str(METADATA))};
     l->metadata->flags = ITEM_STRINGS;
     model->root->flags |= ITEM_OPEN;
-    arena_defer(scratch, release_json, l);
     TRY(blob_read(&part->source->blob, &file->header_size, LENGTH, 0, err));
     if (file->header_size > LARGEST_HEADER)
         return FAIL(err, EFBIG, "its header of %" PRIu64 " bytes is larger than the limit of %d",
@@ -209,49 +184,30 @@ static int load(Model *model, Part *part, Err *err)
     int rc = blob_load(scratch, (Span){&part->source->blob, LENGTH, file->header_size}, &text, err);
     if (rc < 0)
         return FAIL_WITHIN(err, rc, "its header");
-    bool valid = take_mark(&text, "{");
-    for (bool more = valid && !str_starts(text_trim(text), "}"); more; more = take_mark(&text, ","))
-        TRY(read_member(l, &text, err));
-    if (!valid || !take_mark(&text, "}") || text.n)
-        return DAMAGED(err, "its header is not JSON, after %zu tensors", l->members.n);
+    if ((rc = json_visit(scratch, text, add_member, l, err)) < 0)
+        return l->rc < 0 ? rc
+                         : FAIL_WITHIN(err, rc, "its header is not JSON, after %zu tensors",
+                                       l->members.n);
     TRY(model_tolerate(model, check_coverage(l, LENGTH + file->header_size, err), err));
     part->copies_as = part->format;
     arena_free(scratch);
     return 0;
 }
 
-/* The library keeps one of two fields that have the same name, and safetensors refuses both. */
-static bool repeats_a_field(Json *json, Str text)
-{
-    size_t colons = 0;
-    for (size_t i = 0; i < text.n; i++)
-        colons += text.at[i] == ':';
-    return json_count(json_get(json, "data_offsets")) && json_object_object_length(json) == 3 &&
-           colons > 3;
-}
+typedef struct {
+    Arena *arena;
+    Map keys;
+} Seen;
 
-/* The header has loaded, so its own marks are in order. Each key and value between them is checked
- * by itself, to save memory. */
-static int check_header(Arena *arena, Str text, Err *err)
+/* Of the repeats that JSON allows, safetensors takes only those within the metadata. */
+static int check_member(void *context, JsonMember member, Err *err)
 {
-    for (Map keys = {0};;) {
-        Json *json;
-        while (text.n && char_in(text.at[0], " \t\r\n:,}"))
-            text = str_from(text, 1);
-        Str start = text;
-        if (!text.n)
-            return 0;
-        TRY(json_take(&text, &json, err));
-        start.n -= text.n;
-        bool is_null = !json, repeats = repeats_a_field(json, start);
-        if (json_object_is_type(json, json_type_string)) {
-            void **seen = map_slot(arena, &keys, text_trim(start));
-            repeats = *seen;
-            *seen = arena;
-        }
-        json_object_put(json);
-        TRY(is_null ? 0 : repeats ? -EBADMSG : json_check_strict(start, err));
-    }
+    Seen *seen = context;
+    Str key = arena_str(seen->arena, json_str(member.key));
+    void **slot = map_slot(seen->arena, &seen->keys, key);
+    bool repeats = *slot || (!str_is(key, METADATA) && member.value && member.value->had_repeats);
+    *slot = seen;
+    return repeats ? -EBADMSG : 0;
 }
 
 static int verify(const Part *part, Arena *arena, StrVec *faults, Err *err)
@@ -260,9 +216,9 @@ static int verify(const Part *part, Arena *arena, StrVec *faults, Err *err)
     Str text;
     TRY(blob_load(scratch, (Span){&part->source->blob, LENGTH, ((File *)part->own)->header_size},
                   &text, err));
-    size_t blank = strspn(text.at, " \t\r\n");
-    int rc =
-        text.at[blank] == '{' ? check_header(scratch, str_from(text, blank + 1), err) : -EBADMSG;
+    int rc = json_check_strict(scratch, text, err);
+    if (rc == 0)
+        rc = json_visit(scratch, text, check_member, &(Seen){.arena = scratch}, err);
     arena_free(scratch);
     if (rc != -EBADMSG)
         return rc;

@@ -30,7 +30,7 @@ static int parse_index(Arena *arena, Blob *file, Json **root, Json **map, Err *e
     TRY(read_index(arena, file, &text, err));
     TRY(json_parse(arena, text, root, err));
     *map = json_get(*root, "weight_map");
-    return json_object_is_type(*map, json_type_object) ? 0 : DAMAGED(err, "it has no weight_map");
+    return json_type(*map) == JSON_OBJECT ? 0 : DAMAGED(err, "it has no weight_map");
 }
 
 /* A search of its text, since a folder of many shards would have it parsed as many times. */
@@ -94,24 +94,29 @@ static int load_shard(Model *model, Index *index, Str name, Err *err)
     return rc;
 }
 
+/* Whether the index puts a model's item in the shard that has it. */
+static bool is_listed(const Index *index, const Map *shard_of, const Item *item)
+{
+    return item->part &&
+           str_eq(index->names.at[item->part->index], json_str(map_get(shard_of, item->key)));
+}
+
 static int check_names(Model *model, const Index *index, Arena *scratch, Json *map, Err *err)
 {
-    Map held = {0};
-    EACH_CHILD (item, model->root) {
-        const char *shard = item->part ? json_str(json_get(map, item->key.at)).at : "";
-        if (item->part && str_is(index->names.at[item->part->index], shard))
+    Map held = {0}, shard_of = json_index(scratch, map);
+    EACH_CHILD (item, model->root)
+        if (is_listed(index, &shard_of, item))
             *map_slot(scratch, &held, item->key) = item;
-    }
     EACH_MEMBER (entry, map) {
-        const char *name = lh_entry_k(entry);
-        if (map_get(&held, str(name)))
+        Str name = json_str(entry->key);
+        if (map_get(&held, name))
             continue;
         if (!model->damage.n)
             TRY(model_tolerate(model,
                                DAMAGED(err, "it says that '%s' holds '%s', which that shard lacks",
-                                       json_str(lh_entry_v(entry)).at, name),
+                                       json_str(entry->value).at, name.at),
                                err));
-        PUSH(&model->arena, &model->lost, arena_str(&model->arena, str(name)));
+        PUSH(&model->arena, &model->lost, arena_str(&model->arena, name));
     }
     return 0;
 }
@@ -127,7 +132,7 @@ static int load(Model *model, Part *part, Err *err)
     TRY(impostor_check(part->source, err));
     TRY(parse_index(scratch, &part->source->blob, &root, &map, err));
     EACH_MEMBER (entry, map) {
-        Str name = json_str(lh_entry_v(entry));
+        Str name = json_str(entry->value);
         void **slot = map_slot(scratch, &seen, name);
         if (!*slot)
             PUSH(scratch, &shards, arena_str(&model->arena, name));
@@ -148,7 +153,7 @@ static int verify(const Part *part, Arena *arena, StrVec *faults, Err *err)
 {
     Str text;
     TRY(read_index(arena, &part->source->blob, &text, err));
-    int rc = json_check_strict(text, err);
+    int rc = json_check_strict(arena, text, err);
     if (rc == -EBADMSG)
         PUSH(arena, faults, str(arena_printf(arena, "the index: %s", err->msg)));
     return rc == -EBADMSG ? 0 : rc;
@@ -167,9 +172,9 @@ static void adjust_totals(const Draft *draft, Json *metadata)
                 if (item->kind == ITEM_TENSOR)
                     sums[r] +=
                         t == 0 ? item->tensor->bytes->size : shape_count(item->tensor->shape);
-        if (json_object_is_type(total, json_type_int))
-            json_object_set_int64(total,
-                                  (int64_t)(json_object_get_uint64(total) + sums[1] - sums[0]));
+        if (json_type(total) == JSON_INTEGER)
+            json_set(draft->arena, metadata, totals[t],
+                     json_int(draft->arena, (int64_t)(json_uint64(total) + sums[1] - sums[0])));
     }
 }
 
@@ -192,30 +197,29 @@ static int rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err)
 {
     const Index *index = part->own;
     Arena *arena = plan->arena;
-    Json *root, *old, *map = json_keep(arena, json_made(json_object_new_object()));
+    Json *root, *old, *map = json_new(arena, JSON_OBJECT);
     Buf before = {.arena = arena}, after = {.arena = arena};
     bool *listed = NEW_ARRAY(arena, bool, draft->model->parts.n);
     VEC(const Item *) items = {0};
     Map by_old_key = {0};
     TRY(parse_index(arena, &part->source->blob, &root, &old, err));
     json_print(&before, root, true);
+    Map shard_of = json_index(arena, old);
     EACH_CHILD (item, draft->root)
-        if (item->origin && item->part &&
-            str_eq(index->names.at[item->part->index],
-                   json_str(json_get(old, item->origin->key.at))))
+        if (item->origin && is_listed(index, &shard_of, item->origin))
             *map_slot(arena, &by_old_key, item->origin->key) = item;
     EACH_MEMBER (entry, old)
-        if (map_get(&by_old_key, str(lh_entry_k(entry))))
-            PUSH(arena, &items, map_get(&by_old_key, str(lh_entry_k(entry))));
+        if (map_get(&by_old_key, json_str(entry->key)))
+            PUSH(arena, &items, map_get(&by_old_key, json_str(entry->key)));
     EACH_CHILD (item, draft->root)
         if (!item->origin)
             PUSH(arena, &items, item);
     for (size_t i = 0; i < items.n; i++) {
-        json_set(map, arena_str(arena, items.at[i]->key).at,
-                 json_string(index->names.at[items.at[i]->part->index]));
+        json_add(arena, map, items.at[i]->key,
+                 json_string(arena, index->names.at[items.at[i]->part->index]));
         listed[items.at[i]->part->index] = true;
     }
-    json_set(root, "weight_map", json_object_get(map));
+    json_set(arena, root, "weight_map", map);
     adjust_totals(draft, json_get(root, "metadata"));
     json_print(&after, root, true);
     if (!str_eq(buf_view(&before), buf_view(&after))) {

@@ -29,17 +29,17 @@ static const char *time_text(Arena *arena, const KeptStep *step, bool universal)
 
 static void print_json(Arena *arena, const KeptSteps *steps, Buf *out)
 {
-    Json *list = json_keep(arena, json_made(json_object_new_array()));
+    Json *list = json_new(arena, JSON_ARRAY);
     EACH (const KeptStep, step, *steps) {
-        Json *entry = json_made(json_object_new_object());
-        json_push(list, entry);
-        json_set(entry, "step", json_int(step - steps->at + 1));
-        json_set(entry, "time", json_string(str(time_text(arena, step, true))));
-        json_set(entry, "summary", json_string(summary_text(arena, step)));
+        Json *entry = json_new(arena, JSON_OBJECT);
+        json_push(arena, list, entry);
+        json_set(arena, entry, "step", json_int(arena, step - steps->at + 1));
+        json_set(arena, entry, "time", json_string(arena, str(time_text(arena, step, true))));
+        json_set(arena, entry, "summary", json_string(arena, summary_text(arena, step)));
         for (SummaryKind kind = 0; kind < SUMMARY_KINDS; kind++)
-            json_set(entry, summary_words[kind],
-                     json_int((int64_t)step->facts.summary.count[kind]));
-        json_set(entry, "bytes", json_int((int64_t)step->size));
+            json_set(arena, entry, summary_words[kind],
+                     json_int(arena, (int64_t)step->facts.summary.count[kind]));
+        json_set(arena, entry, "bytes", json_int(arena, (int64_t)step->size));
     }
     json_print(out, list, steps->n);
     buf_byte(out, '\n');

@@ -70,6 +70,14 @@ void symbols_print(Buf *out, Shape shape)
     }
 }
 
+static size_t quoted_length(Str text)
+{
+    size_t n = 1;
+    while (n < text.n && text.at[n] != text.at[0])
+        n += text.at[n] == '\\' ? 2 : 1;
+    return MIN(n + 1, text.n);
+}
+
 /* Takes a dimension, and the comma after it. */
 static bool take_symbol(Arena *arena, Str *rest, int64_t *size, Symbol *out)
 {
@@ -80,8 +88,10 @@ static bool take_symbol(Arena *arena, Str *rest, int64_t *size, Symbol *out)
     Err ignored;
     bool valid = true;
     if (char_in(rest->at[0], "\"'")) {
-        valid = json_take(rest, &json, &ignored) == 0;
-        *out = (Symbol){DIMENSION_NAMED, arena_str(arena, json_str(json_keep(arena, json)))};
+        word.n = quoted_length(*rest);
+        valid = json_parse(arena, word, &json, &ignored) == 0;
+        *rest = text_trim(str_from(*rest, word.n));
+        *out = (Symbol){DIMENSION_NAMED, json_str(json)};
     } else {
         *rest = str_from(*rest, word.n);
         word = text_trim(word);

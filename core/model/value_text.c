@@ -167,27 +167,34 @@ static int parse_scalar(const Value *like, Str text, Value *out, Err *err)
 
 static ValueType type_of_json(Json *json)
 {
-    static const ValueType types[] = {[json_type_boolean] = VALUE_BOOL,
-                                      [json_type_double] = VALUE_FLOAT64,
-                                      [json_type_int] = VALUE_INT64,
-                                      [json_type_array] = VALUE_LIST,
-                                      [json_type_string] = VALUE_STRING};
-    return types[json_object_get_type(json)];
+    static const ValueType types[] = {
+        [JSON_BOOL] = VALUE_BOOL,     [JSON_INTEGER] = VALUE_INT64, [JSON_REAL] = VALUE_FLOAT64,
+        [JSON_STRING] = VALUE_STRING, [JSON_ARRAY] = VALUE_LIST,    [JSON_OBJECT] = VALUE_NULL};
+    return types[json_type(json)];
+}
+
+static Str text_of_json(Arena *arena, const Json *json)
+{
+    Buf text = {.arena = arena};
+    if (json && json->type < JSON_ARRAY)
+        return (Str){json->text, json->n};
+    json_print(&text, json, false);
+    return buf_view(&text);
 }
 
 /* An element keeps the type of the one whose place it takes, or of the last. */
 static int from_json(Arena *arena, const Value *like, Json *json, Value *out, Err *err)
 {
     ValueType found = type_of_json(json);
-    Str text = json ? str(json_object_get_string(json)) : str("null");
     if (like->type == VALUE_STRING && found == VALUE_STRING) {
-        *out = value_str(VALUE_STRING, arena_str(arena, json_str(json)));
+        *out = value_str(VALUE_STRING, json_str(json));
         return 0;
     }
     if (like->type != VALUE_LIST)
-        return parse_scalar(like, text, out, err);
+        return parse_scalar(like, text_of_json(arena, json), out, err);
     if (found != VALUE_LIST)
-        return REFUSE(err, "'%.*s' is not a list, such as [2, 2]", STR_ARG(text));
+        return REFUSE(err, "'%.*s' is not a list, such as [2, 2]",
+                      STR_ARG(text_of_json(arena, json)));
     *out = value_list(arena, VALUE_LIST, like->element, json_count(json));
     out->dtype = like->dtype;
     out->form = like->form == FORM_LINES ? FORM_LINES : FORM_PLAIN;
@@ -206,32 +213,6 @@ static int from_json(Arena *arena, const Value *like, Json *json, Value *out, Er
     return 0;
 }
 
-/* The library reads -0 as 0, so that is copied as -0.0. It reads an integer beyond 64 bits as the
- * nearest one within them, so that gives false. */
-static bool copy_for_json(Buf *out, Str text)
-{
-    const char *start = arena_str(out->arena, text).at;
-    char quote = 0, *end;
-    for (const char *c = start; c < start + text.n; c++) {
-        size_t n = 1 + (quote && *c == '\\' && c + 1 < start + text.n);
-        if (quote || char_in(*c, "\"'")) {
-            quote = (char)(!quote ? *c : *c == quote ? 0 : quote);
-        } else if (c > start && char_in(*c, "-0123456789") && char_in(c[-1], "[, \t\r\n")) {
-            errno = 0;
-            bool zero = (*c == '-' ? (uint64_t)strtoll(c, &end, 10) : strtoull(c, &end, 10)) == 0;
-            if (errno == ERANGE && !char_in(*end, ".eE"))
-                return false;
-            if (zero && end == c + 2 && *c == '-' && !char_in(*end, ".eE")) {
-                buf_puts(out, "-0.");
-                continue;
-            }
-        }
-        buf_add(out, c, n);
-        c += n - 1;
-    }
-    return true;
-}
-
 /* Takes Python's "(2, 2)" and a bare "2,2" too. */
 static int parse_list(Arena *arena, const Value *like, Str text, Value *out, Err *err)
 {
@@ -241,13 +222,8 @@ static int parse_list(Arena *arena, const Value *like, Str text, Value *out, Err
     if (!str_starts(text, "[") && !memchr(text.at, '\0', text.n))
         rest = str(arena_printf(arena, "[%.*s]", (int)rest.n, rest.at));
     Json *json;
-    Buf copy = {.arena = arena};
-    if (!copy_for_json(&copy, rest))
-        return REFUSE(err, "an integer in the list is too large");
-    rest = buf_view(&copy);
-    int rc = json_take(&rest, &json, err);
-    json_keep(arena, json);
-    if (rc < 0 || rest.n)
+    int rc = json_parse_typed(arena, rest, &json, err);
+    if (rc < 0)
         return FAIL(err, rc == -ENODATA ? ENODATA : EINVAL, "'%.*s' is not a list, such as [2, 2]",
                     STR_ARG(text));
     return from_json(arena, like, json, out, err);

@@ -162,16 +162,15 @@ static int read_page(Arena *arena, Site *site, const char *below, SitePage page,
                      Buf *next, Err *err)
 {
     Json *list;
-    if (json_parse(arena, page.body, &list, err) < 0 || !json_object_is_type(list, json_type_array))
+    if (json_parse(arena, page.body, &list, err) < 0 || json_type(list) != JSON_ARRAY)
         return FAIL(err, EIO, "the answer is not a hub's list of files; check HF_ENDPOINT");
     for (size_t i = 0; i < json_count(list); i++) {
         Json *entry = json_at(list, i), *size = json_get(entry, "size");
         const char *path = arena_str(arena, json_str(json_get(entry, "path"))).at,
                    *name = *below ? path_below(below, path) : path;
         bool is_folder = str_is(json_str(json_get(entry, "type")), "directory");
-        if (name && (is_folder || json_object_is_type(size, json_type_int)))
-            PUSH(arena, out,
-                 (SiteEntry){str(name), is_folder, .size = json_object_get_uint64(size)});
+        if (name && (is_folder || json_type(size) == JSON_INTEGER))
+            PUSH(arena, out, (SiteEntry){str(name), is_folder, .size = json_uint64(size)});
     }
     add_next_link(page.link, next);
     return 0;

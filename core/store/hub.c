@@ -118,7 +118,7 @@ bool hub_ties_heads(Arena *arena, const Model *model)
         return false;
     Json *ties = json_get(config, "tie_word_embeddings");
     /* Each kind of model has its own default. Where that is not known, a copy does no harm. */
-    return ties ? json_object_get_boolean(ties)
+    return ties ? json_is_true(ties)
                 : matches(arena_str(arena, json_str(json_get(config, "model_type"))).at,
                           "gpt2 bert roberta xlm-roberta distilbert albert t5 bart mbart opt bloom "
                           "whisper gemma gemma2");
@@ -137,16 +137,16 @@ bool hub_is_head(Str key)
 }
 
 /* The parts of a model have configs of their own within it. Returns how many dtypes it has set. */
-static size_t set_dtype(Json *config, DType dtype)
+static size_t set_dtype(Arena *arena, Json *config, DType dtype)
 {
     size_t count = 0;
-    json_object_object_foreach(config, key, value)
-    {
-        if (json_object_is_type(value, json_type_object) &&
-            strcmp(key, "quantization_config") != 0) {
-            count += set_dtype(value, dtype);
+    EACH_MEMBER (member, config) {
+        const char *key = json_str(member->key).at;
+        Json *value = member->value;
+        if (json_type(value) == JSON_OBJECT && strcmp(key, "quantization_config") != 0) {
+            count += set_dtype(arena, value, dtype);
         } else if (matches(key, "dtype torch_dtype") && json_str(value).n) {
-            json_set(config, key, json_string(str(dtype_name(dtype))));
+            member->value = json_string(arena, str(dtype_name(dtype)));
             count++;
         }
     }
@@ -160,7 +160,7 @@ static int recast_config(Arena *arena, DType dtype, Blob **content, Err *err)
     int rc = read_json(arena, *content, &config, err);
     if (rc < 0)
         return FAIL_WITHIN(err, -EBADMSG, "cannot set the dtype in " CONFIG);
-    if (json_object_is_type(config, json_type_object) && set_dtype(config, dtype)) {
+    if (set_dtype(arena, config, dtype)) {
         json_print(&text, config, true);
         buf_byte(&text, '\n');
         *content = blob_memory(arena, buf_view(&text));

@@ -52,32 +52,28 @@ static Roots cut(const Conversion *c)
     return roots;
 }
 
-static int add_index(const Conversion *c, Roots roots, Err *err)
+static void add_index(const Conversion *c, Roots roots)
 {
-    Json *root = json_keep(c->arena, json_made(json_object_new_object())), *metadata, *map;
+    Json *root = json_new(c->arena, JSON_OBJECT), *metadata, *map;
     Buf text = {.arena = c->arena};
     uint64_t total = 0;
-    json_set(root, "metadata", metadata = json_made(json_object_new_object()));
-    json_set(root, "weight_map", map = json_made(json_object_new_object()));
+    json_set(c->arena, root, "metadata", metadata = json_new(c->arena, JSON_OBJECT));
+    json_set(c->arena, root, "weight_map", map = json_new(c->arena, JSON_OBJECT));
     for (size_t i = 0; i < roots.n; i++) {
         EACH_CHILD (item, roots.at[i]) {
             if (item->kind != ITEM_TENSOR)
                 continue;
-            if (memchr(item->key.at, '\0', item->key.n))
-                return REFUSE(err, "an index cannot list '%.*s', whose name has a NUL",
-                              STR_ARG(item->key));
-            json_set(map, arena_str(c->arena, item->key).at,
-                     json_string(str(c->out->files.at[i].name)));
+            json_add(c->arena, map, item->key,
+                     json_string(c->arena, str(c->out->files.at[i].name)));
             total += item->tensor->bytes->size;
         }
     }
-    json_set(metadata, "total_size", json_int((int64_t)total));
+    json_set(c->arena, metadata, "total_size", json_int(c->arena, (int64_t)total));
     json_print(&text, root, true);
     buf_byte(&text, '\n');
     PUSH(c->arena, &c->out->files,
          (OutputFile){arena_printf(c->arena, "%s" INDEX_SUFFIX, c->request->weights_name),
                       blob_memory(c->arena, buf_view(&text))});
-    return 0;
 }
 
 int sharding_create(const Conversion *c, Err *err)
@@ -95,5 +91,7 @@ int sharding_create(const Conversion *c, Err *err)
         TRY(c->format->create(c->export, &file.content, err));
         PUSH(c->arena, &c->out->files, file);
     }
-    return roots.n > 1 ? add_index(c, roots, err) : 0;
+    if (roots.n > 1)
+        add_index(c, roots);
+    return 0;
 }

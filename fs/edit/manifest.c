@@ -32,7 +32,7 @@ static int read_newest(void *restorer, Err *err)
     int rc = json_parse(&r->arena, text, &root, err);
     if (rc == 0 && strcmp(entry_text(root, "format"), MANIFEST_FORMAT) != 0)
         rc = DAMAGED(err, "it is not a manifest of unsaved edits");
-    if (rc == 0 && json_object_get_int64(json_get(root, "version")) != MANIFEST_VERSION)
+    if (rc == 0 && json_int64(json_get(root, "version")) != MANIFEST_VERSION)
         rc = FAIL(err, ENOTSUP, "it was written by a later ckptfs");
     if (rc == 0 && entry_flag(root, "nest") != tree_nests(r->tree))
         rc = REFUSE(err, "its paths are those of a mount %s -o nest, so mount in that way",

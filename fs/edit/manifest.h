@@ -36,7 +36,7 @@ int manifest_read(Restorer *r, Err *err);
 
 static inline bool entry_flag(Json *entry, const char *key)
 {
-    return json_object_get_boolean(json_get(entry, key));
+    return json_is_true(json_get(entry, key));
 }
 static inline const char *entry_text(Json *entry, const char *key)
 {

@@ -31,8 +31,8 @@ static int read_bytes(void *context, Err *err)
     Reading *in = context;
     Stage *stage = in->stage;
     Json *written = json_get(in->entry, "written");
-    uint64_t size = json_object_get_uint64(json_get(in->entry, "size")),
-             kept = json_object_get_uint64(json_get(in->entry, "kept"));
+    uint64_t size = json_uint64(json_get(in->entry, "size")),
+             kept = json_uint64(json_get(in->entry, "kept"));
     const char *path = path_join(&in->arena, in->folder, entry_text(in->entry, "path"));
     Source *source;
     if (strcmp(path, path_real(&in->arena, path)) != 0)
@@ -42,8 +42,8 @@ static int read_bytes(void *context, Err *err)
         return DAMAGED(err, "its saved file is not of the size that the manifest gives");
     stage_truncate(stage, kept);
     for (size_t i = 0; i < json_count(written); i += 2) {
-        uint64_t start = json_object_get_uint64(json_at(written, i)),
-                 end = json_object_get_uint64(json_at(written, i + 1));
+        uint64_t start = json_uint64(json_at(written, i)),
+                 end = json_uint64(json_at(written, i + 1));
         if (start > end || end > size)
             return DAMAGED(err, "the manifest gives it a range that it does not have");
         TRY(stage_copy(stage, (Span){&source->blob, start, end - start}, start, err));

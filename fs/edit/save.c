@@ -61,22 +61,22 @@ static int write_manifest(Saver *s, Json *root, Err *err)
     return io_sync_folder(io, s->folder, err);
 }
 
-static void set_text(Json *entry, const char *key, const char *text)
+static void set_text(Saver *s, Json *entry, const char *key, const char *text)
 {
-    json_set(entry, key, json_string(str(text)));
+    json_set(&s->arena, entry, key, json_string(&s->arena, str(text)));
 }
 
-static void set_flag(Json *entry, const char *key, bool flag)
+static void set_flag(Saver *s, Json *entry, const char *key, bool flag)
 {
     if (flag)
-        json_set(entry, key, json_made(json_object_new_boolean(true)));
+        json_set(&s->arena, entry, key, json_bool(true));
 }
 
-static Json *new_entry(Json *list, const char *path)
+static Json *new_entry(Saver *s, Json *list, const char *path)
 {
-    Json *entry = json_made(json_object_new_object());
-    json_push(list, entry);
-    set_text(entry, "path", path);
+    Json *entry = json_new(&s->arena, JSON_OBJECT);
+    json_push(&s->arena, list, entry);
+    set_text(s, entry, "path", path);
     return entry;
 }
 
@@ -96,18 +96,18 @@ static void set_fingerprint(Saver *s, Json *entry, const Tensor *tensor, const F
     if (!tensor && !field)
         return;
     manifest_fingerprint(&s->arena, tensor, field, &was, &ignored);
-    set_text(entry, "was", was);
+    set_text(s, entry, "was", was);
 }
 
-static void set_ranges(Json *entry, uint64_t size, uint64_t kept, Ranges ranges)
+static void set_ranges(Saver *s, Json *entry, uint64_t size, uint64_t kept, Ranges ranges)
 {
-    Json *written = json_made(json_object_new_array());
-    json_set(entry, "written", written);
-    json_set(entry, "size", json_int((int64_t)size));
-    json_set(entry, "kept", json_int((int64_t)kept));
+    Json *written = json_new(&s->arena, JSON_ARRAY);
+    json_set(&s->arena, entry, "written", written);
+    json_set(&s->arena, entry, "size", json_int(&s->arena, (int64_t)size));
+    json_set(&s->arena, entry, "kept", json_int(&s->arena, (int64_t)kept));
     for (size_t i = 0; i < ranges.n; i++) {
-        json_push(written, json_int((int64_t)ranges.at[i].start));
-        json_push(written, json_int((int64_t)ranges.at[i].end));
+        json_push(&s->arena, written, json_int(&s->arena, (int64_t)ranges.at[i].start));
+        json_push(&s->arena, written, json_int(&s->arena, (int64_t)ranges.at[i].end));
     }
 }
 
@@ -124,22 +124,22 @@ static int write_stage(Saver *s, const char *path, Stage *stage, Err *err)
 static Json *describe_file(Saver *s, const Node *file, const char *path)
 {
     const Content *content = file->content;
-    Json *entry = new_entry(s->files, path);
+    Json *entry = new_entry(s, s->files, path);
     Buf shape = {.arena = &s->arena};
     Layout layout;
     bool has_shape = node_layout(file, &layout) || content->has_shape;
     shape_print(&shape, layout_shape(&layout));
     if (has_shape)
-        set_text(entry, "shape", buf_text(&shape));
+        set_text(s, entry, "shape", buf_text(&shape));
     if (layout.dtype)
-        set_text(entry, "dtype", dtype_name(layout.dtype));
+        set_text(s, entry, "dtype", dtype_name(layout.dtype));
     if (content->type.type) {
         Buf type = {.arena = &s->arena};
         value_print_type(&type, &content->type);
-        set_text(entry, "type", type.at);
+        set_text(s, entry, "type", type.at);
     }
-    set_flag(entry, "cast", content_is_cast(file));
-    set_flag(entry, "torn", content->state == CONTENT_TORN);
+    set_flag(s, entry, "cast", content_is_cast(file));
+    set_flag(s, entry, "torn", content->state == CONTENT_TORN);
     return entry;
 }
 
@@ -151,7 +151,7 @@ static int save_content(Saver *s, const Node *file, const char *path, Err *err)
     set_fingerprint(s, entry, named->tensor, named->field);
     if (!stage)
         return 0;
-    set_ranges(entry, stage->blob.size, stage->base_len, stage->written);
+    set_ranges(s, entry, stage->blob.size, stage->base_len, stage->written);
     return write_stage(s, path, stage, err);
 }
 
@@ -177,8 +177,8 @@ static int save_scratch(Saver *s, const Link *link, const char *path, Err *err)
     }
     Json *entry = describe_file(s, file, path);
     Range all = {0, stage ? stage->blob.size : file->tensor->bytes->size};
-    set_flag(entry, "backup", true);
-    set_ranges(entry, all.end, 0, (Ranges){&all, 1, 1});
+    set_flag(s, entry, "backup", true);
+    set_ranges(s, entry, all.end, 0, (Ranges){&all, 1, 1});
     return stage ? write_stage(s, path, stage, err) : write_file(s, path, file->tensor->bytes, err);
 }
 
@@ -211,13 +211,13 @@ static void save_place(Saver *s, const Link *link, const char *path)
     const Node *node = link->node;
     const Item *origin = link->origin;
     bool gone = is_removed(link), refilled = !gone && node_is_plain(node);
-    Json *entry = new_entry(s->names, path);
-    set_text(entry, "from", stored_path(s, origin, node->area));
-    set_flag(entry, "folder", node->folder);
-    set_flag(entry, "removed", gone || refilled);
-    set_flag(entry, "displaced", refilled || is_displaced(link));
+    Json *entry = new_entry(s, s->names, path);
+    set_text(s, entry, "from", stored_path(s, origin, node->area));
+    set_flag(s, entry, "folder", node->folder);
+    set_flag(s, entry, "removed", gone || refilled);
+    set_flag(s, entry, "displaced", refilled || is_displaced(link));
     if (node->tensor && link_is_retargeted(link))
-        set_text(entry, "tensor", tensor_path(s, node));
+        set_text(s, entry, "tensor", tensor_path(s, node));
     if ((gone || link_is_retargeted(link)) && !node->folder)
         set_fingerprint(s, entry, origin->kind == ITEM_TENSOR ? origin->tensor : NULL,
                         origin->kind == ITEM_VALUE ? origin->field : NULL);
@@ -237,20 +237,20 @@ static void save_name(Saver *s, const Link *link, const char *path)
     if (node_is_plain(node) && node_name(node) != link) {
         Buf same = {.arena = &s->arena};
         link_path(&same, node_name(node));
-        set_text(new_entry(s->names, path), "same", same.at);
+        set_text(s, new_entry(s, s->names, path), "same", same.at);
     } else if (!link->origin && node->tensor) {
-        set_text(new_entry(s->names, path), "tensor", tensor_path(s, node));
+        set_text(s, new_entry(s, s->names, path), "tensor", tensor_path(s, node));
     } else if (!link->origin && node->folder) {
-        set_flag(new_entry(s->names, path), "folder", true);
+        set_flag(s, new_entry(s, s->names, path), "folder", true);
     }
 }
 
 static void save_member(Saver *s, const Link *link, const char *path)
 {
-    Json *entry = new_entry(s->program, path);
-    set_text(entry, "from",
+    Json *entry = new_entry(s, s->program, path);
+    set_text(s, entry, "from",
              path_join(&s->arena, path_folder(&s->arena, path), link_stored_name(link)));
-    set_flag(entry, "removed", name_is_gone(link->state));
+    set_flag(s, entry, "removed", name_is_gone(link->state));
 }
 
 static int save_change(Saver *s, const Change *change, Buf *path, Err *err)
@@ -277,26 +277,27 @@ static int save_change(Saver *s, const Change *change, Buf *path, Err *err)
 static int save(void *context, Err *err)
 {
     Saver *s = context;
-    Json *root = json_keep(&s->arena, json_made(json_object_new_object()));
+    Json *root = json_new(&s->arena, JSON_OBJECT);
     Buf path = {.arena = &s->arena};
-    set_text(root, "format", MANIFEST_FORMAT);
-    json_set(root, "version", json_int(MANIFEST_VERSION));
-    set_flag(root, "nest", tree_nests(s->tree));
-    json_set(root, "names", s->names = json_made(json_object_new_array()));
-    json_set(root, "files", s->files = json_made(json_object_new_array()));
-    s->program = json_keep(&s->arena, json_made(json_object_new_array()));
+    set_text(s, root, "format", MANIFEST_FORMAT);
+    json_set(&s->arena, root, "version", json_int(&s->arena, MANIFEST_VERSION));
+    set_flag(s, root, "nest", tree_nests(s->tree));
+    json_set(&s->arena, root, "names", s->names = json_new(&s->arena, JSON_ARRAY));
+    json_set(&s->arena, root, "files", s->files = json_new(&s->arena, JSON_ARRAY));
+    s->program = json_new(&s->arena, JSON_ARRAY);
     EACH_CHANGE (change, s->tree)
         TRY(save_change(s, change, &path, err));
     if (json_count(s->names) == s->idle && !json_count(s->files) && !json_count(s->program))
         return 0;
     if (json_count(s->program)) {
-        json_set(root, "program", json_object_get(s->program));
-        set_text(root, "listing", manifest_programs_fingerprint(&s->arena, s->tree->store.model));
+        json_set(&s->arena, root, "program", s->program);
+        set_text(s, root, "listing",
+                 manifest_programs_fingerprint(&s->arena, s->tree->store.model));
     }
     if (tree_nests(s->tree)) {
         buf_cut(&path, 0);
         nest_print_paths(&path, s->tree->store.model);
-        json_set(root, "paths", json_string(buf_view(&path)));
+        json_set(&s->arena, root, "paths", json_string(&s->arena, buf_view(&path)));
     }
     TRY(write_manifest(s, root, err));
     say(s, "kept what the checkpoint does not hold in ", s->folder);

@@ -201,5 +201,5 @@ def test_a_local_file_loads_no_library_for_servers(tmp_path):
         tmp_path,
     )
     trace = (tmp_path / "trace").read_text()
-    assert "libjson-c" in trace
+    assert "libyajl" in trace
     assert not any(word in trace for word in ("libcurl", "libexpat", "socket("))

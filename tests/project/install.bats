@@ -32,7 +32,7 @@ edits_with() {
     cp -a "$BUILD"/{ckptfs,libckptfs.a,core,fs,gen} build
     make -s -C "$ROOT" deb BUILD="$PWD/build"
     depends=$(dpkg-deb -f build/*.deb Depends)
-    for package in libfuse3 libjson-c libpng libprotobuf-c libxxhash libzstd zlib1g ", fuse3"; do [[ $depends == *"$package"* ]]; done
+    for package in libfuse3 libyajl libpng libprotobuf-c libxxhash libzstd zlib1g ", fuse3"; do [[ $depends == *"$package"* ]]; done
     [[ $depends != *curl* && $(dpkg-deb -f build/*.deb Recommends) == *libcurl4*libexpat1* ]]
     dpkg-deb -x build/*.deb root
     ls root/usr/share/{man/man1/ckptfs.1.gz,zsh/vendor-completions/_ckptfs,bash-completion/completions/ckptfs,doc/ckptfs/copyright}

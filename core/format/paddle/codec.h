@@ -10,7 +10,7 @@ typedef struct {
     int (*load)(Arena *arena, Arena *scratch, Str bytes, Program *out, Err *err);
 
     /* Optional: fails with EBADMSG if the program, which loads here, would not in Paddle. */
-    int (*verify)(Str bytes, Err *err);
+    int (*verify)(Arena *arena, Str bytes, Err *err);
 
     /* These change what `own` leads to, in a program that was loaded for the purpose. */
     void (*declare)(Arena *arena, Program *program, Str name, DType dtype, Shape shape);

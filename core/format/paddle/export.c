@@ -341,7 +341,7 @@ static int verify(const Part *part, Arena *arena, StrVec *faults, Err *err)
         Str bytes;
         TRY(blob_load(arena, blob_whole(&source->blob), &bytes, err));
         const ProgramCodec *codec = codec_for(bytes);
-        int rc = codec && codec->verify ? codec->verify(bytes, err) : 0;
+        int rc = codec && codec->verify ? codec->verify(arena, bytes, err) : 0;
         if (rc == -EBADMSG)
             PUSH(arena, faults,
                  str(arena_printf(arena, "the program '%s': %s", path_name(source->path),

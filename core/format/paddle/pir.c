@@ -73,10 +73,10 @@ Var *pir_add_var(Arena *arena, Block *block, Str name, Definition *definition, b
                              type_name(arena, json_str(json_get(type, "#"))), persistable);
     DType dtype = paddle_type_tagged(json_str(json_get(json_at(data, 0), "#")))->dtype;
     var->own = definition;
-    if (dtype && json_object_is_type(dims, json_type_array)) {
+    if (dtype && json_type(dims) == JSON_ARRAY) {
         int64_t *dim = NEW_ARRAY(arena, int64_t, json_count(dims));
         for (size_t i = 0; i < json_count(dims); i++)
-            dim[i] = json_object_get_int64(json_at(dims, i));
+            dim[i] = json_int64(json_at(dims, i));
         var_set_layout(var, dtype, (Shape){dim, json_count(dims)}, true);
     }
     return var;
@@ -110,7 +110,7 @@ static Var *define(Loader *l, Block *block, Str name, Definition definition, boo
 {
     Definition *kept = arena_copy(l->scratch, &definition, sizeof definition);
     Document *document = l->program->own;
-    kept->id = json_object_get_int64(json_get(kept->value, kept->op ? "%" : "#"));
+    kept->id = json_int64(json_get(kept->value, kept->op ? "%" : "#"));
     document->last_id = MAX(document->last_id, MIN(kept->id, INT32_MAX));
     Var *var = pir_add_var(l->arena, block, name, kept, persistable);
     *map_slot(l->scratch, &l->var_with_id, (Str){(char *)&kept->id, sizeof kept->id}) = var;
@@ -142,12 +142,12 @@ static void add_parameter(Loader *l, Op *op, Json *json)
     static const char *const flags[] = {"is_distributed", "is_parameter",  "need_clip",
                                         "persistable",    "stop_gradient", "trainable"};
     Json *attrs = json_get(json, "A"), *result_attrs = json_get(json, "OA");
-    bool persistable = !result_attrs || json_object_get_int(json_at(result_attrs, 0));
+    bool persistable = !result_attrs || json_int64(json_at(result_attrs, 0));
     Var *var = define(l, op->block, json_str(json_at(attrs, P_NAME)),
                       (Definition){.value = json_get(json, "O"), .op = json}, persistable);
     var->born = op->index + 1;
     var->stored = !persistable ? STORED_NEVER : op->block->index ? STORED_SOMETIMES : STORED_ALWAYS;
-    var->kind = json_object_get_int(json_at(attrs, P_IS_PARAMETER)) ? "parameter" : NULL;
+    var->kind = json_int64(json_at(attrs, P_IS_PARAMETER)) ? "parameter" : NULL;
     op->role = OP_DECLARES;
     add_slot(l->arena, &op->outputs, var);
     fields_add(l->arena, &op->attrs, str("parameter_name"), value_str(VALUE_STRING, var->name));
@@ -155,7 +155,7 @@ static void add_parameter(Loader *l, Op *op, Json *json)
         Json *flag = i < P_NAME ? json_at(attrs, i) : json_at(result_attrs, i - P_NAME);
         if (flag)
             fields_add(l->arena, &op->attrs, str(flags[i]),
-                       value_int(VALUE_BOOL, json_object_get_int(flag) != 0));
+                       value_int(VALUE_BOOL, json_int64(flag) != 0));
     }
     add_attrs(l, op, json_get(json, "DA"), false);
     add_attrs(l, op, json_get(json, "QA"), false);
@@ -169,7 +169,7 @@ static int add_results(Loader *l, Op *op, Json *json, Err *err)
          *persistables = json_get(pir_attr_named(json, "OA", "persistable"), "D");
     for (size_t i = 0; i < json_count(results); i++) {
         bool input = pir_is_input(json) && i == 0,
-             persistable = json_object_get_boolean(json_get(json_at(persistables, i), "D"));
+             persistable = json_is_true(json_get(json_at(persistables, i), "D"));
         Str name = input
                        ? given
                        : name_or(json_at(results, i), pir_result_name(l->scratch, op, ordinal, i));
@@ -191,7 +191,7 @@ static int add_results(Loader *l, Op *op, Json *json, Err *err)
         op->fetched = arena_str(l->arena, given);
     if (!op->fetched.at || op->block->index)
         return 0;
-    int64_t column = json_object_get_int64(json_get(pir_attr_named(json, "A", "col"), "D"));
+    int64_t column = json_int64(json_get(pir_attr_named(json, "A", "col"), "D"));
     op->role = OP_FETCHES;
     op->column = (size_t)column;
     return columns_set(l->arena, &l->fetches, column, op->fetched, err);
@@ -226,11 +226,11 @@ static int add_op(Loader *l, Block *block, Json *json, Err *err)
         return 0;
     }
     for (size_t i = 0; i < json_count(operands); i++) {
-        int64_t id = json_object_get_int64(json_get(json_at(operands, i), "%"));
+        int64_t id = json_int64(json_get(json_at(operands, i), "%"));
         Field *slot = add_slot(l->arena, &op->inputs,
                                id ? map_get(&l->var_with_id, (Str){(char *)&id, sizeof id}) : NULL);
         slot->own = json_at(operands, i);
-        slot->writable = json_object_is_type(slot->own, json_type_object);
+        slot->writable = json_type(slot->own) == JSON_OBJECT;
         slot->use = use_of(op, i);
     }
     op->role = pir_is_op(json, "2.yield") ? OP_YIELDS : OP_COMPUTES;
@@ -246,7 +246,7 @@ static int add_block(Loader *l, Op *owner, Json *json, Err *err)
     Block *block =
         program_add_block(l->arena, l->program, owner ? (int64_t)owner->block->index : -1);
     Json *args = json_get(json, "args"), *ops = json_get(json, "ops");
-    if (!json_object_is_type(ops, json_type_array))
+    if (json_type(ops) != JSON_ARRAY)
         return DAMAGED(err, "block %zu has no ops", block->index);
     block->own = json;
     if (owner)
@@ -290,20 +290,20 @@ int pir_load(Arena *arena, Arena *scratch, Str bytes, Program *program, Err *err
     program->single_inputs = true;
     TRY(add_block(&l, NULL, pir_top_block(document->root), err));
     json_print(&compact, document->root, false);
-    codec_add_facts(arena, program, json_object_get_int64(json_get(base, "version")),
-                    buf_view(&compact), (StrVec){0}, l.feeds, l.fetches);
+    codec_add_facts(arena, program, json_int64(json_get(base, "version")), buf_view(&compact),
+                    (StrVec){0}, l.feeds, l.fetches);
     program_finish(arena, program);
     return 0;
 }
 
 /* Paddle 3.3 writes a NaN so, and then cannot read it. */
-int pir_verify(Str bytes, Err *err)
+int pir_verify(Arena *arena, Str bytes, Err *err)
 {
     static const char *const spellings[] = {"\"VD\":\"NaN\"", "\"VD\": \"NaN\""};
     for (size_t i = 0; i < COUNT(spellings); i++)
         if (memmem(bytes.at, bytes.n, spellings[i], strlen(spellings[i])))
             return DAMAGED(err, "an attribute is spelled \"NaN\", and Paddle reads only \"NAN\"");
-    return json_check_strict(text_trim(bytes), err);
+    return json_check_strict(arena, text_trim(bytes), err);
 }
 
 Str pir_save(Arena *arena, const Program *program)

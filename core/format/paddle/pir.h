@@ -46,7 +46,7 @@ Str pir_argument_name(Arena *arena, size_t block, size_t nth);
 /* The functions of the ProgramCodec that have these names. */
 bool pir_recognizes(Str head);
 int pir_load(Arena *arena, Arena *scratch, Str bytes, Program *program, Err *err);
-int pir_verify(Str bytes, Err *err);
+int pir_verify(Arena *arena, Str bytes, Err *err);
 Str pir_save(Arena *arena, const Program *program);
 
 #endif

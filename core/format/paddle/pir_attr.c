@@ -21,12 +21,12 @@ static Value get_scalar(Arena *arena, ValueType type, Json *attr)
     double real = str_is(special, "INF")    ? INFINITY
                   : str_is(special, "-INF") ? -INFINITY
                   : special.n               ? NAN
-                                            : json_object_get_double(data);
+                                            : json_double(data);
     if (type == VALUE_STRING)
         return value_str(type, arena_str(arena, json_str(data)));
     if (type == VALUE_FLOAT32 || type == VALUE_FLOAT64)
         return value_real(type, type == VALUE_FLOAT32 ? (float)real : real);
-    return value_int(type, json_object_get_int64(data));
+    return value_int(type, json_int64(data));
 }
 
 static Value get(Arena *arena, Json *attr, bool *writable)
@@ -41,15 +41,14 @@ static Value get(Arena *arena, Json *attr, bool *writable)
         Value list =
             value_list(arena, VALUE_LIST, ints ? VALUE_INT64 : VALUE_NULL, json_count(data));
         for (size_t i = 0; i < list.list.n; i++)
-            list.list.at[i] = ints ? value_int(VALUE_INT64, json_object_get_int64(json_at(data, i)))
+            list.list.at[i] = ints ? value_int(VALUE_INT64, json_int64(json_at(data, i)))
                                    : get(arena, json_at(data, i), writable);
         *writable &= ints || list.list.n > 0;
         return list;
     }
     *writable = false;
     if (str_is(tag, "0.a_c64") || str_is(tag, "0.a_c128"))
-        return value_complex(arena, json_object_get_double(json_at(data, 0)),
-                             json_object_get_double(json_at(data, 1)));
+        return value_complex(arena, json_double(json_at(data, 0)), json_double(json_at(data, 1)));
     Buf text = {.arena = arena};
     json_print(&text, data, false);
     return value_str(VALUE_TEXT, buf_view(&text));
@@ -75,63 +74,64 @@ const char *pir_attr_choices(Json *attr)
     return NULL;
 }
 
-Json *pir_ints(Shape ints)
+Json *pir_ints(Arena *arena, Shape ints)
 {
-    Json *array = json_made(json_object_new_array());
+    Json *array = json_new(arena, JSON_ARRAY);
     for (size_t i = 0; i < ints.rank; i++)
-        json_push(array, json_int(ints.dim[i]));
+        json_push(arena, array, json_int(arena, ints.dim[i]));
     return array;
 }
 
-Json *pir_tagged(const char *tag, Json *data)
+Json *pir_tagged(Arena *arena, const char *tag)
 {
-    Json *object = json_made(json_object_new_object());
-    json_set(object, "#", json_string(str(tag)));
-    if (data)
-        json_set(object, "D", data);
+    Json *object = json_new(arena, JSON_OBJECT);
+    json_set(arena, object, "#", json_string(arena, str(tag)));
     return object;
 }
 
-static Json *new_list(Json *attr, const Value *value)
+static Json *new_list(Arena *arena, Json *attr, const Value *value)
 {
-    Json *old = json_get(attr, "D"), *array = json_made(json_object_new_array());
+    Json *old = json_get(attr, "D"), *array = json_new(arena, JSON_ARRAY);
     for (size_t i = 0; i < value->list.n; i++) {
         Json *element = NULL;
         if (value->element == VALUE_INT64) {
-            element = json_int(value->list.at[i].integer);
+            element = json_int(arena, value->list.at[i].integer);
         } else {
-            json_object_deep_copy(json_at(old, MIN(i, json_count(old) - 1)), &element, NULL);
-            pir_attr_set(json_made(element), &value->list.at[i]);
+            element = json_copy(arena, json_at(old, MIN(i, json_count(old) - 1)));
+            pir_attr_set(arena, element, &value->list.at[i]);
         }
-        json_push(array, element);
+        json_push(arena, array, element);
     }
     return array;
 }
 
-static void set_real(Json *attr, double real)
+static void set_real(Arena *arena, Json *attr, double real)
 {
     char text[NUMBER_TEXT + 2];
-    json_object_object_del(attr, isfinite(real) ? "VD" : "D");
+    json_remove(attr, isfinite(real) ? "VD" : "D");
     if (!isfinite(real)) {
-        json_set(attr, "VD", json_string(str(isnan(real) ? "NAN" : real > 0 ? "INF" : "-INF")));
+        json_set(arena, attr, "VD",
+                 json_string(arena, str(isnan(real) ? "NAN"
+                                        : real > 0  ? "INF"
+                                                    : "-INF")));
         return;
     }
     size_t n = real_print(text, DT_FLOAT64, real);
     if (!strpbrk(text, ".e"))
         memcpy(text + n, ".0", 3);
-    json_set(attr, "D", json_made(json_object_new_double_s(real, text)));
+    json_set(arena, attr, "D", json_scalar(arena, JSON_REAL, str(text)));
 }
 
-void pir_attr_set(Json *attr, const Value *value)
+void pir_attr_set(Arena *arena, Json *attr, const Value *value)
 {
     if (value->type == VALUE_FLOAT32 || value->type == VALUE_FLOAT64)
-        set_real(attr, value->real);
+        set_real(arena, attr, value->real);
     else if (value->type == VALUE_LIST)
-        json_set(attr, "D", new_list(attr, value));
+        json_set(arena, attr, "D", new_list(arena, attr, value));
     else if (value->type == VALUE_STRING)
-        json_set(attr, "D", json_string(value->text));
+        json_set(arena, attr, "D", json_string(arena, value->text));
     else
-        json_set(attr, "D",
-                 value->type == VALUE_BOOL ? json_made(json_object_new_boolean(value->integer != 0))
-                                           : json_int(value->integer));
+        json_set(arena, attr, "D",
+                 value->type == VALUE_BOOL ? json_bool(value->integer != 0)
+                                           : json_int(arena, value->integer));
 }

@@ -8,12 +8,12 @@
 /* Clears `writable` for what text cannot spell, and for an empty list, whose type is not stored. */
 Value pir_attr_get(Arena *arena, Json *attr, bool *writable);
 /* The value must be of the type that pir_attr_get() gave. */
-void pir_attr_set(Json *attr, const Value *value);
+void pir_attr_set(Arena *arena, Json *attr, const Value *value);
 
 /* Field.choices */
 const char *pir_attr_choices(Json *attr);
-Json *pir_ints(Shape ints);
-/* {"#": tag}, and "D": data unless that is NULL. */
-Json *pir_tagged(const char *tag, Json *data);
+Json *pir_ints(Arena *arena, Shape ints);
+/* {"#": tag} */
+Json *pir_tagged(Arena *arena, const char *tag);
 
 #endif

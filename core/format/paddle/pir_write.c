@@ -5,7 +5,15 @@
 static bool is_trainable(const Program *program)
 {
     const Document *document = program->own;
-    return json_object_get_boolean(json_get(json_get(document->root, "base_code"), "trainable"));
+    return json_is_true(json_get(json_get(document->root, "base_code"), "trainable"));
+}
+
+/* For a text that is made here. */
+static Json *parsed(Arena *arena, const char *text)
+{
+    Json *json;
+    json_parse(arena, str(text), &json, &(Err){0});
+    return json;
 }
 
 void pir_declare(Arena *arena, Program *program, Str name, DType dtype, Shape shape)
@@ -21,36 +29,32 @@ void pir_declare(Arena *arena, Program *program, Str name, DType dtype, Shape sh
     shape_print(&text, shape);
     buf_printf(&text, "],\"NCHW\",[],0]}},%s\"QA\":[]}",
                is_trainable(program) ? "\"OA\":[1,0,1]," : "");
-    Json *op = json_made(json_tokener_parse(text.at)),
-         *ops = json_get(pir_top_block(document->root), "ops");
+    Json *op = parsed(arena, text.at), *ops = json_get(pir_top_block(document->root), "ops");
     /* It goes first: each op moves one place along. */
-    json_push(ops, NULL);
+    json_push(arena, ops, NULL);
     for (size_t i = json_count(ops) - 1; i > 0; i--)
-        json_object_array_put_idx(ops, i, json_object_get(json_at(ops, i - 1)));
-    json_object_array_put_idx(ops, 0, op);
+        json_put(ops, i, json_at(ops, i - 1));
+    json_put(ops, 0, op);
     Definition definition = {json_get(op, "O"), op, document->last_id, false};
     pir_add_var(arena, program->blocks.at[0], name,
                 arena_copy(arena, &definition, sizeof definition), true);
 }
 
-static void set_data(Json *attr, Json *data)
+static void set_data(Arena *arena, Json *attr, Json *data)
 {
-    if (json_object_is_type(attr, json_type_object))
-        json_set(attr, "D", data);
-    else
-        json_object_put(data);
+    json_set(arena, attr, "D", data);
 }
 
 void pir_set(Arena *arena, const Field *field, const Value *value)
 {
     if (field->role == ROLE_ATTR) {
-        pir_attr_set(field->own, value);
+        pir_attr_set(arena, field->own, value);
         return;
     }
     if (field->role == ROLE_INPUT) {
         const Var *var =
             value->list.n ? block_find_var(field->op->block, value->list.at[0].text, NULL) : NULL;
-        json_set(field->own, "%", json_int(var ? ((Definition *)var->own)->id : 0));
+        json_set(arena, field->own, "%", json_int(arena, var ? ((Definition *)var->own)->id : 0));
         if (op_first_result(field->op))
             ((Definition *)op_first_result(field->op)->own)->retyped = true;
         return;
@@ -60,13 +64,12 @@ void pir_set(Arena *arena, const Field *field, const Value *value)
     Json *data = json_get(json_get(definition->value, "TT"), "D"),
          *input = pir_is_input(definition->op) ? definition->op : NULL;
     if (field->role == ROLE_SHAPE) {
-        json_object_array_put_idx(data, 1, pir_ints(value->shape));
-        set_data(pir_attr_named(input, "A", "shape"), pir_ints(value->shape));
+        json_put(data, 1, pir_ints(arena, value->shape));
+        set_data(arena, pir_attr_named(input, "A", "shape"), pir_ints(arena, value->shape));
     } else {
-        json_object_array_put_idx(data, 0,
-                                  pir_tagged(paddle_type((DType)value->integer)->tag, NULL));
-        set_data(pir_attr_named(input, "A", "dtype"),
-                 json_string(str(dtype_name((DType)value->integer))));
+        json_put(data, 0, pir_tagged(arena, paddle_type((DType)value->integer)->tag));
+        set_data(arena, pir_attr_named(input, "A", "dtype"),
+                 json_string(arena, str(dtype_name((DType)value->integer))));
     }
 }
 
@@ -85,23 +88,21 @@ static Definition *definition_of(const Writer *w, const Var *var)
 /* It is as the edits have left it, which the op's slots do not tell. */
 static const Var *operand_of(const Writer *w, Json *op, size_t nth)
 {
-    int64_t id = json_object_get_int64(json_get(json_at(json_get(op, "I"), nth), "%"));
+    int64_t id = json_int64(json_get(json_at(json_get(op, "I"), nth), "%"));
     return map_get(&w->var_with_id, (Str){(char *)&id, sizeof id});
 }
 
-static Json *copy_of_type(const Definition *definition)
+static Json *copy_of_type(const Writer *w, const Definition *definition)
 {
-    Json *copy = NULL, *type = json_get(definition->value, "TT");
-    if (type && json_object_deep_copy(type, &copy, NULL) < 0)
-        arena_exhausted();
-    return copy;
+    return json_copy(w->arena, json_get(definition->value, "TT"));
 }
 
-static void set_element(const Definition *vector, size_t nth, const Definition *element)
+static void set_element(const Writer *w, const Definition *vector, size_t nth,
+                        const Definition *element)
 {
     Json *type = json_get(vector->value, "TT"), *elements = json_get(type, "D");
     if (pir_is_op(type, "0.t_vec") && nth < json_count(elements))
-        json_object_array_put_idx(elements, nth, copy_of_type(element));
+        json_put(elements, nth, copy_of_type(w, element));
 }
 
 /* Paddle refuses a vector whose type is not made of its elements' types. */
@@ -112,26 +113,24 @@ static void mend_vectors(const Writer *w, Json *op, const Var *result)
     for (size_t i = 0; pir_is_op(op, "0.combine") && i < json_count(json_get(op, "I")); i++) {
         const Var *element = operand_of(w, op, i);
         if (element && (made->retyped || ((Definition *)element->own)->retyped))
-            set_element(made, i, element->own);
+            set_element(w, made, i, element->own);
     }
     if (!vector || !made->retyped)
         return;
     if (pir_is_op(op, "0.slice"))
-        set_element(vector->own,
-                    json_object_get_uint64(json_get(pir_attr_named(op, "A", "index"), "D")), made);
+        set_element(w, vector->own, json_uint64(json_get(pir_attr_named(op, "A", "index"), "D")),
+                    made);
     for (size_t i = 0; pir_is_op(op, "0.split") && i < json_count(json_get(op, "O")); i++)
         if (json_at(json_get(op, "O"), i) == made->value)
-            set_element(vector->own, i, made);
+            set_element(w, vector->own, i, made);
 }
 
-static void keep_name(Json *value, Str name, Str usual)
+static void keep_name(const Writer *w, Json *value, Str name, Str usual)
 {
-    if (!json_object_is_type(value, json_type_object))
-        return;
     if (str_eq(name, usual))
-        json_object_object_del(value, NAME_KEY);
+        json_remove(value, NAME_KEY);
     else
-        json_set(value, NAME_KEY, json_string(name));
+        json_set(w->arena, value, NAME_KEY, json_string(w->arena, name));
 }
 
 /* An output takes the new name of its value, unless that is an input or a parameter that is known
@@ -144,7 +143,8 @@ static void rename_fetch(const Writer *w, const Op *op, const Var *result)
         value && (str_eq(value->name, op->fetched) || !(value->stored || pir_is_input(from->op)));
     const Var *named = w->s->new_names[result->number].at ? result : follows ? value : NULL;
     if (named && !str_eq(var_name_after(w->s, named), named->name))
-        set_data(pir_attr_named(op->own, "A", "name"), json_string(var_name_after(w->s, named)));
+        set_data(w->arena, pir_attr_named(op->own, "A", "name"),
+                 json_string(w->arena, var_name_after(w->s, named)));
 }
 
 static void name_result(const Writer *w, const Op *op, const Var *var, size_t ordinal, size_t nth)
@@ -156,12 +156,12 @@ static void name_result(const Writer *w, const Op *op, const Var *var, size_t or
         rename_fetch(w, op, var);
     if (pir_is_op(op->own, "p")) {
         if (renamed)
-            json_object_array_put_idx(json_get(op->own, "A"), P_NAME, json_string(name));
+            json_put(json_get(op->own, "A"), P_NAME, json_string(w->arena, name));
     } else if (pir_is_input(op->own) && nth == 0) {
         if (renamed)
-            set_data(pir_attr_named(op->own, "A", "name"), json_string(name));
+            set_data(w->arena, pir_attr_named(op->own, "A", "name"), json_string(w->arena, name));
     } else if (op->role != OP_FETCHES || renamed) {
-        keep_name(definition->value, name, pir_result_name(w->arena, op, ordinal, nth));
+        keep_name(w, definition->value, name, pir_result_name(w->arena, op, ordinal, nth));
     }
 }
 
@@ -184,7 +184,7 @@ static void name_values(const Writer *w)
             mend_vectors(w, op->own, var);
             name_result(w, op, var, ordinal_of[op->number], nth);
         } else {
-            keep_name(((Definition *)var->own)->value, var_name_after(w->s, var),
+            keep_name(w, ((Definition *)var->own)->value, var_name_after(w->s, var),
                       pir_argument_name(w->arena, indexes[var->block->index], nth));
         }
     }
@@ -196,13 +196,12 @@ static void name_values(const Writer *w)
 /* Makes an op of its text, and gives its one result an id and the type of another value. */
 static Json *new_op(const Writer *w, const char *text, Str name, int64_t id, const Definition *like)
 {
-    Json *op = json_keep(w->arena, json_made(json_tokener_parse(text))),
-         *result = json_at(json_get(op, "O"), 0);
-    set_data(pir_attr_named(op, "A", "name"), json_string(name));
-    json_set(result, "%", json_int(id));
-    json_set(result, "TT", copy_of_type(like));
+    Json *op = parsed(w->arena, text), *result = json_at(json_get(op, "O"), 0);
+    set_data(w->arena, pir_attr_named(op, "A", "name"), json_string(w->arena, name));
+    json_set(w->arena, result, "%", json_int(w->arena, id));
+    json_set(w->arena, result, "TT", copy_of_type(w, like));
     if (!is_trainable(w->program))
-        json_object_object_del(op, "OA");
+        json_remove(op, "OA");
     return op;
 }
 
@@ -219,9 +218,11 @@ static Json *new_feed(const Writer *w, const Var *var)
     Json *op = new_op(w, text, var_name_after(w->s, var), old->id, old),
          *data = json_get(json_get(old->value, "TT"), "D");
     DType dtype = paddle_type_tagged(json_str(json_get(json_at(data, 0), "#")))->dtype;
-    set_data(pir_attr_named(op, "A", "shape"), json_object_get(json_at(data, 1)));
-    set_data(pir_attr_named(op, "A", "dtype"), json_string(str(dtype_name(dtype))));
-    json_set(old->value, "%", json_int(++((Document *)w->program->own)->last_id));
+    set_data(w->arena, pir_attr_named(op, "A", "shape"), json_at(data, 1));
+    set_data(w->arena, pir_attr_named(op, "A", "dtype"),
+             json_string(w->arena, str(dtype_name(dtype))));
+    json_set(w->arena, old->value, "%",
+             json_int(w->arena, ++((Document *)w->program->own)->last_id));
     return op;
 }
 
@@ -236,7 +237,7 @@ static Json *new_fetch(const Writer *w, const Var *var)
     const Definition *value = definition_of(w, var);
     Json *op =
         new_op(w, text, var_name_after(w->s, var), ++((Document *)w->program->own)->last_id, value);
-    json_set(json_at(json_get(op, "I"), 0), "%", json_int(value->id));
+    json_set(w->arena, json_at(json_get(op, "I"), 0), "%", json_int(w->arena, value->id));
     return op;
 }
 
@@ -246,8 +247,8 @@ static void add_ends(const Writer *w, Json *ops, const Ends *ends)
         const End *end = &ends->at[i];
         Json *op = end->op ? w->program->ops.at[end->op->number]->own
                            : (ends == &w->s->feeds ? new_feed : new_fetch)(w, end->var);
-        set_data(pir_attr_named(op, "A", "col"), json_int((int64_t)i));
-        json_push(ops, json_object_get(op));
+        set_data(w->arena, pir_attr_named(op, "A", "col"), json_int(w->arena, (int64_t)i));
+        json_push(w->arena, ops, op);
     }
 }
 
@@ -255,18 +256,17 @@ static void add_ends(const Writer *w, Json *ops, const Ends *ends)
  * parameters, and the outputs last. */
 static void list_ops(const Writer *w, const Block *block)
 {
-    Json *old = json_keep(w->arena, json_object_get(json_get(block->own, "ops"))),
-         *ops = json_made(json_object_new_array());
+    Json *old = json_get(block->own, "ops"), *ops = json_new(w->arena, JSON_ARRAY);
     size_t added = json_count(old) - block->ops.n, i = 0;
-    json_set(block->own, "ops", ops);
+    json_set(w->arena, block->own, "ops", ops);
     for (; i < json_count(old) && (i < added || block->ops.at[i - added]->role == OP_DECLARES); i++)
         if (i < added || op_keeps_place(w->s, block->ops.at[i - added]))
-            json_push(ops, json_object_get(json_at(old, i)));
+            json_push(w->arena, ops, json_at(old, i));
     if (!block->index)
         add_ends(w, ops, &w->s->feeds);
     for (; i < json_count(old); i++)
         if (op_keeps_place(w->s, block->ops.at[i - added]))
-            json_push(ops, json_object_get(json_at(old, i)));
+            json_push(w->arena, ops, json_at(old, i));
     if (!block->index)
         add_ends(w, ops, &w->s->fetches);
 }
@@ -282,7 +282,8 @@ static void name_outputs_apart(const Writer *w)
         if (pir_is_input(op))
             *map_slot(w->arena, &inputs, name) = op;
         else if (pir_is_op(op, "1.fetch") && map_get(&inputs, name))
-            set_data(attr, json_string(str(arena_printf(w->arena, "%s.out", name.at))));
+            set_data(w->arena, attr,
+                     json_string(w->arena, str(arena_printf(w->arena, "%s.out", name.at))));
     }
 }
 

@@ -43,7 +43,7 @@ static int read_starts(Arena *arena, const Holder *file, Json **out, Err *err)
 {
     const Item *starts = starts_in(file->model);
     if (!starts || json_parse(arena, starts->field->value.text, out, err) < 0 ||
-        !json_object_is_type(*out, json_type_object))
+        json_type(*out) != JSON_OBJECT)
         return DAMAGED(err, "'%s' has no " STARTS " that can be read", path_name(file->file->path));
     return 0;
 }
@@ -54,17 +54,17 @@ static int read_shard(Loader *l, Str name, Err *err)
     Json *starts;
     TRY(spread_load(l->spread, name, &file, err));
     TRY(read_starts(l->scratch, &file, &starts, err));
+    Map start_of = json_index(l->scratch, starts);
     EACH_CHILD (item, file.model->root) {
         if (item->kind != ITEM_TENSOR)
             continue;
-        Json *offsets = json_get(json_get(starts, item->key.at), "saved_offsets");
+        Json *offsets = json_get(map_get(&start_of, item->key), "saved_offsets");
         size_t rank = item->tensor->shape.rank;
         int64_t *start = NEW_ARRAY(l->scratch, int64_t, rank);
-        bool valid = json_object_is_type(offsets, json_type_array) && json_count(offsets) == rank;
+        bool valid = json_type(offsets) == JSON_ARRAY && json_count(offsets) == rank;
         for (size_t k = 0; valid && k < rank; k++)
-            valid =
-                json_object_is_type(json_at(offsets, k), json_type_int) &&
-                (uint64_t)(start[k] = json_object_get_int64(json_at(offsets, k))) <= LARGEST_TENSOR;
+            valid = json_type(json_at(offsets, k)) == JSON_INTEGER &&
+                    (uint64_t)(start[k] = json_int64(json_at(offsets, k))) <= LARGEST_TENSOR;
         if (!valid)
             return DAMAGED(err, "'%.*s' does not say where its piece of '%.*s' starts",
                            STR_ARG(name), STR_ARG(item->key));
@@ -150,15 +150,15 @@ static int load(Model *model, Part *part, Err *err)
 
 static int rename_starts(SpreadWriter *w, const Fates *fates, const Holder *file, Err *err)
 {
-    Json *old, *fresh = json_keep(w->arena, json_made(json_object_new_object()));
+    Json *old, *fresh = json_new(w->arena, JSON_OBJECT);
     Buf text = {.arena = w->arena};
     bool changes = false;
     TRY(read_starts(w->arena, file, &old, err));
     EACH_MEMBER (member, old) {
-        const Fate *fate = map_get(&fates->of_key, str(lh_entry_k(member)));
+        const Fate *fate = map_get(&fates->of_key, json_str(member->key));
         changes |= fate && (fate->moves || !fate->item);
         if (fate && fate->item)
-            json_set(fresh, arena_str(w->arena, fate->key).at, json_object_get(lh_entry_v(member)));
+            json_add(w->arena, fresh, fate->key, member->value);
     }
     if (!changes)
         return 0;

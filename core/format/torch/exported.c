@@ -82,8 +82,7 @@ static bool read_integers(Json *list, int64_t *out, size_t n)
     bool valid = json_count(list) == n;
     for (size_t i = 0; valid && i < n; i++) {
         Json *number = json_get(json_at(list, i), "as_int");
-        valid = json_object_is_type(number, json_type_int) &&
-                (out[i] = json_object_get_int64(number)) >= 0;
+        valid = json_type(number) == JSON_INTEGER && (out[i] = json_int64(number)) >= 0;
     }
     return valid;
 }
@@ -96,7 +95,7 @@ static int add_tensor(const Loader *l, Item *folder, const char *kind, const cha
     Layout layout = {
         exported_dtype(json_get(meta, "dtype")), json_count(json_get(meta, "sizes")), {0}};
     int64_t strides[MOST_DIMENSIONS];
-    uint64_t offset = json_object_get_uint64(json_get(json_get(meta, "storage_offset"), "as_int"));
+    uint64_t offset = json_uint64(json_get(json_get(meta, "storage_offset"), "as_int"));
     const char *path =
         arena_printf(l->scratch, "data/%s/%s", kind, json_str(json_get(json, "path_name")).at);
     const ZipEntry *entry = find(l, path);
@@ -107,8 +106,8 @@ static int add_tensor(const Loader *l, Item *folder, const char *kind, const cha
                   !read_integers(json_get(meta, "strides"), strides, layout.rank))))
         return DAMAGED(err, "it has no valid sizes and strides");
     Blob *bytes = zip_content(&l->model->arena, l->zip, entry);
-    if (json_object_get_boolean(json_get(json, "use_pickle")) || !layout.dtype ||
-        json_object_get_int(json_get(meta, "layout")) != STRIDED_LAYOUT ||
+    if (json_is_true(json_get(json, "use_pickle")) || !layout.dtype ||
+        json_int64(json_get(meta, "layout")) != STRIDED_LAYOUT ||
         (!entry->size && shape_count(layout_shape(&layout)))) {
         model_add_unshown(l->model, NULL, blob_whole(bytes),
                           "'%s', which is pickled, of an unknown dtype or without data", name);
@@ -129,9 +128,8 @@ static int add_tensor(const Loader *l, Item *folder, const char *kind, const cha
                                 arena_str(&l->model->arena, str(name)));
     item->tensor = tensor;
     if (strcmp(kind, "weights") == 0)
-        model_note(
-            l->model, item, "kind",
-            str(json_object_get_boolean(json_get(json, "is_param")) ? "parameter" : "buffer"));
+        model_note(l->model, item, "kind",
+                   str(json_is_true(json_get(json, "is_param")) ? "parameter" : "buffer"));
     return 0;
 }
 
@@ -148,8 +146,8 @@ static int add_model(const Loader *l, Item *folder, Str name, Err *err)
             return impostor_reject_zip(l->part->source, l->zip, err);
         TRY(read_json(l, table, &json, err));
         EACH_MEMBER (member, json_get(json, "config")) {
-            const char *key = lh_entry_k(member);
-            int rc = add_tensor(l, folder, kinds[i], key, lh_entry_v(member), err);
+            const char *key = json_str(member->key).at;
+            int rc = add_tensor(l, folder, kinds[i], key, member->value, err);
             TRY(rc < 0 ? model_tolerate(model, FAIL_WITHIN(err, rc, "'%s'", key), err) : 0);
         }
     }

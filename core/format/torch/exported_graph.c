@@ -10,7 +10,7 @@ DType exported_dtype(Json *number)
         DT_BOOL,     DT_BFLOAT16, [28] = DT_UINT16, DT_E4M3FN,    DT_E5M2,      DT_E4M3FNUZ,
         DT_E5M2FNUZ, DT_E8M0FNU,  DT_UINT32,        DT_UINT64,
     };
-    uint64_t code = json_object_get_uint64(number);
+    uint64_t code = json_uint64(number);
     return code < COUNT(by_number) ? by_number[code] : DT_NONE;
 }
 
@@ -26,25 +26,26 @@ static Value names_value(Names names)
 static void gather_names(Arena *arena, Json *json, Names *out)
 {
     Json *name = json_get(json, "name") ? json_get(json, "name") : json_get(json, "as_name");
-    if (json_str(name).n && !json_get(json, "graph"))
+    if (json_get(json, "graph"))
+        return;
+    if (json_str(name).n)
         PUSH(arena, out, value_str(VALUE_STRING, arena_str(arena, json_str(name))));
     for (size_t i = 0; i < json_count(json); i++)
         gather_names(arena, json_at(json, i), out);
     EACH_MEMBER (member, json)
-        if (!json_get(json, "graph"))
-            gather_names(arena, lh_entry_v(member), out);
+        gather_names(arena, member->value, out);
 }
 
 static Value attribute(Arena *arena, Json *argument)
 {
     Buf text = {.arena = arena};
     EACH_MEMBER (member, argument) {
-        Json *json = lh_entry_v(member);
-        if (strcmp(lh_entry_k(member), "as_none") == 0)
+        Json *json = member->value;
+        if (str_is(json_str(member->key), "as_none"))
             return (Value){.type = VALUE_NULL};
-        if (strcmp(lh_entry_k(member), "as_scalar_type") == 0)
+        if (str_is(json_str(member->key), "as_scalar_type"))
             return value_int(VALUE_DTYPE, exported_dtype(json));
-        if (json_object_is_type(json, json_type_string))
+        if (json_type(json) == JSON_STRING)
             return value_str(VALUE_STRING, arena_str(arena, json_str(json)));
         json_print(&text, json, false);
     }
@@ -62,7 +63,7 @@ static Value shape_of(Arena *arena, Json *sizes)
             name = str_from(name, strlen("Symbol('"));
             name.n = strcspn(name.at, "'");
         }
-        symbols_set(value.shape, i, json_object_get_int64(json_get(json_at(sizes, i), "as_int")),
+        symbols_set(value.shape, i, json_int64(json_get(json_at(sizes, i), "as_int")),
                     (Symbol){name.n ? DIMENSION_NAMED : DIMENSION_NUMBER, arena_str(arena, name)});
     }
     return value;
@@ -74,7 +75,7 @@ static Names define(Arena *arena, Block *block, Json *json, const Map *stored)
     Names names = {0};
     gather_names(arena, json, &names);
     EACH (const Value, name, names) {
-        Json *meta = json_get(json_get(block->own, "tensor_values"), name->text.at);
+        Json *meta = map_get(block->own, name->text);
         bool persistable = stored && map_get(stored, name->text);
         Var *var = block_add_var(arena, block, name->text, meta ? "tensor" : "other", persistable);
         var->born = block->ops.n;
@@ -92,7 +93,7 @@ static void add_block(Arena *arena, Block *block, Json *graph, const Map *stored
 static void add_argument(Arena *arena, Op *op, Str name, Json *argument)
 {
     Json *graph = json_get(json_get(argument, "as_graph"), "graph");
-    const struct lh_entry *member = json_first_member(argument);
+    const JsonMember *member = json_members(argument, false);
     Names names = {0};
     gather_names(arena, argument, &names);
     if (graph) {
@@ -105,7 +106,7 @@ static void add_argument(Arena *arena, Op *op, Str name, Json *argument)
     if (names.n)
         fields_add(arena, &op->inputs, name, names_value(names));
     /* A list that mixes values with None or numbers is both an input and an attribute. */
-    if (!names.n || names.n < (member ? json_count(lh_entry_v(member)) : 0))
+    if (!names.n || names.n < (member ? json_count(member->value) : 0))
         fields_add(arena, &op->attrs, name, attribute(arena, argument));
 }
 
@@ -132,7 +133,8 @@ static void add_node(Arena *arena, Block *block, Json *node)
 static void add_block(Arena *arena, Block *block, Json *graph, const Map *stored)
 {
     Names feeds = {0}, fetches = {0};
-    block->own = graph;
+    Map values = json_index(arena, json_get(graph, "tensor_values"));
+    block->own = &values;
     Names inputs = define(arena, block, json_get(graph, "inputs"), stored);
     EACH (const Value, input, inputs)
         if (!stored || !map_get(stored, input->text))
@@ -161,15 +163,15 @@ Program *exported_program(Arena *arena, Json *json)
     Map stored = {0};
     for (size_t i = 0; i < json_count(specs); i++) {
         EACH_MEMBER (spec, json_at(specs, i)) {
-            Str name = json_str(json_get(json_get(lh_entry_v(spec), "arg"), "name"));
+            Str name = json_str(json_get(json_get(spec->value, "arg"), "name"));
             if (name.n)
                 *map_slot(arena, &stored, name) = program;
         }
     }
     add_block(arena, block, json_get(module, "graph"), &stored);
-    fields_add(arena, &program->facts, str("version"),
-               value_int(VALUE_INT64, json_object_get_int64(
-                                          json_get(json_get(json, "schema_version"), "major"))));
+    fields_add(
+        arena, &program->facts, str("version"),
+        value_int(VALUE_INT64, json_int64(json_get(json_get(json, "schema_version"), "major"))));
     EACH (const Field, ends, block->extras)
         PUSH(arena, &program->facts, *ends);
     add_detail(arena, program, "inputs.json", specs);
