@@ -14,6 +14,22 @@
 int workers_run(size_t count, int (*job)(void *context, size_t index, Err *err), void *context,
                 Err *err);
 
+/* Work in steps that are prepared side by side, and then taken one at a time and in order, so the
+ * result is the same on any number of processors. Neither function uses an arena. */
+typedef struct {
+    size_t steps;
+    size_t room; /* the bytes that a step has for itself; they are not zeroed */
+    int (*prepare)(void *context, size_t step, void *room, Err *err);
+    int (*take)(void *context, size_t step, void *room, Err *err); /* may be NULL */
+    void *context;
+} Relay;
+
+/* Stops at, and returns, the first result in that order that is not 0. It takes only processors
+ * that other calls of these two functions leave idle, so a job may call it. */
+int workers_relay(const Relay *relay, Err *err);
+/* From now on a relay runs on its caller's thread alone. */
+void workers_stop_relaying(void);
+
 /* Holds back this thread's signals, until the second function is given the result. */
 sigset_t signals_block(void);
 void signals_restore(const sigset_t *before);

@@ -1,5 +1,7 @@
 #include "core/blob/blob.h"
 
+#include "core/base/workers.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <xxhash.h>
@@ -119,14 +121,40 @@ int blob_scan(Span span, ChunkVisitor visit, void *context, Err *err)
     return rc;
 }
 
-static int chunk_differs(void *context, void *bytes, size_t len, uint64_t at, Err *err)
+typedef struct {
+    Span span;
+    ChunkVisitor visit;
+    void *context;
+} Scan;
+
+static int read_chunk(void *scan, size_t step, void *room, Err *err)
 {
-    const Span *other = context;
+    Span chunk = span_chunk(((Scan *)scan)->span, step);
+    return blob_read(chunk.blob, room, chunk.len, chunk.off, err);
+}
+
+static int visit_chunk(void *scan, size_t step, void *room, Err *err)
+{
+    const Scan *s = scan;
+    return s->visit(s->context, room, span_chunk(s->span, step).len, step * CHUNK, err);
+}
+
+int blob_scan_ahead(Span span, ChunkVisitor visit, void *context, Err *err)
+{
+    return workers_relay(&(Relay){span_chunks(span), MIN(span.len, (uint64_t)CHUNK), read_chunk,
+                                  visit_chunk, &(Scan){span, visit, context}},
+                         err);
+}
+
+static int chunk_differs(void *spans, size_t step, void *room, Err *err)
+{
+    Span ours = span_chunk(((Span *)spans)[0], step), other = span_chunk(((Span *)spans)[1], step);
     char theirs[1 << 16];
-    for (size_t done = 0; done < len; done += sizeof theirs) {
-        size_t n = MIN(len - done, sizeof theirs);
-        TRY(blob_read(other->blob, theirs, n, other->off + at + done, err));
-        if (memcmp((char *)bytes + done, theirs, n) != 0)
+    TRY(blob_read(ours.blob, room, ours.len, ours.off, err));
+    for (size_t done = 0; done < ours.len; done += sizeof theirs) {
+        size_t n = MIN(ours.len - done, sizeof theirs);
+        TRY(blob_read(other.blob, theirs, n, other.off + done, err));
+        if (memcmp((char *)room + done, theirs, n) != 0)
             return 1;
     }
     return 0;
@@ -134,7 +162,9 @@ static int chunk_differs(void *context, void *bytes, size_t len, uint64_t at, Er
 
 int blob_equal(Span a, Span b, Err *err)
 {
-    int rc = a.len == b.len ? blob_scan(a, chunk_differs, &b, err) : 1;
+    Relay relay = {span_chunks(a), MIN(a.len, (uint64_t)CHUNK), chunk_differs, NULL,
+                   (Span[]){a, b}};
+    int rc = a.len == b.len ? workers_relay(&relay, err) : 1;
     return rc < 0 ? rc : !rc;
 }
 
@@ -150,7 +180,7 @@ int blob_xxh3(Span span, uint64_t *hash, Err *err)
     if (!state)
         return FAIL_MEMORY(err);
     XXH3_64bits_reset(state);
-    int rc = blob_scan(span, hash_chunk, state, err);
+    int rc = blob_scan_ahead(span, hash_chunk, state, err);
     *hash = XXH3_64bits_digest(state);
     XXH3_freeState(state);
     return rc;

@@ -68,6 +68,19 @@ static inline Span blob_whole(Blob *blob)
  * are the visitor's to change. Stops at, and returns, the first result that is not 0. */
 typedef int (*ChunkVisitor)(void *context, void *bytes, size_t len, uint64_t at, Err *err);
 int blob_scan(Span span, ChunkVisitor visit, void *context, Err *err);
+/* The same, but other threads read ahead, and any of them may call the visitor. That uses no
+ * arena, and changes nothing that the span reads from. */
+int blob_scan_ahead(Span span, ChunkVisitor visit, void *context, Err *err);
+/* For a Relay whose steps are the chunks of a span. */
+static inline size_t span_chunks(Span span)
+{
+    return (span.len + CHUNK - 1) / CHUNK;
+}
+static inline Span span_chunk(Span span, size_t index)
+{
+    return (Span){span.blob, span.off + index * CHUNK,
+                  MIN(span.len - index * CHUNK, (size_t)CHUNK)};
+}
 /* 1 if the two hold the same bytes, 0 if not. */
 int blob_equal(Span a, Span b, Err *err);
 int blob_xxh3(Span span, uint64_t *hash, Err *err);

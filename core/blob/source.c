@@ -123,18 +123,40 @@ static int check_not_condemned(Source *source, uint64_t off, size_t len, Err *er
     return FAIL(err, ERESTART, "a commit is overwriting these bytes");
 }
 
+static int read_runs(Span first, size_t count, uint64_t stride, char *to, size_t pitch, Err *err)
+{
+    Source *source = (Source *)first.blob;
+    int fd = borrow(source), rc = 0;
+    for (size_t i = 0; i < count && rc == 0; i++)
+        if (fd < 0 || read_fully(fd, to + i * pitch, first.len, first.off + i * stride) < 0)
+            rc = FAIL_ERRNO(err, "cannot read '%s'", path_name(source->path));
+    int stale = check(source, fd, err);
+    give_back(source, fd, !stale && fd != source->fd && may_keep_another());
+    TRY(stale ? stale
+              : check_not_condemned(source, first.off, (count - 1) * stride + first.len, err));
+    return rc;
+}
+
 static int source_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
 {
     Source *source = (Source *)blob;
-    if (source->remote)
-        return source->remote->ops->read(source->remote, to, len, off, err);
-    int fd = borrow(source), rc = 0;
-    if (fd < 0 || read_fully(fd, to, len, off) < 0)
-        rc = FAIL_ERRNO(err, "cannot read '%s'", path_name(source->path));
-    int stale = check(source, fd, err);
-    give_back(source, fd, !stale && fd != source->fd && may_keep_another());
-    TRY(stale ? stale : check_not_condemned(source, off, len, err));
-    return rc;
+    return source->remote ? source->remote->ops->read(source->remote, to, len, off, err)
+                          : read_runs((Span){blob, off, len}, 1, 0, to, 0, err);
+}
+
+int source_read_runs(Span first, size_t count, uint64_t stride, char *to, size_t pitch, Err *err)
+{
+    Span all = {first.blob, first.off, (count - 1) * stride + first.len};
+    if (within(all.off, all.len, all.blob->size)) {
+        Span place = blob_resolve(all);
+        const Source *source = source_beneath(place);
+        if (source && !source->remote && place.len == all.len)
+            return read_runs((Span){place.blob, place.off, first.len}, count, stride, to, pitch,
+                             err);
+    }
+    for (size_t i = 0; i < count; i++)
+        TRY(blob_read(first.blob, to + i * pitch, first.len, first.off + i * stride, err));
+    return 0;
 }
 
 int source_pin(Source *source, Err *err)

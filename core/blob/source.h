@@ -47,6 +47,10 @@ struct stat source_stat(Source *source);
 /* The file in which the start of a span lies just as it reads, or NULL. */
 Source *source_beneath(Span span);
 
+/* Reads `count` runs as long as `first`, which lie `stride` bytes apart in its blob, to places that
+ * lie `pitch` apart. If that blob is a run of a file, the file is checked once for all. */
+int source_read_runs(Span first, size_t count, uint64_t stride, char *to, size_t pitch, Err *err);
+
 /* Notes a read. Where reads follow each other, the next few MiB are fetched on the side. */
 void source_read_ahead(Source *source, uint64_t off, uint64_t len);
 /* True if the file is as it was loaded, and no program here can write to it until source_let_go(),

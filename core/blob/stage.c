@@ -72,7 +72,7 @@ static int put_chunk(void *context, void *bytes, size_t len, uint64_t at, Err *e
 
 int stage_copy(Stage *stage, Span from, uint64_t off, Err *err)
 {
-    TRY(blob_scan(from, put_chunk, &(Target){stage, off}, err));
+    TRY(blob_scan_ahead(from, put_chunk, &(Target){stage, off}, err));
     return stage_mark(stage, (Range){off, off + from.len}, err);
 }
 

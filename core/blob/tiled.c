@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-enum { TILE = 4 << 20, TILES = 4 };
+enum { TILE = 16 << 20, TILES = 4 };
 
 typedef struct {
     Blob blob;

@@ -14,7 +14,7 @@ static int crc_chunk(void *crc, void *bytes, size_t len, uint64_t at, Err *err)
 static int zip_crc(Span bytes, uint32_t *crc, Err *err)
 {
     *crc = 0;
-    return blob_scan(bytes, crc_chunk, crc, err);
+    return blob_scan_ahead(bytes, crc_chunk, crc, err);
 }
 
 /* Patches each place that holds the entry's CRC. */

@@ -91,6 +91,16 @@ static Span next_run(Span span)
     return run;
 }
 
+typedef struct {
+    Output *out;
+    uint64_t off;
+} Target;
+
+static int write_chunk(void *target, void *bytes, size_t len, uint64_t at, Err *err)
+{
+    return output_bytes(((Target *)target)->out, bytes, len, ((Target *)target)->off + at, err);
+}
+
 int output_span(Output *out, Span span, uint64_t off, Err *err)
 {
     char *chunk = malloc(MIN(span.len, (uint64_t)CHUNK) + 1);
@@ -102,13 +112,17 @@ int output_span(Output *out, Span span, uint64_t off, Err *err)
         Span leaf = next_run((Span){span.blob, span.off + at, span.len - at});
         bool by_kernel = kernel_can && leaf.len >= WORTH_A_KERNEL_COPY &&
                          leaf.blob->ops->descriptor && leaf.blob->ops->descriptor(leaf.blob) >= 0;
+        bool is_long = leaf.len > CHUNK && !leaf.blob->ops->descriptor;
         size_t n = 0;
-        if (held && (by_kernel || held == CHUNK)) {
+        if (held && (by_kernel || is_long || held == CHUNK)) {
             rc = output_bytes(out, chunk, held, off + at - held, err);
             held = 0;
         } else if (by_kernel) {
             rc = copy_by_kernel(out, leaf, off + at, &n, err);
             kernel_can = n > 0;
+        } else if (is_long) {
+            rc = blob_scan_ahead(leaf, write_chunk, &(Target){out, off + at}, err);
+            n = leaf.len;
         } else {
             n = MIN(leaf.len, CHUNK - held);
             rc = blob_read(leaf.blob, chunk + held, n, leaf.off, err);

@@ -1,6 +1,8 @@
 #include "core/model/strides.h"
 
+#include "core/base/workers.h"
 #include "core/blob/kept.h"
+#include "core/blob/source.h"
 #include "core/blob/tiled.h"
 
 #include <inttypes.h>
@@ -8,7 +10,7 @@
 
 enum { ALTERED = TENSOR_SWAPPED | TENSOR_CONJUGATED | TENSOR_NEGATED };
 /* A box of elements is fetched with one read if it is this small, or dense and within a window. */
-enum { SMALL_READ = 4096, WINDOW = 1 << 18, DENSE = 4 };
+enum { SMALL_READ = 4096, WINDOW = 1 << 18, DENSE = 4, CACHE_LINE = 64, PARTS = 16 };
 
 typedef struct {
     Blob blob;
@@ -28,58 +30,132 @@ typedef struct {
     const Strided *strided;
     Stage *target; /* where to scatter, or NULL to gather */
     char *window;
-    uint64_t size[MOST_DIMENSIONS]; /* of the box in hand */
+    uint64_t size[MOST_DIMENSIONS];  /* of the box in hand */
+    uint64_t pitch[MOST_DIMENSIONS]; /* its strides in the window */
 } Transfer;
 
 static inline void copy_run(char *to, uint64_t to_step, const char *from, uint64_t from_step,
                             uint64_t n, size_t width)
 {
+#pragma GCC unroll 8
     for (uint64_t i = 0; i < n; i++)
         memcpy(to + i * to_step, from + i * from_step, width);
 }
 
-static void copy_box(const Transfer *t, size_t k, char *stored, char *ordered)
+/* With a width that is known here, each element takes one move. */
+static void copy_row(char *to, uint64_t to_step, const char *from, uint64_t from_step, uint64_t n,
+                     size_t width)
 {
-    const struct Axis *axis = &t->strided->axis[k];
-    if (k + 1 < t->strided->rank) {
-        for (uint64_t i = 0; i < t->size[k]; i++)
-            copy_box(t, k + 1, stored + i * axis->stride, ordered + i * axis->step);
-    } else if (t->target) {
-        copy_run(stored, axis->stride, ordered, axis->step, t->size[k], axis->step);
-    } else if (axis->step == 4) {
-        copy_run(ordered, 4, stored, axis->stride, t->size[k], 4);
-    } else {
-        copy_run(ordered, axis->step, stored, axis->stride, t->size[k], axis->step);
-    }
+    if (width == 4)
+        copy_run(to, to_step, from, from_step, n, 4);
+    else if (width == 2)
+        copy_run(to, to_step, from, from_step, n, 2);
+    else if (width == 8)
+        copy_run(to, to_step, from, from_step, n, 8);
+    else if (width == 1)
+        copy_run(to, to_step, from, from_step, n, 1);
+    else
+        copy_run(to, to_step, from, from_step, n, width);
 }
 
-/* Halves the box along its longest reach until it is worth reading whole. */
+static void copy_box(const Transfer *t, size_t k, char *stored, char *ordered)
+{
+    uint64_t step = t->strided->axis[k].step;
+    if (k + 1 < t->strided->rank)
+        for (uint64_t i = 0; i < t->size[k]; i++)
+            copy_box(t, k + 1, stored + i * t->pitch[k], ordered + i * step);
+    else if (t->target)
+        copy_row(stored, t->pitch[k], ordered, step, t->size[k], step);
+    else
+        copy_row(ordered, step, stored, t->pitch[k], t->size[k], step);
+}
+
+static bool is_worth_one_read(uint64_t extent, uint64_t bytes)
+{
+    return extent <= SMALL_READ || (extent <= WINDOW && extent <= DENSE * bytes);
+}
+
+/* The axis of the box that has the longest stride. */
+static size_t outermost(const Transfer *t)
+{
+    const struct Axis *axis = t->strided->axis;
+    size_t found = 0;
+    for (size_t k = 0; k < t->strided->rank; k++)
+        if (t->size[k] > 1 && (t->size[found] == 1 || axis[k].stride > axis[found].stride))
+            found = k;
+    return found;
+}
+
+/* Halves the box along that axis until it is worth reading. */
 static int transfer_box(Transfer *t, uint64_t off, char *ordered, Err *err)
 {
     const Strided *v = t->strided;
-    uint64_t extent = dtype_width(v->dtype), bytes = extent, longest = 0;
-    size_t cut = 0;
+    size_t cut = outermost(t);
+    uint64_t extent = dtype_width(v->dtype), bytes = extent, longest = v->axis[cut].stride;
     for (size_t k = 0; k < v->rank; k++) {
-        uint64_t reach = (t->size[k] - 1) * v->axis[k].stride;
-        extent += reach;
+        t->pitch[k] = v->axis[k].stride;
+        extent += (t->size[k] - 1) * v->axis[k].stride;
         bytes *= t->size[k];
-        if (reach && (!longest || v->axis[k].stride > longest)) {
-            longest = v->axis[k].stride;
-            cut = k;
-        }
     }
-    if (extent <= SMALL_READ || (extent <= WINDOW && extent <= DENSE * bytes)) {
+    if (is_worth_one_read(extent, bytes)) {
         TRY(blob_read(v->storage, t->window, extent, off, err));
         copy_box(t, 0, t->window, ordered);
         return t->target ? stage_write(t->target, t->window, extent, off, err) : 0;
     }
-    uint64_t whole = t->size[cut], half = whole / 2;
+    uint64_t whole = t->size[cut], half = whole / 2, slice = extent - (whole - 1) * longest;
+    /* Slices that are read side by side can be copied across. An odd number of lines apart, they do
+     * not push each other out of the processor's cache. */
+    t->pitch[cut] = ((slice + CACHE_LINE - 1) / CACHE_LINE | 1) * CACHE_LINE;
+    if (!t->target && is_worth_one_read(slice, bytes / whole) && whole <= WINDOW / t->pitch[cut]) {
+        TRY(source_read_runs((Span){v->storage, off, slice}, whole, longest, t->window,
+                             t->pitch[cut], err));
+        copy_box(t, 0, t->window, ordered);
+        return 0;
+    }
     t->size[cut] = half;
     TRY(transfer_box(t, off, ordered, err));
     t->size[cut] = whole - half;
     TRY(transfer_box(t, off + half * v->axis[cut].stride, ordered + half * v->axis[cut].step, err));
     t->size[cut] = whole;
     return 0;
+}
+
+/* The part of the storage that has all of its elements. */
+static Span extent_of(const Strided *v)
+{
+    Span extent = {v->storage, v->offset, dtype_width(v->dtype)};
+    for (size_t k = 0; k < v->rank; k++)
+        extent.len += (v->axis[k].size - 1) * v->axis[k].stride;
+    return extent;
+}
+
+/* A large box, which is gathered in parts by several threads. */
+typedef struct {
+    Transfer whole;
+    uint64_t off;
+    char *ordered;
+} Division;
+
+static int gather_part(void *division, size_t part, void *window, Err *err)
+{
+    const Division *d = division;
+    Transfer t = d->whole;
+    size_t cut = outermost(&t);
+    const struct Axis *axis = &t.strided->axis[cut];
+    uint64_t start = t.size[cut] * part / PARTS;
+    t.size[cut] = t.size[cut] * (part + 1) / PARTS - start;
+    t.window = window;
+    return t.size[cut] ? transfer_box(&t, d->off + start * axis->stride,
+                                      d->ordered + start * axis->step, err)
+                       : 0;
+}
+
+/* Another thread could not read from a tiled blob, whose lock this one may hold. */
+static bool is_divisible(const Transfer *t, uint64_t bytes)
+{
+    Span extent = extent_of(t->strided);
+    return bytes >= (uint64_t)PARTS * WINDOW && !t->target && source_beneath(extent) &&
+           blob_resolve(extent).len == extent.len;
 }
 
 /* Transfers whole elements, as the few boxes that a run in C order is made of. */
@@ -100,7 +176,9 @@ static int transfer(const Strided *v, Stage *target, char *ordered, uint64_t len
                 taken = t.size[k] * axis->step;
             }
         }
-        rc = transfer_box(&t, off, ordered, err);
+        Relay parts = {PARTS, WINDOW, gather_part, NULL, &(Division){t, off, ordered}};
+        rc = is_divisible(&t, taken) ? workers_relay(&parts, err)
+                                     : transfer_box(&t, off, ordered, err);
         ordered += taken;
         at += taken;
         len -= taken;
@@ -137,15 +215,6 @@ static int gather(Blob *blob, void *to, size_t len, uint64_t off, Err *err)
         swap_bytes(to, len, dtype_width(dtype_scalar(v->dtype)));
     flip_signs(v, to, len);
     return 0;
-}
-
-/* The part of the storage that has all of its elements. */
-static Span extent_of(const Strided *v)
-{
-    Span extent = {v->storage, v->offset, dtype_width(v->dtype)};
-    for (size_t k = 0; k < v->rank; k++)
-        extent.len += (v->axis[k].size - 1) * v->axis[k].stride;
-    return extent;
 }
 
 static void strided_will_read(Span span)

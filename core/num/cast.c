@@ -113,7 +113,7 @@ static int ignore_chunk(void *context, void *bytes, size_t len, uint64_t at, Err
 
 int cast_check(Cast *cast, Err *err)
 {
-    return blob_scan(blob_whole(&cast->blob), ignore_chunk, NULL, err);
+    return blob_scan_ahead(blob_whole(&cast->blob), ignore_chunk, NULL, err);
 }
 
 void cast_keep_bits(DType dtype, void *fresh, const void *old, size_t n)

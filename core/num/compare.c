@@ -1,17 +1,20 @@
 #include "core/num/compare.h"
 
 #include "core/base/vector.h"
+#include "core/base/workers.h"
 #include "core/num/number.h"
 
 #include <math.h>
+#include <stdatomic.h>
 
-enum { BATCH = 1024, STEP = 1 << 16 };
+enum { BATCH = 1024, STEP = 1 << 16, STRETCH = 1 << 18 };
 
+/* A pass over all elements, or over a stretch of them. */
 typedef struct {
     Operand a, b;
     const Tolerance *tolerance;
     bool stop_early;
-    Difference *out;
+    Difference found;
     uint64_t first; /* that differs */
     long double dot, squares_a, squares_b, errors;
 } Pass;
@@ -23,13 +26,13 @@ bool compare_possible(DType a, DType b)
 
 static void note_errors(Pass *p, uint64_t index, double abs, double rel)
 {
-    if (abs > p->out->abs) {
-        p->out->abs = abs;
-        p->out->abs_at = index;
+    if (abs > p->found.abs) {
+        p->found.abs = abs;
+        p->found.abs_at = index;
     }
-    if (rel > p->out->rel) {
-        p->out->rel = rel;
-        p->out->rel_at = index;
+    if (rel > p->found.rel) {
+        p->found.rel = rel;
+        p->found.rel_at = index;
     }
 }
 
@@ -65,7 +68,7 @@ static void add_element(Pass *p, const char *at_a, const char *at_b, uint64_t in
         same |= finite && abs <= p->tolerance->atol + p->tolerance->rtol * size;
     else if (p->a.dtype == p->b.dtype)
         same = memcmp(at_a, at_b, dtype_width(p->a.dtype)) == 0;
-    if (!same && p->out->differing++ == 0)
+    if (!same && p->found.differing++ == 0)
         p->first = index;
 }
 
@@ -109,20 +112,22 @@ static bool add_batch(Pass *p, const char *bytes_a, const char *bytes_b, uint64_
         return false;
     number_decode(p->a.dtype, bytes_a, a, BATCH);
     number_decode(p->b.dtype, bytes_b, b, BATCH);
-    Sums s =
-        sum_batch(a, b, t->given ? t->rtol : 0, t->given ? t->atol : 0, p->out->rel * (1 - 1e-15));
+    double rtol = t->given ? t->rtol : 0, atol = t->given ? t->atol : 0;
+    Sums s = sum_batch(a, b, rtol, atol, p->found.rel * (1 - 1e-15));
     bool ordinary = s.squares_a < 1e200 && s.squares_b < 1e200 &&
                     ((s.squares_a > 1e-200 && s.squares_b > 1e-200) || s.zeros == BATCH);
-    if (!ordinary || (s.beyond && !p->out->differing))
+    if (!ordinary)
         return false;
     /* Zeros of two signs are one value in different bits. */
     for (size_t i = 0; s.zeros && !t->given && p->a.dtype == p->b.dtype && i < BATCH; i++)
         if (a[i] == 0 && b[i] == 0 && !signbit(a[i]) != !signbit(b[i]))
             return false;
-    for (size_t i = 0; (s.abs > p->out->abs || s.rel_beaten) && i < BATCH; i++)
+    for (size_t i = 0; (s.abs > p->found.abs || s.rel_beaten) && i < BATCH; i++)
         note_errors(p, index + i, fabs(a[i] - b[i]),
                     a[i] == b[i] ? 0 : fabs(a[i] - b[i]) / fabs(b[i]));
-    p->out->differing += (uint64_t)s.beyond;
+    for (size_t i = BATCH; s.beyond && !p->found.differing && i--;)
+        p->first = fabs(a[i] - b[i]) > atol + rtol * fabs(b[i]) ? index + i : p->first;
+    p->found.differing += (uint64_t)s.beyond;
     p->dot += s.dot;
     p->squares_a += s.squares_a;
     p->squares_b += s.squares_b;
@@ -130,16 +135,27 @@ static bool add_batch(Pass *p, const char *bytes_a, const char *bytes_b, uint64_
     return true;
 }
 
-static int run(Pass *p, Err *err)
+typedef struct {
+    const Pass blank;
+    Pass whole;
+    /* The largest errors of the stretches that are taken, so a later one looks only for more. */
+    _Atomic double abs, rel;
+} Comparison;
+
+static int compare_stretch(void *comparison, size_t stretch, void *room, Err *err)
 {
+    const Comparison *c = comparison;
+    Pass *p = room;
     char a[STEP], b[STEP];
-    if (dtypes[p->a.dtype].class == CLASS_PACKED)
-        p->a.dtype = p->b.dtype = DT_UINT8;
+    *p = c->blank;
+    p->found.abs = c->abs;
+    p->found.rel = c->rel;
     size_t width_a = dtype_width(p->a.dtype), width_b = dtype_width(p->b.dtype),
            step = STEP / MAX(width_a, width_b);
-    *p->out = (Difference){.count = p->a.bytes->size / width_a};
-    for (uint64_t at = 0; at < p->out->count && !(p->stop_early && p->out->differing); at += step) {
-        size_t n = MIN(p->out->count - at, (uint64_t)step);
+    uint64_t end = MIN(p->found.count, (stretch + 1) * STRETCH);
+    for (uint64_t at = stretch * STRETCH; at < end && !(p->stop_early && p->found.differing);
+         at += step) {
+        size_t n = MIN(end - at, (uint64_t)step);
         TRY(blob_read(p->a.bytes, a, n * width_a, at * width_a, err));
         TRY(blob_read(p->b.bytes, b, n * width_b, at * width_b, err));
         for (size_t i = 0; i < n; i += BATCH)
@@ -150,21 +166,52 @@ static int run(Pass *p, Err *err)
     return 0;
 }
 
+static int add_stretch(void *comparison, size_t stretch, void *room, Err *err)
+{
+    Comparison *c = comparison;
+    Pass *whole = &c->whole;
+    const Pass *p = room;
+    note_errors(whole, p->found.abs_at, p->found.abs, 0);
+    note_errors(whole, p->found.rel_at, 0, p->found.rel);
+    c->abs = whole->found.abs;
+    c->rel = whole->found.rel;
+    whole->first = whole->found.differing ? whole->first : p->first;
+    whole->found.differing += p->found.differing;
+    whole->dot += p->dot;
+    whole->squares_a += p->squares_a;
+    whole->squares_b += p->squares_b;
+    whole->errors += p->errors;
+    return whole->stop_early && whole->found.differing;
+}
+
+static int run(Pass *p, Err *err)
+{
+    if (dtypes[p->a.dtype].class == CLASS_PACKED)
+        p->a.dtype = p->b.dtype = DT_UINT8;
+    p->found.count = p->a.bytes->size / dtype_width(p->a.dtype);
+    Comparison c = {.blank = *p, .whole = *p};
+    int rc = workers_relay(&(Relay){(p->found.count + STRETCH - 1) / STRETCH, sizeof(Pass),
+                                    compare_stretch, add_stretch, &c},
+                           err);
+    *p = c.whole;
+    return rc;
+}
+
 int compare_equal(Operand a, Operand b, const Tolerance *tolerance, Err *err)
 {
-    Difference difference;
+    Pass p = {.a = a, .b = b, .tolerance = tolerance, .stop_early = true};
     int same = a.dtype == b.dtype ? blob_equal(blob_whole(a.bytes), blob_whole(b.bytes), err) : 0;
     if (same || (a.dtype == b.dtype && !tolerance->given))
         return same;
-    TRY(run(&(Pass){.a = a, .b = b, .tolerance = tolerance, .stop_early = true, .out = &difference},
-            err));
-    return difference.differing == 0;
+    TRY(run(&p, err));
+    return p.found.differing == 0;
 }
 
 int compare_fully(Operand a, Operand b, const Tolerance *tolerance, Difference *out, Err *err)
 {
-    Pass p = {.a = a, .b = b, .tolerance = tolerance, .out = out};
+    Pass p = {.a = a, .b = b, .tolerance = tolerance};
     TRY(run(&p, err));
+    *out = p.found;
     if (out->abs == 0)
         out->abs_at = out->rel_at = p.first;
     out->rel_l2 = p.errors == 0 ? 0 : (double)(sqrtl(p.errors) / sqrtl(p.squares_a));

@@ -1,6 +1,7 @@
 #include "core/num/stats.h"
 
 #include "core/base/vector.h"
+#include "core/base/workers.h"
 #include "core/num/number.h"
 #include "core/num/packed.h"
 
@@ -12,6 +13,7 @@ enum { BATCH = 1024 };
 
 /* Sums that outgrow a double, or fall below one, still fit a long double. */
 typedef struct {
+    Span values;
     DType dtype;
     XXH3_state_t *hash;
     Stats *stats;
@@ -58,57 +60,93 @@ VECTORIZED static double spread(const double *x, size_t n, double center)
     return lanes_sum(sum);
 }
 
-/* Counts what is not finite and takes it out. Returns how many are left. */
-static size_t keep_finite(double *x, size_t n, Stats *stats)
+/* What a batch of elements adds. */
+typedef struct {
+    size_t finite, nan, inf;
+    Survey survey;
+    long double mean, deviations;
+} Batch;
+
+/* Counts what is not finite and takes it out. */
+static void keep_finite(double *x, size_t n, Batch *batch)
 {
-    size_t kept = 0;
+    batch->finite = 0;
     for (size_t i = 0; i < n; i++) {
-        stats->nan += isnan(x[i]) != 0;
-        stats->inf += isinf(x[i]) != 0;
+        batch->nan += isnan(x[i]) != 0;
+        batch->inf += isinf(x[i]) != 0;
         if (isfinite(x[i]))
-            x[kept++] = x[i];
+            x[batch->finite++] = x[i];
     }
-    return kept;
 }
 
-static void add_batch(Totals *t, double *x, size_t n)
+static Batch measure_batch(double *x, size_t n)
 {
-    Survey s = survey(x, n);
-    if (!isfinite(s.sum) && (n = keep_finite(x, n, t->stats)))
-        s = survey(x, n);
-    if (n == 0)
-        return;
-    t->stats->min = t->count ? MIN(t->stats->min, s.min) : s.min;
-    t->stats->max = t->count ? MAX(t->stats->max, s.max) : s.max;
-    t->stats->zeros += (uint64_t)s.zeros;
+    Batch b = {.finite = n, .survey = survey(x, n)};
+    if (!isfinite(b.survey.sum)) {
+        keep_finite(x, n, &b);
+        if (!(n = b.finite))
+            return b;
+        b.survey = survey(x, n);
+    }
     /* Extreme values are scaled by a power of two, so that their squares neither overflow nor
      * vanish. */
-    double largest = MAX(fabs(s.min), fabs(s.max));
+    double largest = MAX(fabs(b.survey.min), fabs(b.survey.max));
     int exponent = largest > 1e100 || (largest < 1e-100 && largest > 0) ? ilogb(largest) : 0;
     for (size_t i = 0; exponent && i < n; i++)
         x[i] = ldexp(x[i], -exponent);
-    double center = (exponent ? survey(x, n).sum : s.sum) / (double)n;
-    long double scale = exponent ? ldexpl(1, exponent) : 1, mean = center * scale,
-                deviations = spread(x, n, center) * scale * scale;
-    long double shift = mean - t->mean, count = t->count + n;
-    t->deviations += deviations + shift * shift * t->count * n / count;
-    t->squares += deviations + mean * mean * n;
+    double center = (exponent ? survey(x, n).sum : b.survey.sum) / (double)n;
+    long double scale = exponent ? ldexpl(1, exponent) : 1;
+    b.mean = center * scale;
+    b.deviations = spread(x, n, center) * scale * scale;
+    return b;
+}
+
+static void add_batch(Totals *t, const Batch *b)
+{
+    size_t n = b->finite;
+    t->stats->nan += b->nan;
+    t->stats->inf += b->inf;
+    if (n == 0)
+        return;
+    t->stats->min = t->count ? MIN(t->stats->min, b->survey.min) : b->survey.min;
+    t->stats->max = t->count ? MAX(t->stats->max, b->survey.max) : b->survey.max;
+    t->stats->zeros += (uint64_t)b->survey.zeros;
+    long double shift = b->mean - t->mean, count = t->count + n;
+    t->deviations += b->deviations + shift * shift * t->count * n / count;
+    t->squares += b->deviations + b->mean * b->mean * n;
     t->mean += shift * n / count;
     t->count = count;
 }
 
-static int add_chunk(void *totals, void *bytes, size_t len, uint64_t at, Err *err)
+typedef struct {
+    size_t len, n;
+    Batch batches[CHUNK / BATCH];
+    char bytes[];
+} Chunk;
+
+static int measure_chunk(void *totals, size_t step, void *room, Err *err)
 {
-    Totals *t = totals;
-    size_t width = dtype_width(t->dtype);
+    const Totals *t = totals;
+    Span span = span_chunk(t->values, step);
+    Chunk *c = room;
+    size_t width = dtype_width(t->dtype),
+           count = dtypes[t->dtype].class == CLASS_PACKED ? 0 : span.len / width;
     double x[2 * BATCH];
-    XXH3_64bits_update(t->hash, bytes, len);
-    for (size_t done = 0; dtypes[t->dtype].class != CLASS_PACKED && done < len / width;
-         done += BATCH) {
-        size_t n = MIN(len / width - done, (size_t)BATCH);
-        number_decode_sizes(t->dtype, (char *)bytes + done * width, x, n);
-        add_batch(t, x, n);
+    TRY(blob_read(span.blob, c->bytes, c->len = span.len, span.off, err));
+    for (c->n = 0; c->n * BATCH < count; c->n++) {
+        size_t n = MIN(count - c->n * BATCH, (size_t)BATCH);
+        number_decode_sizes(t->dtype, c->bytes + c->n * BATCH * width, x, n);
+        c->batches[c->n] = measure_batch(x, n);
     }
+    return 0;
+}
+
+static int add_chunk(void *totals, size_t step, void *room, Err *err)
+{
+    const Chunk *c = room;
+    XXH3_64bits_update(((Totals *)totals)->hash, c->bytes, c->len);
+    for (size_t i = 0; i < c->n; i++)
+        add_batch(totals, &c->batches[i]);
     return 0;
 }
 
@@ -118,12 +156,16 @@ int stats_compute(Blob *bytes, const Layout *layout, Stats *out, Err *err)
     Unpacked room;
     Blob *values = unpack(&room, bytes, &shown);
     DType dtype = shown.dtype;
-    Totals t = {.dtype = dtype, .hash = XXH3_createState(), .stats = out};
+    Totals t = {
+        .values = blob_whole(values), .dtype = dtype, .hash = XXH3_createState(), .stats = out};
     *out = (Stats){.min = NAN, .max = NAN};
     if (!t.hash)
         return FAIL_MEMORY(err);
     XXH3_64bits_reset(t.hash);
-    int rc = blob_scan(blob_whole(values), add_chunk, &t, err);
+    int rc = workers_relay(&(Relay){span_chunks(t.values),
+                                    sizeof(Chunk) + MIN(values->size, (uint64_t)CHUNK),
+                                    measure_chunk, add_chunk, &t},
+                           err);
     out->mean = t.count ? (double)t.mean : NAN;
     out->std = t.count ? (double)sqrtl(t.deviations / t.count) : NAN;
     out->l2 = dtypes[dtype].class == CLASS_PACKED ? NAN : (double)sqrtl(t.squares);

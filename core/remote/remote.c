@@ -2,6 +2,7 @@
 
 #include "core/base/map.h"
 #include "core/base/path.h"
+#include "core/base/workers.h"
 #include "core/remote/listing.h"
 #include "core/remote/reading.h"
 #include "core/remote/url.h"
@@ -41,6 +42,8 @@ int remote_open(Arena *arena, const char *typed, Remote **out, Err *err)
     static const SiteKind *const kinds[] = {&site_http, &site_https, &site_hub, &site_s3};
     Remote *r = *out = NEW(arena, Remote);
     Site *site = &r->site;
+    /* A server sets the pace, and only a reader's own thread can be told to give up on it. */
+    workers_stop_relaying();
     r->arena = arena;
     r->opened = time(NULL);
     site->named = url_shown(arena, typed);

@@ -47,7 +47,7 @@ static int write_chunk(void *context, void *bytes, size_t len, uint64_t at, Err 
 int write_blob(Blob *bytes, Err *err)
 {
     blob_will_read(blob_whole(bytes));
-    return blob_scan(blob_whole(bytes), write_chunk, NULL, err);
+    return blob_scan_ahead(blob_whole(bytes), write_chunk, NULL, err);
 }
 
 bool wants_colour(void)

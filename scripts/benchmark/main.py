@@ -6,12 +6,15 @@ import tempfile
 from collections.abc import Callable
 
 import busy
+import large
+import listing
 import look
 import programs
 import remote
 import scale
 import shipped
 import spread
+import tensor
 from timing import Daemons, Trial, heading, mounting, on_mount, peer, race, ratios, row, run
 
 MODELS = ["a.safetensors", "a.pt", "export.pdiparams", "a.pdparams"]
@@ -77,18 +80,18 @@ def measure_edits() -> None:
     ]
     ratios("The same", "load, edit, save, `sync`", "200 faster", times[1:], race(theirs))
 
-    # The new name sorts last, and is longer than any header has room for.
+    # The new name sorts last.
     rename = f"cd m1 && mv params/layers.00$ROUND.weight params/{'z' * 99}$ROUND && sync ."
 
     def rewriting(model: str) -> Trial:
-        trial = on_mount(model, rename, first=f"{warm(model)}; stat -c %i {model} > inode")
+        trial = on_mount(model, rename, "atomic", f"{warm(model)}; stat -c %i {model} > inode")
         return Trial(
             trial.command,
             trial.before,
             f"{trial.after} && [ $(stat -c %i {model}) != $(cat inode) ]",
         )
 
-    beside("A rename that rewrites", "`cp` and `sync`", "1.2", COPY, rewriting)
+    beside("A rename that rewrites, `-o atomic`", "`cp` and `sync`", "1.2", COPY, rewriting)
     back = "for f in m1/params/z*; do mv $f m1/params/layers.00${f##*z}.weight; done"
     for model in MODELS:
         run(f"{mounting(model, 'batch')} && {back} && ckptfs umount m1")
@@ -154,52 +157,45 @@ def measure_text() -> None:
     run("rm text.pdparams")
 
 
+TABLE = {"read": measure_reads, "edit": measure_edits, "compare": measure_comparisons}
+WITH_MODELS = {"text": measure_text, "remote": remote.measure}
+ALONE = {
+    "large": large.measure,
+    "listing": listing.measure,
+    "tensor": tensor.measure,
+    "busy": busy.measure,
+    "look": look.measure,
+    "shipped": shipped.measure,
+    "programs": programs.measure,
+    "spread": spread.measure,
+    "scale": scale.measure,
+}
+
+
 def measure(parts: list[str]) -> None:
-    rows = {"read": measure_reads, "edit": measure_edits, "compare": measure_comparisons}
-    if set(parts) - {"busy", "look", "shipped", "programs", "spread", "scale"}:
+    if set(parts) - set(ALONE):
         run(peer("torch", "make_torch"))
         run("ckptfs extract a.safetensors raw && ckptfs extract tuned.safetensors tuned")
         run(peer("paddle3", "make_paddle") + " && sync")
-    if chosen := [rows[part] for part in rows if part in parts]:
+    if set(parts) & set(TABLE):
         heading(
             "Work", "Beside", "Target", "safetensors", "`torch.save`", "`.pdiparams`", "`.pdparams`"
         )
-        for each in chosen:
-            each()
+        measure_chosen(TABLE, parts)
         row("The daemon's peak memory", "", "32 MiB", Daemons.take_peak(), "", "", "")
-    if "text" in parts:
-        measure_text()
-    if "busy" in parts:
-        busy.measure()
-    if "look" in parts:
-        look.measure()
-    if "shipped" in parts:
-        shipped.measure()
-    if "programs" in parts:
-        programs.measure()
-    if "spread" in parts:
-        spread.measure()
-    if "remote" in parts:
-        remote.measure()
-    if "scale" in parts:
-        run("rm -rf a.* export.* raw tuned*")
-        scale.measure()
+    measure_chosen(WITH_MODELS, parts)
+    run("rm -rf a.* export.* raw tuned*")
+    measure_chosen(ALONE, parts)
+
+
+def measure_chosen(known: dict[str, Callable[[], None]], parts: list[str]) -> None:
+    for part, work in known.items():
+        if part in parts:
+            work()
 
 
 def main() -> None:
-    known = [
-        "read",
-        "edit",
-        "compare",
-        "text",
-        "busy",
-        "look",
-        "shipped",
-        "programs",
-        "spread",
-        "remote",
-        "scale",
-    ]
+    known = [*TABLE, *WITH_MODELS, *ALONE]
     if set(sys.argv[1:]) - set(known):
         raise SystemExit(f"the parts are {', '.join(known)}")
     with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as folder:

@@ -40,6 +40,70 @@ def make_text() -> None:
     paddle.save(paddle.load("a.pdparams"), "text.pdparams", protocol=2)
 
 
+def make_large(count: str = "1024") -> None:
+    import numpy as np
+    import torch
+    from safetensors.torch import save_file
+
+    state = {f"layers.{i:03}.weight": torch.full((SIDE, SIDE), i + 0.5) for i in range(int(count))}
+    torch.save({**state, "step": 1}, "large.pt")
+    save_file(state, "large.safetensors")
+    np.save("new.npy", np.ones((SIDE, SIDE), np.float32))
+
+
+def make_arrays(size: str) -> None:
+    import os
+
+    import numpy as np
+
+    os.mkdir("arrays")
+    np.save("new.npy", np.ones(1, np.float32))
+    for i in range(1, 401):
+        np.save(f"arrays/{i}.npy", np.full(int(size) // 4, i, np.float32))
+
+
+def make_transposed() -> None:
+    import torch
+
+    state = {}
+    for dtype, rows in ("float32", 8192), ("bfloat16", 16384):
+        tensor = torch.randn(rows, 8192).to(getattr(torch, dtype))
+        state |= {f"{dtype}.contiguous": tensor.clone(), f"{dtype}.transposed": tensor.T}
+    torch.save(state, "strided.pt")
+
+
+def make_one_tensor() -> None:
+    import torch
+    from safetensors.torch import save_file
+
+    tensor = torch.randn(131072, 4096)
+    save_file({"w": tensor}, "one.safetensors")
+    save_file({"w": tensor.mul_(1.01).add_(0.001)}, "other.safetensors")
+
+
+def make_variables(count: str) -> None:
+    """An export of Paddle 2 with a file for each variable, made of a chain's one parameter file."""
+    import os
+    import pathlib
+
+    n = int(count)
+    make_paddle_chain(str(2 * n))
+    os.rename(f"chain{2 * n}", folder := pathlib.Path(f"variables{n}"))
+    (folder / "model.pdmodel").rename(folder / "__model__")
+    records = (folder / "model.pdiparams").read_bytes()
+    for file in folder.glob("model.*"):
+        file.unlink()
+    for i in range(n):
+        (folder / f"w{i}").write_bytes(records[: len(records) // n])
+
+
+def list_export(prefix: str) -> None:
+    import paddle
+
+    for name, tensor in paddle.jit.load(prefix).state_dict().items():
+        print(name, tensor.dtype, tensor.shape)
+
+
 def list_safetensors() -> None:
     from safetensors import safe_open
 

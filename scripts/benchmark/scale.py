@@ -42,8 +42,7 @@ def peak(trial: Trial) -> str:
 
 
 def kept_by_rename(model: str) -> str:
-    """The new name is longer than any header has room for, so the file is rewritten."""
-    run(f"ckptfs edit {model} -- mv params/layers.0.weight params/{'z' * 99}")
+    run(f"ckptfs edit -o atomic {model} -- mv params/layers.0.weight params/{'z' * 99}")
     return f"{json.loads(run(f'ckptfs history --json {model}'))[0]['bytes'] / 1024:.0f} KiB"
 
 

@@ -280,7 +280,7 @@ fifty_steps_go_back() {
 # bats test_tags=large
 @test "several rewrites of a large file in a row get one hint" {
     tensors_file ckpt 4 $((17 << 20))
-    mount_on m ckpt
+    mount_on m ckpt atomic
     for i in 0 1 2 3; do mv m/params/t$i "m/params/$(printf 'x%.0s' {1..50})$i" && sync m; done
     [[ $(grep -c "'ckptfs edit' would" m/.ckptfs/log) == 1 ]]
     refuses 0 "'ckptfs edit' would" ckptfs umount m
