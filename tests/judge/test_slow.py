@@ -65,21 +65,24 @@ def test_recipe_on_a_published_model(tmp_path, monkeypatch, name):
     check_recipe(name, snapshot("distilbert/distilgpt2"))
 
 
-def test_a_file_past_4_gib_is_read_patched_and_rewritten(tmp_path):
+@pytest.mark.parametrize("options", ["", "atomic"])
+def test_a_file_past_4_gib_is_edited_in_place_or_rewritten(tmp_path, options):
     path, mark = tmp_path / "big.pt", 1 << 32
     big = torch.zeros(mark + 4096, dtype=torch.uint8)
     big[mark + 8] = 7
     torch.save({"big": big, "after": torch.arange(4.0)}, path)
     del big
-    m = Mount(path, tmp_path / "mnt", "")
+    inode = path.stat().st_ino
+    m = Mount(path, tmp_path / "mnt", options)
     try:
         assert m.sh(f"od -An -tu1 -j {mark + 8} -N 1 params/big").strip() == "7"
         assert m.read("after") == raw(torch.arange(4.0))
         m.sh(f"printf ab | dd of=params/big bs=1 seek={mark + 9} conv=notrunc")
         m.write("after", raw(torch.ones(4)))
-        m.sh("mv params/after params/renamed")
+        m.sh("mv params/after params/renamed && cp .npy/renamed.npy .npy/added.npy")
     finally:
         m.umount()
+    assert options or path.stat().st_ino == inode
     run(f"unzip -tq {path}")
     with torch.utils.serialization.config.patch("load.calculate_storage_offsets", True):
         found = torch.load(path, mmap=True)
@@ -87,6 +90,7 @@ def test_a_file_past_4_gib_is_read_patched_and_rewritten(tmp_path):
         [7, 97, 98],
         [1] * 4,
     )
+    assert found["added"].tolist() == [1] * 4
     path.unlink()
 
 
