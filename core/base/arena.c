@@ -115,13 +115,14 @@ void *arena_alloc(Arena *arena, size_t count, size_t size)
 
 void *arena_copy(Arena *arena, const void *from, size_t size)
 {
-    void *to = arena_alloc(arena, size + 1, 1);
+    void *to = arena_alloc(arena, size, 1);
     return size ? memcpy(to, from, size) : to;
 }
 
 Str arena_str(Arena *arena, Str s)
 {
-    return (Str){arena_copy(arena, s.at, s.n), s.n};
+    char *text = arena_alloc(arena, s.n + 1, 1);
+    return (Str){s.n ? memcpy(text, s.at, s.n) : text, s.n};
 }
 
 char *arena_printf(Arena *arena, const char *format, ...)
@@ -155,4 +156,19 @@ void strvec_sort(StrVec *strings)
 {
     if (strings->n)
         qsort(strings->at, strings->n, sizeof(Str), by_bytes);
+}
+
+StrVec strvec_starting(StrVec sorted, const char *prefix)
+{
+    size_t first = 0, end = sorted.n;
+    while (first < end) {
+        size_t middle = first + (end - first) / 2;
+        if (str_cmp(sorted.at[middle], str(prefix)) < 0)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    while (end < sorted.n && str_starts(sorted.at[end], prefix))
+        end++;
+    return end > first ? (StrVec){sorted.at + first, end - first, end - first} : (StrVec){0};
 }

@@ -34,8 +34,8 @@ void *arena_alloc(Arena *arena, size_t count, size_t size) __attribute__((return
 #define NEW(arena, Type) ((Type *)arena_alloc(arena, 1, sizeof(Type)))
 #define NEW_ARRAY(arena, Type, count) ((Type *)arena_alloc(arena, count, sizeof(Type)))
 
-/* The copies that these make end in NUL. */
 void *arena_copy(Arena *arena, const void *from, size_t size) __attribute__((returns_nonnull));
+/* The texts that these make end in NUL. */
 Str arena_str(Arena *arena, Str s);
 char *arena_printf(Arena *arena, const char *format, ...) PRINTF(2, 3)
     __attribute__((returns_nonnull));
@@ -50,6 +50,10 @@ char *arena_printf(Arena *arena, const char *format, ...) PRINTF(2, 3)
     ((vec)->at =                                                                              \
          arena_grow(arena, (vec)->at, (vec)->n, &(vec)->cap, sizeof(__typeof__(*(vec)->at))), \
      (vec)->at[(vec)->n] = (__VA_ARGS__), (void)(vec)->n++)
+/* Gives an empty array room for so many elements. */
+#define RESERVE(arena, vec, count) \
+    ((vec)->cap = (count),         \
+     (vec)->at = arena_alloc(arena, (vec)->cap, sizeof(__typeof__(*(vec)->at))))
 /* An empty array has no address, and C allows no arithmetic on NULL. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */
 #define EACH(Type, item, vec) \
@@ -61,5 +65,7 @@ void *arena_grow(Arena *arena, void *at, size_t n, size_t *cap, size_t size)
 typedef VEC(Str) StrVec;
 /* Sorts in byte order. */
 void strvec_sort(StrVec *strings);
+/* Those of sorted strings that start so. It borrows their array. */
+StrVec strvec_starting(StrVec sorted, const char *prefix);
 
 #endif

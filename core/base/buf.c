@@ -4,23 +4,28 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Lengthens by `n` bytes and returns them, or NULL. */
-static char *extend(Buf *buf, size_t n)
+void buf_reserve(Buf *buf, size_t n)
 {
+    if (buf->failed || (buf->at && n < buf->cap - buf->n))
+        return;
+    size_t cap = MAX(2 * buf->cap, buf->n + n + 32);
+    char *at = buf->arena ? arena_alloc(buf->arena, cap, 1) : realloc(buf->at, cap);
+    if ((buf->failed = !at))
+        return;
+    if (buf->arena && buf->at)
+        memcpy(at, buf->at, buf->n);
+    at[buf->n] = '\0';
+    buf->at = at;
+    buf->cap = cap;
+}
+
+/* Lengthens by `n` bytes and returns them, or NULL. */
+static inline char *extend(Buf *buf, size_t n)
+{
+    if (!buf->at || n >= buf->cap - buf->n)
+        buf_reserve(buf, n);
     if (buf->failed)
         return NULL;
-    if (!buf->at || n >= buf->cap - buf->n) {
-        size_t cap = MAX(2 * buf->cap, buf->n + n + 32);
-        char *at = buf->arena ? arena_alloc(buf->arena, cap, 1) : realloc(buf->at, cap);
-        if (!at) {
-            buf->failed = true;
-            return NULL;
-        }
-        if (buf->arena && buf->at)
-            memcpy(at, buf->at, buf->n);
-        buf->at = at;
-        buf->cap = cap;
-    }
     buf->n += n;
     buf->at[buf->n] = '\0';
     return buf->at + buf->n - n;

@@ -27,16 +27,24 @@ void *map_get(const Map *map, Str key)
     return map->n ? find(map, key)->value : NULL;
 }
 
+void map_reserve(Arena *arena, Map *map, size_t n)
+{
+    Map larger = {.n = map->n, .cap = MAX(map->cap, (size_t)8)};
+    while (4 * n > 3 * larger.cap)
+        larger.cap *= 2;
+    if (larger.cap == map->cap)
+        return;
+    larger.entries = NEW_ARRAY(arena, struct MapEntry, larger.cap);
+    for (size_t i = 0; i < map->cap; i++)
+        if (map->entries[i].key.at)
+            *find(&larger, map->entries[i].key) = map->entries[i];
+    *map = larger;
+}
+
 void **map_slot(Arena *arena, Map *map, Str key)
 {
-    if (4 * map->n >= 3 * map->cap) {
-        Map larger = {.n = map->n, .cap = map->cap ? 2 * map->cap : 8};
-        larger.entries = NEW_ARRAY(arena, struct MapEntry, larger.cap);
-        for (size_t i = 0; i < map->cap; i++)
-            if (map->entries[i].key.at)
-                *find(&larger, map->entries[i].key) = map->entries[i];
-        *map = larger;
-    }
+    if (4 * map->n >= 3 * map->cap)
+        map_reserve(arena, map, map->n + 1);
     struct MapEntry *entry = find(map, key);
     if (!entry->key.at) {
         entry->key = key.at ? key : str("");

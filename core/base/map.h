@@ -13,8 +13,10 @@ typedef struct {
 void *map_get(const Map *map, Str key);
 /* Where the key's value is kept, which holds NULL for a new key. Good until the next call. */
 void **map_slot(Arena *arena, Map *map, Str key);
+/* Makes room for so many keys in all. */
+void map_reserve(Arena *arena, Map *map, size_t n);
 
-/* The same two, with an address as the key. */
+/* Like map_get() and map_slot(), with an address as the key. */
 void *map_get_by_address(const Map *map, const void *address);
 void map_put_by_address(Arena *arena, Map *map, const void *address, const void *value);
 

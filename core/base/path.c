@@ -30,7 +30,7 @@ const char *path_name(const char *path)
 const char *path_folder(Arena *arena, const char *path)
 {
     size_t n = (size_t)(path_name(path) - path);
-    return n == 0 ? "." : n == 1 ? "/" : arena_copy(arena, path, n - 1);
+    return n == 0 ? "." : n == 1 ? "/" : arena_str(arena, (Str){path, n - 1}).at;
 }
 
 const char *path_join(Arena *arena, const char *folder, const char *name)

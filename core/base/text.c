@@ -131,3 +131,11 @@ Str text_token(Str *rest, const char *separators)
     *rest = str_from(*rest, token.n);
     return token;
 }
+
+Str text_lower(Arena *arena, Str s)
+{
+    char *lower = arena_copy(arena, s.at, s.n);
+    for (size_t i = 0; i < s.n; i++)
+        lower[i] = (char)tolower((uint8_t)lower[i]);
+    return (Str){lower, s.n};
+}

@@ -25,5 +25,7 @@ void text_unescape(Buf *out, Str s);
 Str text_trim(Str s);
 /* Takes the next run of bytes that are not in `separators` off `rest`. Empty at the end. */
 Str text_token(Str *rest, const char *separators);
+/* A copy with its ASCII letters in lower case. */
+Str text_lower(Arena *arena, Str s);
 
 #endif

@@ -38,29 +38,57 @@ static size_t block_holding(const Latin1 *l, uint64_t off)
 /* Turns `n` bytes into the other form. One more byte than that may be looked at. */
 typedef int (*Convert)(const uint8_t *from, size_t n, uint8_t *to, size_t *made, Err *err);
 
+/* Each way has two passes, so that all but the closing up of the result is done on vectors. This
+ * gives the character that starts at each byte, and whether any is not Latin-1. */
+VECTORIZED static bool read_characters(const uint8_t *restrict from, size_t n,
+                                       uint8_t *restrict values, uint8_t *restrict starts)
+{
+    uint8_t bad = 0;
+    for (size_t i = 0; i < n; i++) {
+        uint8_t byte = from[i], next = from[i + 1], leads = byte >= 0xc0 ? 0xff : 0,
+                follows = (next & 0xc0) == 0x80 ? 0xff : 0;
+        bad |= (leads & ((byte & 0xfe) ^ 0xc2)) | (leads ^ follows);
+        values[i] = (uint8_t)((leads & (byte << 6 | (next & 0x3f))) | (~leads & byte));
+        starts[i] = (byte & 0xc0) != 0x80;
+    }
+    return bad;
+}
+
 static int decode(const uint8_t *from, size_t n, uint8_t *to, size_t *made, Err *err)
 {
+    uint8_t values[BLOCK], starts[BLOCK];
     size_t count = 0;
-    unsigned bad = 0;
+    if (read_characters(from, n, values, starts))
+        return DAMAGED(err, "an array's bytes are not Latin-1 text");
+#pragma GCC unroll 8
     for (size_t i = 0; i < n; i++) {
-        unsigned byte = from[i], next = from[i + 1];
-        bool leads = byte >= 0xc0;
-        bad |= (leads & ((byte & 0xfe) != 0xc2)) | (leads != ((next & 0xc0) == 0x80));
-        to[count] = (uint8_t)(leads ? byte << 6 | (next & 0x3f) : byte);
-        count += (byte & 0xc0) != 0x80;
+        to[count] = values[i];
+        count += starts[i];
     }
     *made = count;
-    return bad ? DAMAGED(err, "an array's bytes are not Latin-1 text") : 0;
+    return 0;
+}
+
+/* The second byte of a pair counts only for a character above 127. */
+VECTORIZED static void spell_characters(const uint8_t *restrict from, size_t n,
+                                        uint8_t (*restrict pairs)[2])
+{
+    for (size_t i = 0; i < n; i++) {
+        uint8_t byte = from[i], high = byte >= 0x80 ? 0xff : 0;
+        pairs[i][0] = (uint8_t)((high & (0xc0 | byte >> 6)) | (~high & byte));
+        pairs[i][1] = (uint8_t)(0x80 | (byte & 0x3f));
+    }
 }
 
 static int encode(const uint8_t *from, size_t n, uint8_t *to, size_t *made, Err *err)
 {
+    uint8_t pairs[BLOCK][2];
     size_t count = 0;
+    spell_characters(from, n, pairs);
+#pragma GCC unroll 8
     for (size_t i = 0; i < n; i++) {
-        unsigned byte = from[i], high = byte >> 7;
-        to[count] = (uint8_t)(high ? 0xc0 | byte >> 6 : byte);
-        to[count + 1] = (uint8_t)(0x80 | (byte & 0x3f));
-        count += 1 + high;
+        memcpy(to + count, pairs[i], 2);
+        count += 1 + (from[i] >> 7);
     }
     *made = count;
     return 0;

@@ -1,27 +1,19 @@
 #include "core/base/limit.h"
+#include "core/base/text.h"
 #include "core/blob/inflate.h"
 #include "core/blob/reader.h"
 #include "core/codec/zip.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
 /* Deflate cannot do better than this. */
 enum { BEST_RATIO = 1032 };
 
-static Str lower_case(Arena *arena, Str name)
-{
-    char *lower = arena_copy(arena, name.at, name.n);
-    for (size_t i = 0; i < name.n; i++)
-        lower[i] = (char)tolower((uint8_t)lower[i]);
-    return (Str){lower, name.n};
-}
-
 const ZipEntry *zip_find(Arena *arena, const Zip *zip, Str name)
 {
     const ZipEntry *entry = map_get(&zip->by_name, name);
-    return entry ? entry : map_get(&zip->by_name, lower_case(arena, name));
+    return entry ? entry : map_get(&zip->by_name, text_lower(arena, name));
 }
 
 static int read_local_header(Blob *file, const ZipEntry *entry, uint64_t *data, Err *err)
@@ -250,7 +242,7 @@ static int index_entries(Arena *arena, Zip *zip, uint64_t end, Err *err)
         qsort(zip->entries.at, zip->entries.n, sizeof(ZipEntry), by_header);
     for (size_t i = 0; i < zip->entries.n; i++) {
         ZipEntry *entry = &zip->entries.at[i];
-        Str lower = lower_case(arena, entry->name);
+        Str lower = text_lower(arena, entry->name);
         entry->limit = i + 1 < zip->entries.n ? entry[1].header : end;
         if (i && entry->header < end_of(&entry[-1]))
             return DAMAGED(err, "the entries '%.*s' and '%.*s' overlap", STR_ARG(entry[-1].name),

@@ -1,6 +1,7 @@
 #include "core/format/disk.h"
 
 #include "core/base/path.h"
+#include "core/base/text.h"
 
 #include <dirent.h>
 
@@ -221,6 +222,7 @@ StrVec disk_list_or_guess(Disk *disk, const char *folder, const char *const *gue
     for (; *guesses; guesses++)
         if (disk_has_file(disk, path_join(disk->arena, folder, *guesses)))
             PUSH(disk->arena, &found, str(*guesses));
+    strvec_sort(&found);
     return found;
 }
 
@@ -236,15 +238,41 @@ void disk_prepare(Disk *disk, const char *folder, StrVec names, bool heads)
     remote_prepare(remote, paths, heads);
 }
 
+void *disk_memo(Disk *disk, const char *path, void *(*learn)(Disk *disk, const char *path))
+{
+    Buf key = {.arena = disk->arena};
+    buf_le(&key, (uintptr_t)learn, sizeof(uintptr_t));
+    buf_le(&key, disk->outcomes.n, sizeof(size_t));
+    buf_puts(&key, path);
+    void *known = map_get(&disk->memos, buf_view(&key));
+    if (!known && (known = learn(disk, path)))
+        *map_slot(disk->arena, &disk->memos, buf_view(&key)) = known;
+    return known;
+}
+
+/* Gives a Map from a name in lower case to the StrVec of its spellings. */
+static void *learn_spellings(Disk *disk, const char *folder)
+{
+    Map *spellings = NEW(disk->arena, Map);
+    StrVec names = disk_list(disk, folder);
+    EACH (const Str, name, names) {
+        StrVec **alike =
+            (StrVec **)map_slot(disk->arena, spellings, text_lower(disk->arena, *name));
+        *alike = *alike ? *alike : NEW(disk->arena, StrVec);
+        PUSH(disk->arena, *alike, *name);
+    }
+    return spellings;
+}
+
 const char *disk_find(Disk *disk, const char *folder, const char *name)
 {
     const char *path = path_join(disk->arena, folder, name);
     if (disk_has_file(disk, path))
         return path;
-    StrVec names = disk_list(disk, folder);
-    for (size_t i = 0; i < names.n; i++)
-        if (str_is_nocase(names.at[i], name) &&
-            disk_has_file(disk, path = path_join(disk->arena, folder, names.at[i].at)))
+    const StrVec *alike =
+        map_get(disk_memo(disk, folder, learn_spellings), text_lower(disk->arena, str(name)));
+    for (size_t i = 0; alike && i < alike->n; i++)
+        if (disk_has_file(disk, path = path_join(disk->arena, folder, alike->at[i].at)))
             return path;
     return NULL;
 }

@@ -22,6 +22,7 @@ typedef struct Disk {
     const char *alone;                   /* if this is set, no other file is seen */
     Map folders;                         /* what each holds */
     Map outcome_at;
+    Map memos;
     VEC(Outcome *) outcomes;
     VEC(FoundJournal *) journals;
     VEC(Remote *) remotes;
@@ -55,5 +56,8 @@ StrVec disk_list_or_guess(Disk *disk, const char *folder, const char *const *gue
 void disk_prepare(Disk *disk, const char *folder, StrVec names, bool heads);
 /* The path of the file in `folder` with this name in any letter case, or NULL. */
 const char *disk_find(Disk *disk, const char *folder, const char *name);
+/* What `learn` gives for a path, worked out only once. A folder may have thousands of files, and
+ * the probe of each asks the same things about it. */
+void *disk_memo(Disk *disk, const char *path, void *(*learn)(Disk *disk, const char *path));
 
 #endif

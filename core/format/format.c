@@ -38,7 +38,7 @@ int format_probe(Probe *probe, bool with_groups, const Format **format, Err *err
 int format_open_source(Model *model, const char *path, Source **out, Err *err)
 {
     TRY(disk_open(model->disk, &model->arena, path, out, err));
-    PUSH(&model->arena, &model->sources, *out);
+    model_add_source(model, *out);
     return 0;
 }
 

@@ -54,7 +54,7 @@ int spread_open(Spread *spread, const char *folder, Str name, bool later, Source
         prepare_alike(spread, folder, path);
     TRY(disk_open_as(model->disk, &model->arena, path, later ? source_open_later : source_open, out,
                      err));
-    PUSH(&model->arena, &model->sources, *out);
+    model_add_source(model, *out);
     return 0;
 }
 

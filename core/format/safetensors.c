@@ -36,8 +36,9 @@ typedef struct {
     Model *model;
     Part *part;
     Item *metadata;
-    VEC(Member *) members;
-    int rc; /* that of the last member */
+    Arena *scratch;
+    VEC(Range) places; /* of all tensors, in the data */
+    int rc;            /* that of the last member */
 } Loader;
 
 static int probe(Probe *probe, Err *err)
@@ -55,17 +56,18 @@ static bool is_size(Json *json)
     return json_type(json) == JSON_INTEGER && json_int64(json) >= 0;
 }
 
-static Str extra_fields(Arena *arena, Json *json)
+static const char *extra_fields(Arena *arena, Json *json)
 {
     Buf extra = {.arena = arena};
     if (json->n == 3)
-        return str("");
+        return "";
     json_remove(json, "dtype");
     json_remove(json, "shape");
     json_remove(json, "data_offsets");
     json_print(&extra, json, false);
     extra.at[0] = ',';
-    return (Str){extra.at, extra.n - 1};
+    buf_cut(&extra, extra.n - 1);
+    return extra.at;
 }
 
 static int add_tensor(Loader *l, Str key, Json *json, Err *err)
@@ -88,13 +90,13 @@ static int add_tensor(Loader *l, Str key, Json *json, Err *err)
                      : DAMAGED(err, "it has no valid shape and data_offsets");
     Member *member = NEW(&model->arena, Member);
     uint64_t size, data = LENGTH + ((File *)l->part->own)->header_size;
-    *member = (Member){json_uint64(json_at(offsets, 0)), json_uint64(json_at(offsets, 1)),
-                       extra_fields(&model->arena, json)};
+    uint64_t end = json_uint64(json_at(offsets, 1));
+    *member = (Member){json_uint64(json_at(offsets, 0)), extra_fields(&model->arena, json)};
     TRY(shape_bytes(layout_shape(&layout), layout.dtype, &size, err));
-    if (member->end < member->begin || member->end - member->begin != size)
+    if (end < member->begin || end - member->begin != size)
         return DAMAGED(err, "%s takes %" PRIu64 " bytes, which its data_offsets do not give it",
                        layout_text(layout.dtype, layout_shape(&layout)).at, size);
-    PUSH(&model->arena, &l->members, member);
+    PUSH(l->scratch, &l->places, (Range){member->begin, end});
     Span bytes = {&l->part->source->blob, data + member->begin, size};
     if (!within(bytes.off, size, bytes.blob->size)) {
         PUSH(&model->arena, &model->lost, key);
@@ -102,6 +104,7 @@ static int add_tensor(Loader *l, Str key, Json *json, Err *err)
     }
     Item *item = model_add_item(model, l->part, model->root, ITEM_TENSOR, key);
     item->flags = ITEM_FREE;
+    item->name = key.at;
     item->own = member;
     return model_add_plain(model, l->part, layout.dtype, layout_shape(&layout),
                            blob_slice(&model->arena, bytes), &item->tensor, err);
@@ -140,19 +143,21 @@ static int add_member(void *loader, JsonMember member, Err *err)
 
 static int by_range(const void *a, const void *b)
 {
-    const Member *x = *(Member *const *)a, *y = *(Member *const *)b;
-    return x->begin != y->begin ? (x->begin > y->begin) - (x->begin < y->begin)
+    const Range *x = a, *y = b;
+    return x->start != y->start ? (x->start > y->start) - (x->start < y->start)
                                 : (x->end > y->end) - (x->end < y->end);
 }
 
 static int check_coverage(Loader *l, uint64_t data, Err *err)
 {
     uint64_t end = 0, size = l->part->source->blob.size;
-    if (l->members.n)
-        qsort(l->members.at, l->members.n, sizeof(Member *), by_range);
-    for (size_t i = 0; i < l->members.n; end = l->members.at[i++]->end)
-        if (l->members.at[i]->begin != end)
+    if (l->places.n)
+        qsort(l->places.at, l->places.n, sizeof(Range), by_range);
+    EACH (const Range, place, l->places) {
+        if (place->start != end)
             return DAMAGED(err, "its tensors overlap or leave a gap at byte %" PRIu64, data + end);
+        end = place->end;
+    }
     if (data + end < size)
         return DAMAGED(err,
                        "it ends at byte %" PRIu64
@@ -174,6 +179,7 @@ static int load(Model *model, Part *part, Err *err)
     Str text;
     *l = (Loader){.model = model,
                   .part = part,
+                  .scratch = scratch,
                   .metadata = model_add_item(model, part, model->root, ITEM_FOLDER, str(METADATA))};
     l->metadata->flags = ITEM_STRINGS;
     model->root->flags |= ITEM_OPEN;
@@ -185,9 +191,9 @@ static int load(Model *model, Part *part, Err *err)
     if (rc < 0)
         return FAIL_WITHIN(err, rc, "its header");
     if ((rc = json_visit(scratch, text, add_member, l, err)) < 0)
-        return l->rc < 0 ? rc
-                         : FAIL_WITHIN(err, rc, "its header is not JSON, after %zu tensors",
-                                       l->members.n);
+        return l->rc < 0
+                   ? rc
+                   : FAIL_WITHIN(err, rc, "its header is not JSON, after %zu tensors", l->places.n);
     TRY(model_tolerate(model, check_coverage(l, LENGTH + file->header_size, err), err));
     part->copies_as = part->format;
     arena_free(scratch);

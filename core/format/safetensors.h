@@ -11,8 +11,8 @@ enum { LENGTH = 8 };
 
 /* A tensor item's `own`. */
 typedef struct {
-    uint64_t begin, end; /* in the data */
-    Str extra;           /* its fields that we do not know, each after a comma */
+    uint64_t begin;    /* in the data */
+    const char *extra; /* its fields that we do not know, each after a comma */
 } Member;
 
 /* The part's `own`. */

@@ -104,18 +104,29 @@ static void print_tensor(Buf *header, const Placed *placed)
     shape_print(header, item->tensor->shape);
     buf_printf(header, "],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]", placed->begin,
                placed->begin + placed->bytes->size);
-    buf_str(header, item->origin ? ((Member *)item->origin->own)->extra : str(""));
+    buf_puts(header, item->origin ? ((Member *)item->origin->own)->extra : "");
     buf_byte(header, '}');
+}
+
+/* Tensors that stay side by side then make one piece of the new file. A server's file is left in
+ * slices, as they say how far to fetch ahead. */
+static Span in_old_file(const Part *part, Blob *bytes)
+{
+    Span place;
+    return part && !part->source->remote && blob_lies_in(bytes, &part->source->blob, &place)
+               ? place
+               : blob_whole(bytes);
 }
 
 /* With no part and draft, it is a new file. */
 static int build(const Plan *plan, const Part *part, const Draft *draft, const Item *root,
                  Blob **out, Err *err)
 {
-    Arena *arena = plan->arena;
+    Arena *arena = plan->arena, *scratch = arena_child(arena);
     const File *old = part ? part->own : &(File){0};
     Placement listed = {0}, order = {0};
     Buf header = {.arena = arena};
+    buf_reserve(&header, old->header_size + old->header_size / 2);
     EACH_CHILD (item, root) {
         if (part && item->part && item->part != part)
             continue;
@@ -129,8 +140,8 @@ static int build(const Plan *plan, const Part *part, const Draft *draft, const I
             {0, item->origin ? ((Member *)item->origin->own)->begin : UINT64_MAX, listed.n},
             0};
         placed.rank[2] += placed.bytes->size ? MOST_ITEMS : 0;
-        PUSH(arena, &listed, arena_copy(arena, &placed, sizeof placed));
-        PUSH(arena, &order, listed.at[listed.n - 1]);
+        PUSH(scratch, &listed, arena_copy(scratch, &placed, sizeof placed));
+        PUSH(scratch, &order, listed.at[listed.n - 1]);
     }
     uint64_t data = lay_out(order);
     for (size_t i = 0; i < listed.n; i++)
@@ -144,7 +155,8 @@ static int build(const Plan *plan, const Part *part, const Draft *draft, const I
     rope_le(rope, header.n, LENGTH);
     rope_add(rope, blob_whole(blob_memory(arena, buf_view(&header))));
     for (size_t i = 0; i < order.n; i++)
-        rope_add(rope, blob_whole(order.at[i]->bytes));
+        rope_add(rope, in_old_file(part, order.at[i]->bytes));
+    arena_free(scratch);
     *out = &rope->blob;
     return 0;
 }

@@ -33,17 +33,48 @@ static int parse_index(Arena *arena, Blob *file, Json **root, Json **map, Err *e
     return json_type(*map) == JSON_OBJECT ? 0 : DAMAGED(err, "it has no weight_map");
 }
 
-/* A search of its text, since a folder of many shards would have it parsed as many times. */
+/* The files that an index names. If it is damaged, they can only be looked for in its text. */
+typedef struct {
+    Map shards;
+    Str damaged;
+} Named;
+
+static void *learn_shards(Disk *disk, const char *index)
+{
+    Named *named = NEW(disk->arena, Named);
+    Arena *scratch = arena_child(disk->arena);
+    Source *source;
+    Json *root, *map = NULL;
+    Err ignored;
+    if (disk_open(disk, scratch, index, &source, &ignored) == 0 &&
+        parse_index(scratch, &source->blob, &root, &map, &ignored) < 0 &&
+        read_index(disk->arena, &source->blob, &named->damaged, &ignored) < 0)
+        named->damaged = (Str){0};
+    EACH_MEMBER (entry, map)
+        if (!map_get(&named->shards, json_str(entry->value)))
+            *map_slot(disk->arena, &named->shards, arena_str(disk->arena, json_str(entry->value))) =
+                named;
+    arena_free(scratch);
+    return named;
+}
+
 static bool lists(Probe *probe, const char *index)
 {
-    Buf name = {.arena = probe->arena};
-    Source *source;
-    Str text;
-    Err ignored;
-    json_quote(&name, str(path_name(probe->path)));
-    return disk_open(probe->disk, probe->arena, index, &source, &ignored) == 0 &&
-           read_index(probe->arena, &source->blob, &text, &ignored) == 0 &&
-           memmem(text.at, text.n, name.at, name.n);
+    const Named *named = disk_memo(probe->disk, index, learn_shards);
+    Str name = str(path_name(probe->path));
+    Buf quoted = {.arena = probe->arena};
+    json_quote(&quoted, name);
+    return named->damaged.n ? memmem(named->damaged.at, named->damaged.n, quoted.at, quoted.n)
+                            : map_get(&named->shards, name);
+}
+
+static void *learn_indexes(Disk *disk, const char *folder)
+{
+    StrVec names = disk_list(disk, folder), *indexes = NEW(disk->arena, StrVec);
+    EACH (const Str, name, names)
+        if (named_as_index(*name))
+            PUSH(disk->arena, indexes, *name);
+    return indexes;
 }
 
 /* Listing a server's folder costs a request, which is spent only on a file that may well be a
@@ -55,6 +86,8 @@ static StrVec possible_indexes(const Probe *probe, const char *folder)
     bool is_numbered = shard_name_parse(name, &shard) && shard.before.n > 1 && ending;
     if (path_is_address(folder) && !is_numbered && !str_ends_nocase(str(name), ".safetensors"))
         return (StrVec){0};
+    if (disk_check_listed(probe->disk, folder, &(Err){0}) == 0)
+        return *(StrVec *)disk_memo(probe->disk, folder, learn_indexes);
     const char *usual = is_numbered ? arena_printf(probe->arena, "%.*s%s.index.json",
                                                    (int)shard.before.n - 1, shard.before.at, ending)
                                     : NULL;
@@ -74,9 +107,8 @@ static int probe(Probe *probe, Err *err)
     const char *folder = path_folder(disk->arena, probe->path);
     StrVec names = possible_indexes(probe, folder);
     for (size_t i = 0; i < names.n; i++) {
-        const char *index =
-            named_as_index(names.at[i]) ? path_join(disk->arena, folder, names.at[i].at) : NULL;
-        if (index && lists(probe, index)) {
+        const char *index = path_join(disk->arena, folder, names.at[i].at);
+        if (lists(probe, index)) {
             probe->main = index;
             return 1;
         }
@@ -186,10 +218,13 @@ static int drop_unlisted(const Draft *draft, const bool *listed, Plan *plan, Err
             return REFUSE(
                 err, "'%.*s' would be lost with its shard, which the index would no longer name",
                 STR_ARG(item->key));
+    Map unlisted = {0};
     for (size_t i = 1; i < draft->model->parts.n; i++)
-        for (size_t k = 0; !listed[i] && k < plan->files.n; k++)
-            if (plan->files.at[k].old == draft->model->parts.at[i]->source)
-                plan->files.at[k].content = NULL;
+        if (!listed[i])
+            map_put_by_address(plan->arena, &unlisted, draft->model->parts.at[i]->source, plan);
+    EACH (PlanFile, file, plan->files)
+        if (map_get_by_address(&unlisted, file->old))
+            file->content = NULL;
     return 0;
 }
 

@@ -1,32 +1,45 @@
 #include "core/model/landing.h"
 
-/* Pairs the children of a draft's folder with those of the next model's, by key and in order. */
-static void pair_children(const Draft *draft, Item *folder)
+/* Pairs a draft's item and those after it with the next model's from `first` on, by key and in
+ * order. */
+static void pair_by_key(Arena *scratch, Item *item, const Item *first)
 {
     typedef struct Candidate {
         const Item *item;
         struct Candidate *next;
     } Candidate;
     Map by_key = {0};
-    for (const Item *item = folder->landed ? folder->landed->last : NULL; item;
-         item = item->previous) {
-        void **slot = map_slot(draft->arena, &by_key, item->key);
-        *slot = arena_copy(draft->arena, &(Candidate){item, *slot}, sizeof(Candidate));
+    for (const Item *each = first ? first->parent->last : NULL; each && each != first->previous;
+         each = each->previous) {
+        void **slot = map_slot(scratch, &by_key, each->key);
+        *slot = arena_copy(scratch, &(Candidate){each, *slot}, sizeof(Candidate));
     }
-    EACH_CHILD (item, folder) {
-        Candidate **first = (Candidate **)map_slot(draft->arena, &by_key, item->key);
-        item->landed = *first && (*first)->item->kind == item->kind ? (*first)->item : NULL;
-        *first = *first ? (*first)->next : NULL;
-        if (item->first)
-            pair_children(draft, item);
+    for (; item; item = item->next) {
+        Candidate **due = (Candidate **)map_slot(scratch, &by_key, item->key);
+        item->landed = *due && (*due)->item->kind == item->kind ? (*due)->item : NULL;
+        *due = *due ? (*due)->next : NULL;
     }
+    arena_free(scratch);
+}
+
+/* As long as the two folders are in step, no table is needed. */
+static void pair_children(Arena *scratch, Item *folder)
+{
+    Item *item = folder->first;
+    const Item *other = folder->landed ? folder->landed->first : NULL;
+    for (; item && other && str_eq(item->key, other->key); item = item->next, other = other->next)
+        item->landed = other->kind == item->kind ? other : NULL;
+    pair_by_key(scratch, item, other);
+    EACH_CHILD (child, folder)
+        if (child->first)
+            pair_children(scratch, child);
 }
 
 static Item *pair_all(Draft *draft, const Model *next)
 {
     Item *root = draft_item(draft, draft->model->root);
     root->landed = next->root;
-    pair_children(draft, root);
+    pair_children(arena_child(draft->arena), root);
     return root;
 }
 

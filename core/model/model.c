@@ -155,15 +155,25 @@ int model_tolerate(Model *model, int rc, Err *err)
     return 0;
 }
 
+/* The name is borrowed, and is the result unless it is taken. */
+static const char *set_apart(Arena *arena, Map *taken, Str name)
+{
+    static size_t once = 1;
+    size_t **uses = (size_t **)map_slot(arena, taken, name);
+    if (!*uses) {
+        *uses = &once;
+        return name.at;
+    }
+    if (*uses == &once)
+        *uses = arena_copy(arena, &once, sizeof once);
+    return arena_printf(arena, "%s%%~%zu", name.at, ++**uses);
+}
+
 const char *name_unique(Arena *arena, Map *taken, Str key)
 {
     Buf name = {.arena = arena};
     name_encode(&name, key);
-    size_t **uses = (size_t **)map_slot(arena, taken, buf_view(&name));
-    if (!*uses)
-        *uses = NEW(arena, size_t);
-    return ++**uses == 1 ? buf_text(&name)
-                         : arena_printf(arena, "%s%%~%zu", buf_text(&name), **uses);
+    return set_apart(arena, taken, str(buf_text(&name)));
 }
 
 bool key_is_number(Str key)
@@ -186,8 +196,20 @@ KeyType item_key_type(const Item *item)
 static void name_children(Model *model, Arena *scratch, Item *folder)
 {
     Map taken = {0};
+    Buf name = {.arena = scratch};
+    size_t count = 0;
+    EACH_CHILD (child, folder)
+        count++;
+    map_reserve(scratch, &taken, count);
     EACH_CHILD (child, folder) {
-        child->name = arena_str(&model->arena, str(name_unique(scratch, &taken, child->key))).at;
+        buf_cut(&name, 0);
+        name_encode(&name, child->key);
+        bool is_key =
+            child->name && child->name == child->key.at && str_is(buf_view(&name), child->name);
+        Str kept = is_key ? str(child->name) : arena_str(&model->arena, buf_view(&name));
+        child->name = set_apart(scratch, &taken, kept);
+        if (child->name != kept.at)
+            child->name = arena_str(&model->arena, str(child->name)).at;
         folder->flags |= child->flags & ITEM_NUMBERED ? ITEM_INTEGER_KEYS : 0;
     }
     arena_free(scratch);
@@ -234,14 +256,19 @@ void model_free(Model *model)
     free(model);
 }
 
+void model_add_source(Model *model, Source *source)
+{
+    const char *paths[] = {source->path, source->real};
+    PUSH(&model->arena, &model->sources, source);
+    for (size_t i = 0; i < COUNT(paths); i++) {
+        void **slot = map_slot(&model->arena, &model->source_at, str(paths[i]));
+        *slot = *slot ? *slot : source;
+    }
+}
+
 Source *model_source(const Model *model, const char *path)
 {
-    for (size_t i = 0; i < model->sources.n; i++) {
-        Source *source = model->sources.at[i];
-        if (strcmp(source->path, path) == 0 || strcmp(source->real, path) == 0)
-            return source;
-    }
-    return NULL;
+    return map_get(&model->source_at, str(path));
 }
 
 int storage_check_copies(const Storage *storage, Err *err)

@@ -92,6 +92,7 @@ typedef struct Model {
     const char *program_path; /* the program, if it was named and not found */
     struct Disk *disk;        /* where files come from, while loading */
     VEC(Source *) sources;
+    Map source_at;    /* by path, and by real path */
     Source *keystone; /* the file without which no loader takes the others: a program, an index */
     bool patch_keystone; /* it may have tensors, so it is patched as the other files are */
     VEC(Part *) parts;
@@ -120,6 +121,7 @@ typedef struct Model {
 } Model;
 
 /* For loaders, below an arena guard. */
+void model_add_source(Model *model, Source *source);
 Part *model_add_part(Model *model, const Format *format, Source *source);
 Storage *model_add_storage(Model *model, Part *part, Blob *blob);
 /* Another copy of a storage's bytes, which every write to the storage is to reach. */
@@ -130,7 +132,8 @@ int model_add_tensor(Model *model, const Tensor *spec, Tensor **out, Err *err);
 /* A tensor that is all of `bytes`, in C order. */
 int model_add_plain(Model *model, Part *part, DType dtype, Shape shape, Blob *bytes, Tensor **out,
                     Err *err);
-/* These borrow the key. */
+/* These borrow the key. If that ends in NUL, the caller may make it the item's `name` too, which
+ * then saves a copy wherever it can serve as one. */
 Item *model_add_item(Model *model, Part *part, Item *folder, ItemKind kind, Str key);
 Item *model_add_value(Model *model, Part *part, Item *folder, Str key, Value value);
 void model_note(Model *model, Item *item, const char *name, Str text);

@@ -27,15 +27,16 @@ typedef enum {
 typedef struct Field {
     Str name;
     Value value;
+    uint32_t id; /* its place in its program's `fields`: the same whenever those bytes are loaded */
+    uint8_t role;
+    uint8_t use;
     bool writable;
     /* In meta/, user.dtype tells its type. As a variable's `type`, it says all of that, since the
      * variable is no tensor. */
-    bool typed;
-    bool incidental; /* it says only where an op or a file came from, so comparisons pass over it */
-    uint8_t role;
-    uint8_t use;
+    bool typed : 1;
+    bool incidental : 1; /* it says only where an op or a file came from, so comparisons pass over
+                            it */
     const char *choices; /* the only words that it takes, separated by spaces, or NULL */
-    uint32_t id; /* its place in its program's `fields`: the same whenever those bytes are loaded */
     union {
         Var *var;         /* for ROLE_SHAPE and ROLE_DTYPE */
         Op *op;           /* for ROLE_ATTR and ROLE_INPUT */

@@ -133,6 +133,7 @@ static void plan_passages(Rebinding *r)
     Tree *tree = r->tree;
     const Model *old = r->draft ? r->draft->model : tree->store.model;
     Map committed = {0};
+    RESERVE(&r->arena, &r->passages, r->n + old->items.n);
     for (const CommittedName *name = r->names; name && name < r->names + r->n; name++) {
         map_put_by_address(&r->arena, &committed, name->link, name);
         if (name->added)
@@ -157,6 +158,7 @@ static void plan_passages(Rebinding *r)
 static void plan_successors(Rebinding *r)
 {
     const Item *root = r->draft ? r->draft->root : r->tree->store.model->root;
+    RESERVE(&r->arena, &r->successors, r->tree->store.model->tensors.n);
     EACH_ITEM (item, root) {
         const Tensor *old = item->kind == ITEM_TENSOR ? tensor_base(item->tensor) : NULL;
         Node *node = old ? r->tree->node_of[old->index] : NULL;

@@ -6,7 +6,8 @@
 
 typedef struct {
     bool (*recognizes)(Str head);
-    /* The program is made in `arena`, and all that its `own` pointers lead to in `scratch`. */
+    /* The program is made in `arena`, and all that its `own` pointers lead to in `scratch`. Neither
+     * keeps any part of `bytes`. */
     int (*load)(Arena *arena, Arena *scratch, Str bytes, Program *out, Err *err);
 
     /* Optional: fails with EBADMSG if the program, which loads here, would not in Paddle. */

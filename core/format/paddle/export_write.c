@@ -49,15 +49,17 @@ static int plan_program(const Draft *draft, size_t index, Source *source, const 
     Program *program;
     if (!draft->fields.n && !surgery_changes(surgery))
         return 0;
-    TRY(export_read_program(plan->arena, plan->arena, source, &program, &codec, err));
-    Str before = codec->save(plan->arena, program);
+    Arena *scratch = arena_child(plan->arena);
+    TRY(export_read_program(scratch, scratch, source, &program, &codec, err));
+    Str before = codec->save(scratch, program);
     EACH (const FieldEdit, edit, draft->fields)
         if (field_program(edit->field) == surgery->program)
-            apply_edit(plan->arena, codec, program, edit, c);
-    codec->operate(plan->arena, program, surgery);
+            apply_edit(scratch, codec, program, edit, c);
+    codec->operate(scratch, program, surgery);
     Str after = codec->save(plan->arena, program);
     if (!str_eq(before, after))
         plan_put(plan, source, blob_memory(plan->arena, after));
+    arena_free(scratch);
     return 0;
 }
 

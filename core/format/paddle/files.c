@@ -77,7 +77,7 @@ static const char *params_by_content(Disk *disk, const char *program)
     return only;
 }
 
-static const char *params_of(Disk *disk, const char *program)
+static const char *find_params(Disk *disk, const char *program)
 {
     Str stem = path_stem(program);
     const char *found = sibling(disk, program, stem, ".pdiparams");
@@ -90,6 +90,33 @@ static const char *params_of(Disk *disk, const char *program)
                  : sibling(disk, program, path_stem(arena_str(disk->arena, stem).at), ".pdiparams");
 }
 
+static void *learn_params(Disk *disk, const char *program)
+{
+    const char *found = find_params(disk, program);
+    return (void *)(found ? found : "");
+}
+
+static const char *params_of(Disk *disk, const char *program)
+{
+    const char *found = disk_memo(disk, program, learn_params);
+    return *found ? found : NULL;
+}
+
+/* The sorted names that start with the prefix, or are fixed names of a program. */
+static StrVec program_names(Arena *arena, StrVec all, const char *prefix)
+{
+    const char *const starts[] = {prefix, "__model__", "model"};
+    StrVec found = {0};
+    for (size_t i = 0; i < COUNT(starts); i++) {
+        StrVec names = strvec_starting(all, starts[i]);
+        EACH (const Str, name, names)
+            if (i == 0 || (has_fixed_name(name->at) && !str_starts(*name, prefix)))
+                PUSH(arena, &found, *name);
+    }
+    strvec_sort(&found);
+    return found;
+}
+
 StrVec paddle_programs_of(Disk *disk, const char *params)
 {
     const char *folder = path_folder(disk->arena, params),
@@ -97,10 +124,9 @@ StrVec paddle_programs_of(Disk *disk, const char *params)
     const char *usual[] = {arena_printf(disk->arena, "%sjson", prefix),
                            arena_printf(disk->arena, "%spdmodel", prefix), "__model__", "model",
                            NULL};
-    StrVec names = disk_list_or_guess(disk, folder, usual), programs = {0};
+    StrVec names = program_names(disk->arena, disk_list_or_guess(disk, folder, usual), prefix),
+           programs = {0};
     for (size_t i = 0; i < names.n; i++) {
-        if (!str_starts(names.at[i], prefix) && !has_fixed_name(names.at[i].at))
-            continue;
         const char *path = path_join(disk->arena, folder, names.at[i].at);
         const char *its_params =
             !path_is_backup(names.at[i]) && strcmp(path, params) != 0 && is_program(disk, path)
@@ -166,20 +192,54 @@ static bool mentions(Disk *disk, const char *program, const char *name)
     return found;
 }
 
+/* The programs of a folder that have no parameter file. */
+typedef struct {
+    Map of_variable;
+    const char *damaged; /* the first that does not load, so that only its bytes can be searched */
+} Owners;
+
+static void add_owner(Disk *disk, Owners *owners, const char *path)
+{
+    Arena *scratch = arena_child(disk->arena);
+    Source *source;
+    Program *program;
+    Vars vars = {0};
+    Err ignored;
+    if (disk_open(disk, scratch, path, &source, &ignored) == 0 &&
+        export_read_program(scratch, scratch, source, &program, NULL, &ignored) == 0)
+        vars = export_stored_vars(scratch, &program, 1, STORED_SOMETIMES);
+    else if (!owners->damaged)
+        owners->damaged = path;
+    for (size_t i = 0; i < vars.n; i++) {
+        void **slot =
+            map_slot(disk->arena, &owners->of_variable, arena_str(disk->arena, vars.at[i]->name));
+        *slot = *slot ? *slot : (void *)path;
+    }
+    arena_free(scratch);
+}
+
+static void *learn_owners(Disk *disk, const char *folder)
+{
+    Owners *owners = NEW(disk->arena, Owners);
+    StrVec names = disk_list_or_guess(disk, folder, (const char *[]){"__model__", NULL});
+    EACH (const Str, name, names) {
+        if (!has_fixed_name(name->at) && !str_ends_nocase(*name, ".pdmodel"))
+            continue;
+        const char *program = path_join(disk->arena, folder, name->at);
+        if (is_program(disk, program) && !params_of(disk, program))
+            add_owner(disk, owners, program);
+    }
+    return owners;
+}
+
 /* The program beside a file that has it as the file of one of its variables, or NULL. */
 static const char *owner_of_variable(Disk *disk, const char *path)
 {
-    const char *folder = path_folder(disk->arena, path);
-    StrVec names = disk_list_or_guess(disk, folder, (const char *[]){"__model__", NULL});
-    for (size_t i = 0; i < names.n; i++) {
-        if (!has_fixed_name(names.at[i].at) && !str_ends_nocase(names.at[i], ".pdmodel"))
-            continue;
-        const char *program = path_join(disk->arena, folder, names.at[i].at);
-        if (is_program(disk, program) && !params_of(disk, program) &&
-            mentions(disk, program, path_name(path)))
-            return program;
-    }
-    return NULL;
+    const Owners *owners = disk_memo(disk, path_folder(disk->arena, path), learn_owners);
+    const char *owner = map_get(&owners->of_variable, str(path_name(path)));
+    if (!owner && owners->damaged && mentions(disk, owners->damaged, path_name(path)))
+        return owners->damaged;
+    return owner;
 }
 
 bool paddle_list_variables(Disk *disk, const char *folder, const char *below, StrVec *names)

@@ -149,6 +149,8 @@ static void add_parameter(Loader *l, Op *op, Json *json)
     var->stored = !persistable ? STORED_NEVER : op->block->index ? STORED_SOMETIMES : STORED_ALWAYS;
     var->kind = json_int64(json_at(attrs, P_IS_PARAMETER)) ? "parameter" : NULL;
     op->role = OP_DECLARES;
+    RESERVE(l->arena, &op->outputs, 1);
+    RESERVE(l->arena, &op->attrs, 1 + COUNT(flags));
     add_slot(l->arena, &op->outputs, var);
     fields_add(l->arena, &op->attrs, str("parameter_name"), value_str(VALUE_STRING, var->name));
     for (size_t i = 0; i < COUNT(flags); i++) {
@@ -225,6 +227,10 @@ static int add_op(Loader *l, Block *block, Json *json, Err *err)
         add_parameter(l, op, json);
         return 0;
     }
+    RESERVE(l->arena, &op->inputs, json_count(operands));
+    RESERVE(l->arena, &op->outputs, json_count(json_get(json, "O")));
+    RESERVE(l->arena, &op->attrs,
+            json_count(json_get(json, "A")) + json_count(json_get(json, "OA")));
     for (size_t i = 0; i < json_count(operands); i++) {
         int64_t id = json_int64(json_get(json_at(operands, i), "%"));
         Field *slot = add_slot(l->arena, &op->inputs,
@@ -280,7 +286,7 @@ int pir_load(Arena *arena, Arena *scratch, Str bytes, Program *program, Err *err
 {
     Loader l = {.arena = arena, .scratch = scratch, .program = program};
     Document *document = program->own = NEW(scratch, Document);
-    Buf compact = {.arena = scratch};
+    Buf compact = {.arena = arena_child(scratch)};
     TRY(json_parse(scratch, bytes, &document->root, err));
     Json *base = json_get(document->root, "base_code");
     if (!str_is(json_str(json_get(base, "magic")), "pir") || !pir_top_block(document->root))
@@ -289,9 +295,11 @@ int pir_load(Arena *arena, Arena *scratch, Str bytes, Program *program, Err *err
     document->indented = memchr(bytes.at, '\n', bytes.n);
     program->single_inputs = true;
     TRY(add_block(&l, NULL, pir_top_block(document->root), err));
+    buf_reserve(&compact, document->size = bytes.n);
     json_print(&compact, document->root, false);
     codec_add_facts(arena, program, json_int64(json_get(base, "version")), buf_view(&compact),
                     (StrVec){0}, l.feeds, l.fetches);
+    arena_free(compact.arena);
     program_finish(arena, program);
     return 0;
 }
@@ -310,6 +318,7 @@ Str pir_save(Arena *arena, const Program *program)
 {
     const Document *document = program->own;
     Buf text = {.arena = arena};
+    buf_reserve(&text, document->size + document->size / 8);
     json_print(&text, document->root, document->indented);
     return buf_view(&text);
 }

@@ -20,6 +20,7 @@ enum { P_DISTRIBUTED, P_IS_PARAMETER, P_NEED_CLIP, P_NAME };
 /* A program's `own`. */
 typedef struct {
     Json *root;
+    size_t size; /* of the text that it was read from */
     bool indented;
     int64_t last_id;
 } Document;

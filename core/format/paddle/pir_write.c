@@ -40,11 +40,6 @@ void pir_declare(Arena *arena, Program *program, Str name, DType dtype, Shape sh
                 arena_copy(arena, &definition, sizeof definition), true);
 }
 
-static void set_data(Arena *arena, Json *attr, Json *data)
-{
-    json_set(arena, attr, "D", data);
-}
-
 void pir_set(Arena *arena, const Field *field, const Value *value)
 {
     if (field->role == ROLE_ATTR) {
@@ -65,10 +60,10 @@ void pir_set(Arena *arena, const Field *field, const Value *value)
          *input = pir_is_input(definition->op) ? definition->op : NULL;
     if (field->role == ROLE_SHAPE) {
         json_put(data, 1, pir_ints(arena, value->shape));
-        set_data(arena, pir_attr_named(input, "A", "shape"), pir_ints(arena, value->shape));
+        json_set(arena, pir_attr_named(input, "A", "shape"), "D", pir_ints(arena, value->shape));
     } else {
         json_put(data, 0, pir_tagged(arena, paddle_type((DType)value->integer)->tag));
-        set_data(arena, pir_attr_named(input, "A", "dtype"),
+        json_set(arena, pir_attr_named(input, "A", "dtype"), "D",
                  json_string(arena, str(dtype_name((DType)value->integer))));
     }
 }
@@ -143,7 +138,7 @@ static void rename_fetch(const Writer *w, const Op *op, const Var *result)
         value && (str_eq(value->name, op->fetched) || !(value->stored || pir_is_input(from->op)));
     const Var *named = w->s->new_names[result->number].at ? result : follows ? value : NULL;
     if (named && !str_eq(var_name_after(w->s, named), named->name))
-        set_data(w->arena, pir_attr_named(op->own, "A", "name"),
+        json_set(w->arena, pir_attr_named(op->own, "A", "name"), "D",
                  json_string(w->arena, var_name_after(w->s, named)));
 }
 
@@ -159,7 +154,8 @@ static void name_result(const Writer *w, const Op *op, const Var *var, size_t or
             json_put(json_get(op->own, "A"), P_NAME, json_string(w->arena, name));
     } else if (pir_is_input(op->own) && nth == 0) {
         if (renamed)
-            set_data(w->arena, pir_attr_named(op->own, "A", "name"), json_string(w->arena, name));
+            json_set(w->arena, pir_attr_named(op->own, "A", "name"), "D",
+                     json_string(w->arena, name));
     } else if (op->role != OP_FETCHES || renamed) {
         keep_name(w, definition->value, name, pir_result_name(w->arena, op, ordinal, nth));
     }
@@ -197,7 +193,7 @@ static void name_values(const Writer *w)
 static Json *new_op(const Writer *w, const char *text, Str name, int64_t id, const Definition *like)
 {
     Json *op = parsed(w->arena, text), *result = json_at(json_get(op, "O"), 0);
-    set_data(w->arena, pir_attr_named(op, "A", "name"), json_string(w->arena, name));
+    json_set(w->arena, pir_attr_named(op, "A", "name"), "D", json_string(w->arena, name));
     json_set(w->arena, result, "%", json_int(w->arena, id));
     json_set(w->arena, result, "TT", copy_of_type(w, like));
     if (!is_trainable(w->program))
@@ -218,8 +214,8 @@ static Json *new_feed(const Writer *w, const Var *var)
     Json *op = new_op(w, text, var_name_after(w->s, var), old->id, old),
          *data = json_get(json_get(old->value, "TT"), "D");
     DType dtype = paddle_type_tagged(json_str(json_get(json_at(data, 0), "#")))->dtype;
-    set_data(w->arena, pir_attr_named(op, "A", "shape"), json_at(data, 1));
-    set_data(w->arena, pir_attr_named(op, "A", "dtype"),
+    json_set(w->arena, pir_attr_named(op, "A", "shape"), "D", json_at(data, 1));
+    json_set(w->arena, pir_attr_named(op, "A", "dtype"), "D",
              json_string(w->arena, str(dtype_name(dtype))));
     json_set(w->arena, old->value, "%",
              json_int(w->arena, ++((Document *)w->program->own)->last_id));
@@ -247,7 +243,7 @@ static void add_ends(const Writer *w, Json *ops, const Ends *ends)
         const End *end = &ends->at[i];
         Json *op = end->op ? w->program->ops.at[end->op->number]->own
                            : (ends == &w->s->feeds ? new_feed : new_fetch)(w, end->var);
-        set_data(w->arena, pir_attr_named(op, "A", "col"), json_int(w->arena, (int64_t)i));
+        json_set(w->arena, pir_attr_named(op, "A", "col"), "D", json_int(w->arena, (int64_t)i));
         json_push(w->arena, ops, op);
     }
 }
@@ -282,7 +278,7 @@ static void name_outputs_apart(const Writer *w)
         if (pir_is_input(op))
             *map_slot(w->arena, &inputs, name) = op;
         else if (pir_is_op(op, "1.fetch") && map_get(&inputs, name))
-            set_data(w->arena, attr,
+            json_set(w->arena, attr, "D",
                      json_string(w->arena, str(arena_printf(w->arena, "%s.out", name.at))));
     }
 }

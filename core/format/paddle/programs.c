@@ -24,10 +24,11 @@ int export_read_program(Arena *arena, Arena *scratch, Source *source, Program **
 {
     const char *name = path_name(source->path);
     Str bytes;
+    Arena *reading = arena_child(scratch);
     if (source->blob.size > LARGEST_PROGRAM)
         return FAIL(err, EFBIG, "the program '%s' is larger than the limit of %d bytes", name,
                     LARGEST_PROGRAM);
-    TRY(blob_load(scratch, blob_whole(&source->blob), &bytes, err));
+    TRY(blob_load(reading, blob_whole(&source->blob), &bytes, err));
     const ProgramCodec *found = codec_for(bytes);
     if (!found) {
         TRY(impostor_check(source, err));
@@ -37,6 +38,7 @@ int export_read_program(Arena *arena, Arena *scratch, Source *source, Program **
         *codec = found;
     *out = NEW(arena, Program);
     int rc = found->load(arena, scratch, bytes, *out, err);
+    arena_free(reading);
     return rc < 0 ? FAIL_WITHIN(err, rc, "the program '%s'", name) : 0;
 }
 
