@@ -32,6 +32,8 @@ const char *const safetensors_dtypes[DT_COUNT] = {
     [DT_UINT64] = "U64",
 };
 
+enum { SHORTEST_ENTRY = 48 }; /* of a tensor in the header */
+
 typedef struct {
     Model *model;
     Part *part;
@@ -190,6 +192,7 @@ static int load(Model *model, Part *part, Err *err)
     int rc = blob_load(scratch, (Span){&part->source->blob, LENGTH, file->header_size}, &text, err);
     if (rc < 0)
         return FAIL_WITHIN(err, rc, "its header");
+    RESERVE(scratch, &l->places, text.n / SHORTEST_ENTRY);
     if ((rc = json_visit(scratch, text, add_member, l, err)) < 0)
         return l->rc < 0
                    ? rc

@@ -7,7 +7,9 @@
 
 #include <stdlib.h>
 
-enum { IO_BLOCK = 1 << 17, LONG_TEXT = 1 << 14 };
+/* Programs size their buffers by a file's block, and for a read that passes the kernel's cache the
+ * whole buffer is paged in. */
+enum { IO_BLOCK = 1 << 17, SMALL_BLOCK = 4096, LONG_TEXT = 1 << 14 };
 
 const Memo *memo_recall(const Node *file, uint64_t version)
 {
@@ -89,7 +91,7 @@ int tree_stat(Tree *tree, Node *node, struct stat *st, Err *err)
                    (node == tree->root || tree_is_writable(tree, node) ? S_IWUSR : 0),
         .st_nlink = node == tree->root ? 1 : count_names(node),
         .st_size = (off_t)size,
-        .st_blksize = IO_BLOCK,
+        .st_blksize = node->field && size <= LONG_TEXT ? SMALL_BLOCK : IO_BLOCK,
         .st_blocks = (blkcnt_t)((size + 511) / 512),
         .st_atim = node->mtime,
         .st_mtim = node->mtime,

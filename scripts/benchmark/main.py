@@ -15,7 +15,19 @@ import scale
 import shipped
 import spread
 import tensor
-from timing import Daemons, Trial, heading, mounting, on_mount, peer, race, ratios, row, run
+from timing import (
+    Daemons,
+    Trial,
+    duration,
+    heading,
+    mounting,
+    on_mount,
+    peer,
+    race,
+    ratios,
+    row,
+    run,
+)
 
 MODELS = ["a.safetensors", "a.pt", "export.pdiparams", "a.pdparams"]
 CAT = "cat m1/params/*"
@@ -41,6 +53,16 @@ def measure_reads() -> None:
     ours = [Trial(f"{mounting(m)} && cat m1/index.tsv", after="ckptfs umount m1") for m in MODELS]
     times = race([*ours, *(Trial(peer(*each)) for each in listers)])
     ratios("Mount and list", "the fastest loader", "10 faster", times[:4], [min(times[4:])])
+    loading = race([Trial(peer("paddle3", "list_export export"))])[0]
+    row(
+        "The same",
+        f"`paddle.jit.load` ({duration(loading)})",
+        "10× faster",
+        "",
+        "",
+        f"{loading / times[2]:.0f}×",
+        "",
+    )
 
     run("mksquashfs raw image -noD -noI -noF -noX -no-duplicates && sync")
     squash = Trial("cat m2/*", f"{warm('image')}; squashfuse_ll image m2", "fusermount3 -u m2")
@@ -150,9 +172,13 @@ def measure_comparisons() -> None:
 
 def measure_text() -> None:
     run(peer("paddle3", "make_text") + " && sync")
-    times = race([COPY, replacing_all("text.pdparams", "batch")])
+    # A commit writes the pending bytes, the old file's bytes for the history, and the new file.
+    writes = "cp -r raw out && cp text.pdparams out/old && cp text.pdparams out/new"
+    least = Trial(f"{writes} && sync out/old out/new", after="rm -r out; sync")
+    copy, floor, ours = race([COPY, least, replacing_all("text.pdparams", "batch")])
     heading("Pickle protocol 2", "Beside", "Target", "`.pdparams`")
-    ratios("`cp` over all 256 tensors, `-o batch`", "`cp` and `sync`", "3", times[1:], times[:1])
+    ratios("`cp` over all 256 tensors, `-o batch`", "`cp` and `sync`", "3", [ours], [copy])
+    ratios("The same writes by `cp` alone", "`cp` and `sync`", "3", [floor], [copy])
     row("The daemon's peak memory", "", "32 MiB", Daemons.take_peak())
     run("rm text.pdparams")
 

@@ -1,9 +1,11 @@
 """How the cost of pruning and comparing grows with a program's ops."""
 
-from scale import growth
-from timing import Trial, heading, on_mount, peer, run
+from scale import growth, mount_only, peak
+from timing import Trial, heading, on_mount, peer, row, run
 
 SIZES = 5_000, 50_000
+# An attribute of the last op that takes any text.
+ATTRIBUTES = {"ProgramDesc": "op_device", "PIR": "name"}
 KINDS = {
     "ProgramDesc": ("paddle2", "paddle"),
     "PIR": ("paddle3", "paddle"),
@@ -17,6 +19,7 @@ def trials(size: int) -> dict[str, Trial]:
     cut = f"{fresh} && ckptfs edit work -- sh -c 'echo $0 > program/fetches' {middle}"
     mounted = on_mount("work", "ckptfs prune m1")
     return {
+        "mount": mount_only(f"chain{size}"),
         "`prune`": Trial("ckptfs prune work", cut),
         "`prune` in a mount": Trial(mounted.command, f"{cut} && {mounted.before}", mounted.after),
         "`convert --fetches`": Trial(
@@ -24,6 +27,11 @@ def trials(size: int) -> dict[str, Trial]:
         ),
         "`diff --ops`": Trial(f"ckptfs diff --ops chain{size} cut || test $? = 1"),
     }
+
+
+def editing(size: int, attribute: str) -> Trial:
+    find = f"echo m1/program/blocks/0/ops/*.fetch/attrs/{attribute} > attribute"
+    return on_mount(f"chain{size}", "echo edit$$ > $(cat attribute)", first=find)
 
 
 def measure() -> None:
@@ -34,3 +42,8 @@ def measure() -> None:
         small, large = (trials(size) for size in SIZES)
         for number, work in enumerate(small):
             growth(work if number else f"{kind}: {work}", small[work], large[work])
+        if kind in ATTRIBUTES:
+            few, many = (editing(size, ATTRIBUTES[kind]) for size in SIZES)
+            growth("One attribute edit", few, many)
+            row("Its peak memory, within 256 MiB", peak(few), peak(many), "")
+            row("The peak of a mount alone", peak(small["mount"]), peak(large["mount"]), "")

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from timing import Daemons, Trial, duration, heading, mounting, on_mount, race, row, run
+from timing import Daemons, Trial, duration, heading, mounting, on_mount, peer, race, row, run
 
 EDIT = "dd if=/dev/urandom bs=4k count=1 seek=9 status=none conv=notrunc,fsync of="
 RENAME_ALL = "perl -e 'rename $_, qq($_.new) or die for glob q(m1/params/*)' && sync m1"
@@ -35,10 +35,14 @@ def mount_only(model: str) -> Trial:
     return Trial(mounting(model), after="ckptfs umount m1")
 
 
-def peak(trial: Trial) -> str:
+def peak_bytes(trial: Trial) -> int:
     Daemons.take_peak()
     race([trial], 1)
-    return Daemons.take_peak()
+    return Daemons.peak << 10
+
+
+def peak(trial: Trial) -> str:
+    return f"{peak_bytes(trial) >> 20} MiB"
 
 
 def kept_by_rename(model: str) -> str:
@@ -76,6 +80,33 @@ def measure_tensors(suffix: str) -> None:
     run(f"rm {few} {many}")
 
 
+def measure_files() -> None:
+    counts = 1_000, 10_000
+    for count in counts:
+        make_zeros("whole.safetensors", count, 1024)
+        run(f"ckptfs convert --shard-size 1KiB whole.safetensors shards{count}/ && rm whole.*")
+        run(peer("paddle2", f"make_variables {count}"))
+    for name, key in ("shards", "layers.$ROUND.weight"), ("variables", "w$ROUND"):
+        few, many = [f"{name}{count}" for count in counts]
+        growth(f"The {name}: mount", mount_only(few), mount_only(many))
+        rename = f"mv m1/params/{key} m1/params/renamed$ROUND && sync m1"
+        growth("Renaming one tensor", on_mount(few, rename), on_mount(many, rename))
+        run(f"rm -r {few} {many}")
+
+
+def measure_million() -> None:
+    make_zeros("million.safetensors", 1_000_000, 16)
+    rename = f"mv m1/params/layers.5.weight m1/params/{'z' * 99} && sync m1"
+    mounted, renaming = (
+        peak_bytes(trial)
+        for trial in (mount_only("million.safetensors"), on_mount("million.safetensors", rename))
+    )
+    heading("A million tensors in safetensors", "Target", "Result")
+    row("The memory of a mount, for each tensor", "300 bytes", f"{mounted / 1e6:.0f} bytes")
+    row("The peak during one rename", "2× that", f"{renaming / mounted:.2f}×")
+    run("rm million.safetensors")
+
+
 def measure_program() -> None:
     programs = sorted(Path(os.environ["CORPUS"]).rglob("*.pdmodel"), key=lambda p: p.stat().st_size)
     if not programs:
@@ -94,4 +125,7 @@ def measure() -> None:
     heading("Tensors of 1 KiB", "10,000", "100,000", "Growth")
     for suffix in ".safetensors", ".pt":
         measure_tensors(suffix)
+    heading("Files of one tensor each", "1,000", "10,000", "Growth, within 12×")
+    measure_files()
+    measure_million()
     measure_program()

@@ -183,6 +183,7 @@ static int add_attr(Builder *b, Op *op, Ox__Attr *attr, Err *err)
 static void add_slots(Builder *b, Fields *slots, ProtobufCBinaryData *names, size_t n,
                       bool writable)
 {
+    RESERVE(b->arena, slots, n);
     for (size_t i = 0; i < n; i++) {
         Field *slot = fields_add(b->arena, slots, str(arena_printf(b->arena, "%zu", i)),
                                  onnx_names(b->arena, &names[i], names[i].len > 0));

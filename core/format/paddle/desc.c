@@ -101,6 +101,7 @@ Var *desc_add_var(Arena *arena, Block *block, Declaration *d)
 
 static void add_slots(Arena *arena, Fields *fields, Pd__Slot **slots, size_t n, bool writable)
 {
+    RESERVE(arena, fields, n);
     for (size_t i = 0; i < n; i++) {
         Value names = value_list(arena, VALUE_NAMES, VALUE_STRING, slots[i]->n_vars);
         for (size_t k = 0; k < names.list.n; k++)
@@ -144,6 +145,7 @@ static int add_op(Loader *l, Block *block, Pd__Op *desc, Err *err)
     op->own = desc;
     add_slots(l->arena, &op->inputs, desc->inputs, desc->n_inputs, true);
     add_slots(l->arena, &op->outputs, desc->outputs, desc->n_outputs, false);
+    RESERVE(l->arena, &op->attrs, desc->n_attrs);
     for (size_t i = 0; i < desc->n_attrs; i++) {
         bool writable;
         Value value = desc_attr_get(l->arena, desc->attrs[i], &writable);
