@@ -64,11 +64,10 @@ static size_t kernel_step(Span leaf, uint64_t off)
 }
 
 /* Sets how many bytes were copied, which is none where the kernel cannot do it. */
-static int copy_by_kernel(Output *out, Span leaf, uint64_t off, size_t *copied, Err *err)
+static int copy_by_kernel(Output *out, Span leaf, int fd, uint64_t off, size_t *copied, Err *err)
 {
     off_t from = (off_t)leaf.off, to = (off_t)off;
-    ssize_t n = out->io->copy_file_range(leaf.blob->ops->descriptor(leaf.blob), &from, out->fd, &to,
-                                         kernel_step(leaf, off), 0);
+    ssize_t n = out->io->copy_file_range(fd, &from, out->fd, &to, kernel_step(leaf, off), 0);
     *copied = n > 0 ? (size_t)n : 0;
     if (n < 0 && (errno == EIO || errno == ENOSPC || errno == EDQUOT))
         return FAIL_ERRNO(err, "cannot write '%s'", out->path);
@@ -110,15 +109,15 @@ int output_span(Output *out, Span span, uint64_t off, Err *err)
     blob_will_read(span);
     for (uint64_t at = 0; at < span.len && rc == 0;) {
         Span leaf = next_run((Span){span.blob, span.off + at, span.len - at});
-        bool by_kernel = kernel_can && leaf.len >= WORTH_A_KERNEL_COPY &&
-                         leaf.blob->ops->descriptor && leaf.blob->ops->descriptor(leaf.blob) >= 0;
+        int fd = leaf.blob->ops->descriptor ? leaf.blob->ops->descriptor(leaf.blob) : -1;
+        bool by_kernel = kernel_can && leaf.len >= WORTH_A_KERNEL_COPY && fd >= 0;
         bool is_long = leaf.len > CHUNK && !leaf.blob->ops->descriptor;
         size_t n = 0;
         if (held && (by_kernel || is_long || held == CHUNK)) {
             rc = output_bytes(out, chunk, held, off + at - held, err);
             held = 0;
         } else if (by_kernel) {
-            rc = copy_by_kernel(out, leaf, off + at, &n, err);
+            rc = copy_by_kernel(out, leaf, fd, off + at, &n, err);
             kernel_can = n > 0;
         } else if (is_long) {
             rc = blob_scan_ahead(leaf, write_chunk, &(Target){out, off + at}, err);

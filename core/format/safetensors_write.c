@@ -6,6 +6,31 @@
 
 enum { ALIGNMENT = 8, LEAST_ROOM = 1 << 14 };
 
+const char *const safetensors_dtypes[DT_COUNT] = {
+    [DT_BOOL] = "BOOL",
+    [DT_E2M1FN] = "F4",
+    [DT_E2M3FN] = "F6_E2M3",
+    [DT_E3M2FN] = "F6_E3M2",
+    [DT_UINT8] = "U8",
+    [DT_INT8] = "I8",
+    [DT_E5M2] = "F8_E5M2",
+    [DT_E4M3FN] = "F8_E4M3",
+    [DT_E8M0FNU] = "F8_E8M0",
+    [DT_E4M3FNUZ] = "F8_E4M3FNUZ",
+    [DT_E5M2FNUZ] = "F8_E5M2FNUZ",
+    [DT_INT16] = "I16",
+    [DT_UINT16] = "U16",
+    [DT_FLOAT16] = "F16",
+    [DT_BFLOAT16] = "BF16",
+    [DT_INT32] = "I32",
+    [DT_UINT32] = "U32",
+    [DT_FLOAT32] = "F32",
+    [DT_COMPLEX64] = "C64",
+    [DT_FLOAT64] = "F64",
+    [DT_INT64] = "I64",
+    [DT_UINT64] = "U64",
+};
+
 /* A tensor on its way into a file. */
 typedef struct {
     const Item *item;

@@ -5,6 +5,7 @@
 #include "core/blob/source.h"
 #include "core/blob/tiled.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -102,6 +103,7 @@ static int transfer_box(Transfer *t, uint64_t off, char *ordered, Err *err)
         copy_box(t, 0, t->window, ordered);
         return t->target ? stage_write(t->target, t->window, extent, off, err) : 0;
     }
+    assert(t->size[cut] > 1);
     uint64_t whole = t->size[cut], half = whole / 2, slice = extent - (whole - 1) * longest;
     /* Slices that are read side by side can be copied across. An odd number of lines apart, they do
      * not push each other out of the processor's cache. */

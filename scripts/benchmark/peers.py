@@ -65,7 +65,7 @@ def make_arrays(size: str) -> None:
 def make_transposed() -> None:
     import torch
 
-    state = {}
+    state: dict[str, torch.Tensor] = {}
     for dtype, rows in ("float32", 8192), ("bfloat16", 16384):
         tensor = torch.randn(rows, 8192).to(getattr(torch, dtype))
         state |= {f"{dtype}.contiguous": tensor.clone(), f"{dtype}.transposed": tensor.T}

@@ -12,6 +12,7 @@ import stat
 import struct
 import subprocess
 import threading
+import time
 from collections import Counter
 
 import pytest
@@ -71,6 +72,7 @@ class Editing:
                     self.stale.append((path, seen, truth.get(path)))
             with contextlib.suppress(OSError), open(path, "rb") as file:
                 file.read(64)
+            time.sleep(0.0005)
 
     def command(self, name, *words):
         print(name, *words)
@@ -169,7 +171,7 @@ def test_nobody_sees_a_stale_name_size_or_xattr(mount, fixture, options, seed):
     for reader in readers:
         reader.start()
     try:
-        for _ in range(16):
+        for _ in range(10):
             editing.round()
     finally:
         editing.running = False

@@ -32,6 +32,7 @@ unshared() {
         mount_on m "$name" direct_io
         inode=$(stat -c %i "$name")
         tamper m fsync delay_exit=100000
+        tracer=$!
         exec 4<"m/params/$tensor"
         rm "m/params/$tensor"
         ckptfs commit m &
@@ -40,6 +41,9 @@ unshared() {
         done
         wait $!
         exec 4<&-
+        # LeakSanitizer cannot end under a tracer.
+        kill "$tracer"
+        wait "$tracer" || true
         ckptfs umount m
         [[ $(stat -c %i "$name") == "$inode" ]]
         run -2 ckptfs cat "$name" "params/$tensor"
