@@ -29,7 +29,12 @@ static size_t within_string(LooseText *l, Str rest, Looseness *out)
     if (c == '\\' && surrogate(rest)) {
         if (surrogate(rest) == 1 && surrogate(str_from(rest, ESCAPE)) == 2)
             return ESCAPE + ESCAPE;
-        *out = (Looseness){{rest.at, ESCAPE}, "\\ufffd"};
+        /* Half of a pair passes as the three bytes that Python's "surrogatepass" makes of it. */
+        snprintf(l->room, sizeof l->room, "%.4s", rest.at + 2);
+        unsigned long half = strtoul(l->room, NULL, 16);
+        snprintf(l->room, sizeof l->room, "\xed%c%c", (int)(0x80 | (half >> 6 & 0x3f)),
+                 (int)(0x80 | (half & 0x3f)));
+        *out = (Looseness){{rest.at, ESCAPE}, l->room};
         return ESCAPE;
     }
     if (c == '\\') {

@@ -3,17 +3,26 @@
 #include "core/base/json.h"
 #include "core/base/text.h"
 
+/* Whether it starts with half of a surrogate pair, as the parser keeps one. */
+static bool is_half(Str s)
+{
+    return s.at[0] == '\xed' && s.n > 2 && (s.at[1] & 0xe0) == 0xa0 && (s.at[2] & 0xc0) == 0x80;
+}
+
 static void print_string(Buf *out, Str s)
 {
     static const char special[] = "\"\\\b\f\n\r\t", letters[] = "\"\\bfnrt";
     size_t start = 0;
     buf_byte(out, '"');
     for (size_t i = 0; i < s.n; i++) {
-        if ((uint8_t)s.at[i] >= ' ' && s.at[i] != '"' && s.at[i] != '\\')
+        bool half = is_half(str_from(s, i));
+        if ((uint8_t)s.at[i] >= ' ' && s.at[i] != '"' && s.at[i] != '\\' && !half)
             continue;
         buf_add(out, s.at + start, i - start);
-        start = i + 1;
-        if (char_in(s.at[i], special))
+        start = i + (half ? 3 : 1);
+        if (half)
+            buf_printf(out, "\\ud%03x", (s.at[i + 1] & 0x3f) << 6 | (s.at[i + 2] & 0x3f));
+        else if (char_in(s.at[i], special))
             buf_printf(out, "\\%c", letters[strchr(special, s.at[i]) - special]);
         else
             buf_printf(out, "\\u%04x", s.at[i]);

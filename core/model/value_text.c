@@ -188,7 +188,7 @@ static int from_json(Arena *arena, const Value *like, Json *json, Value *out, Er
     ValueType found = type_of_json(json);
     if (like->type == VALUE_STRING && found == VALUE_STRING) {
         *out = value_str(VALUE_STRING, json_str(json));
-        return 0;
+        return utf8_valid(out->text) ? 0 : REFUSE(err, "a string has half of a surrogate pair");
     }
     if (like->type != VALUE_LIST)
         return parse_scalar(like, text_of_json(arena, json), out, err);
@@ -213,10 +213,26 @@ static int from_json(Arena *arena, const Value *like, Json *json, Value *out, Er
     return 0;
 }
 
+/* Whether a list has a string whose printed form would be read as another. */
+static bool has_stray_bytes(const Value *list)
+{
+    for (size_t i = 0; list->form != FORM_LINES && i < list->list.n; i++) {
+        const Value *element = &list->list.at[i];
+        if (element->type == VALUE_LIST
+                ? has_stray_bytes(element)
+                : element->type == VALUE_STRING && !utf8_valid(element->text))
+            return true;
+    }
+    return false;
+}
+
 /* Takes Python's "(2, 2)" and a bare "2,2" too. */
 static int parse_list(Arena *arena, const Value *like, Str text, Value *out, Err *err)
 {
     Str rest = text;
+    if (has_stray_bytes(like))
+        return REFUSE(err, "the list has a string that is not UTF-8 and cannot be typed back, so "
+                           "it cannot be edited");
     if (text.n >= 2 && str_starts(text, "(") && str_ends(text, ")"))
         rest = (Str){text.at + 1, text.n - 2};
     if (!str_starts(text, "[") && !memchr(text.at, '\0', text.n))

@@ -136,6 +136,13 @@ bool hub_is_head(Str key)
     return false;
 }
 
+/* Configs spell a float type in many ways, so the others are ruled out. */
+static bool names_float(Str name)
+{
+    return name.n && !strcasestr(name.at, "int") && !strcasestr(name.at, "bool") &&
+           !strcasestr(name.at, "long");
+}
+
 /* The parts of a model have configs of their own within it. Returns how many dtypes it has set. */
 static size_t set_dtype(Arena *arena, Json *config, DType dtype)
 {
@@ -145,7 +152,7 @@ static size_t set_dtype(Arena *arena, Json *config, DType dtype)
         Json *value = member->value;
         if (json_type(value) == JSON_OBJECT && strcmp(key, "quantization_config") != 0) {
             count += set_dtype(arena, value, dtype);
-        } else if (matches(key, "dtype torch_dtype") && json_str(value).n) {
+        } else if (matches(key, "dtype torch_dtype") && names_float(json_str(value))) {
             member->value = json_string(arena, str(dtype_name(dtype)));
             count++;
         }

@@ -182,3 +182,22 @@ capped() {
     truncate -s 2G ckpt
     refuses 1 "protocol 0 is larger than the limit" ckptfs ls ckpt
 }
+
+@test "with no program, a variable's file that is cut short is damage, an empty one is named, and a backup is no tensor" {
+    copy paddle2/separate-bare
+    ckptfs ls ckpt >whole
+    cp ckpt/linear_1.w_0 ckpt/linear_1.w_0.BAK
+    ckptfs ls ckpt | diff - whole
+    for size in 30 24 16 4 1; do
+        truncate -s "$size" ckpt/linear_1.w_0
+        refuses 1 "linear_1.w_0" ckptfs convert ckpt out.pdparams
+    done
+    : >ckpt/linear_1.w_0
+    refuses 0 "left out 1 empty file, such as 'linear_1.w_0'" ckptfs ls ckpt
+}
+
+@test "a stray variable's file opens alone, though the program has a longer name that starts so" {
+    copy paddle2/separate
+    cp ckpt/linear_1.w_0 ckpt/linear_1.w
+    [[ $(ckptfs cat ckpt/linear_1.w index.tsv | tail -n +2 | cut -f 1) == tensor ]]
+}

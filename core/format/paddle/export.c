@@ -193,6 +193,17 @@ static void warn_of_undeclared(Model *model, const char *folder, StrVec declared
     arena_free(scratch);
 }
 
+/* With no program, nothing tells whether an empty file was a variable. */
+static StrVec list_undeclared(Model *model, const char *folder)
+{
+    VariableFiles files = {0};
+    paddle_list_variables(model->disk, folder, "", &files);
+    if (files.empty.n)
+        model_warn(model, "left out %zu empty file%s, such as '%s', which may have been a tensor's",
+                   files.empty.n, files.empty.n == 1 ? "" : "s", files.empty.at[0].at);
+    return files.names;
+}
+
 static int load_separate(Model *model, Part *part, Err *err)
 {
     const char *folder = part->source ? path_folder(&model->arena, model->main) : model->main;
@@ -216,7 +227,7 @@ static int load_separate(Model *model, Part *part, Err *err)
         return 0;
     ((PaddleExport *)part->own)->folder = folder;
     if (!model->declared)
-        paddle_list_variables(model->disk, folder, "", &names);
+        names = list_undeclared(model, folder);
     disk_prepare(model->disk, folder, names, true);
     for (size_t i = 0; i < names.n; i++) {
         int rc = load_variable(model, part, vars.n ? vars.at[i] : NULL, names.at[i], err);

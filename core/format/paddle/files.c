@@ -7,7 +7,15 @@
 
 #include <ctype.h>
 
-typedef enum { IS_OTHER, IS_PICKLE, IS_PROGRAM, IS_ONE_RECORD, IS_RECORDS } Content;
+typedef enum {
+    IS_OTHER,
+    IS_EMPTY,
+    IS_CUT_RECORD,
+    IS_PICKLE,
+    IS_PROGRAM,
+    IS_ONE_RECORD,
+    IS_RECORDS
+} Content;
 
 static Content content_of(const Probe *probe)
 {
@@ -16,7 +24,9 @@ static Content content_of(const Probe *probe)
         return IS_PROGRAM;
     if (record_recognizes(probe->arena, probe->blob, &more))
         return more ? IS_RECORDS : IS_ONE_RECORD;
-    return pickle_recognizes(probe->head) ? IS_PICKLE : IS_OTHER;
+    if (record_is_cut(probe->arena, probe->blob))
+        return IS_CUT_RECORD;
+    return pickle_recognizes(probe->head) ? IS_PICKLE : probe->head.n ? IS_OTHER : IS_EMPTY;
 }
 
 static Content sniff(Disk *disk, const char *path)
@@ -242,7 +252,7 @@ static const char *owner_of_variable(Disk *disk, const char *path)
     return owner;
 }
 
-bool paddle_list_variables(Disk *disk, const char *folder, const char *below, StrVec *names)
+bool paddle_list_variables(Disk *disk, const char *folder, const char *below, VariableFiles *out)
 {
     StrVec entries = disk_list(disk, *below ? path_join(disk->arena, folder, below) : folder);
     for (size_t i = 0; i < entries.n; i++) {
@@ -252,15 +262,20 @@ bool paddle_list_variables(Disk *disk, const char *folder, const char *below, St
         bool linked = strcmp(path, path_real(disk->arena, path)) != 0;
         if (disk_has_folder(disk, path)) {
             if (!linked && !str_ends(str(name), ".unsaved") &&
-                !paddle_list_variables(disk, folder, name, names))
+                !paddle_list_variables(disk, folder, name, out))
                 return false;
             continue;
         }
         Content content = sniff(disk, path);
         if (content == IS_RECORDS || content == IS_PROGRAM || paddle_named_as_params(path))
             return false;
-        if (content == IS_ONE_RECORD)
-            PUSH(disk->arena, names, str(name));
+        if (path_is_backup(entries.at[i]))
+            continue;
+        out->whole += content == IS_ONE_RECORD;
+        if (content == IS_ONE_RECORD || content == IS_CUT_RECORD)
+            PUSH(disk->arena, &out->names, str(name));
+        if (content == IS_EMPTY)
+            PUSH(disk->arena, &out->empty, str(name));
     }
     return true;
 }
@@ -285,8 +300,8 @@ static const char *principal_of(Disk *disk, const char *path)
 static bool probe_folder(Probe *probe)
 {
     const char *program = NULL;
-    StrVec names = {0};
-    if (paddle_list_variables(probe->disk, probe->path, "", &names) && names.n)
+    VariableFiles files = {0};
+    if (paddle_list_variables(probe->disk, probe->path, "", &files) && files.whole)
         return true;
     for (size_t i = 0; i < probe->found.n; i++) {
         const char *path = probe->found.at[i].at;
@@ -370,5 +385,5 @@ int paddle_probe(Probe *probe, Err *err)
         probe->main = probe->program;
     /* By its name alone, a file is ours only if a program vouches for it or it starts as a record.
      */
-    return content != IS_OTHER || probe->program || (probe->head.n && probe->head.at[0] == '\0');
+    return content >= IS_PICKLE || probe->program || (probe->head.n && probe->head.at[0] == '\0');
 }

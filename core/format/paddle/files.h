@@ -15,8 +15,14 @@ StrVec paddle_programs_of(Disk *disk, const char *params);
 StrVec paddle_programs_beside(Disk *disk, const char *program);
 /* The .info file that goes with a main file, or NULL. */
 const char *paddle_info_of(Disk *disk, const char *main);
-/* Adds the path below `folder` of each file that is one record. False if one holds several. */
-bool paddle_list_variables(Disk *disk, const char *folder, const char *below, StrVec *names);
+/* The files of a model that has one for each variable, by their paths below its folder. */
+typedef struct {
+    StrVec names; /* of those that are one record, or the start of one */
+    size_t whole; /* how many of them have a whole header */
+    StrVec empty;
+} VariableFiles;
+/* False if a file holds several records. Backups are passed over. */
+bool paddle_list_variables(Disk *disk, const char *folder, const char *below, VariableFiles *out);
 /* The other parameter files that jit.load takes along with this one: one for each method. */
 StrVec paddle_params_of_methods(Disk *disk, const char *params);
 bool paddle_is_one_record(Disk *disk, const char *path);

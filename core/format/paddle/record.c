@@ -171,6 +171,18 @@ bool record_recognizes(Arena *arena, Blob *blob, bool *more_follow)
     return false;
 }
 
+bool record_is_cut(Arena *arena, Blob *blob)
+{
+    enum { LONGEST_HEADER = 512 };
+    Reader r;
+    Record record;
+    uint64_t size;
+    char first = 1;
+    reader_start(&r, blob, 0);
+    return blob->size < LONGEST_HEADER && blob_read(blob, &first, 1, 0, &(Err){0}) == 0 && !first &&
+           read_prefix(arena, &r, RECORD_DENSE, &record, &size, &(Err){0}) < 0 && r.ran_out;
+}
+
 static int add_tensor(Model *model, Part *part, Item *folder, Str name, DType dtype, Shape shape,
                       Span bytes, Err *err)
 {

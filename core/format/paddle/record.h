@@ -26,6 +26,8 @@ typedef struct {
 
 /* Whether the file starts with the header of a tensor's record. */
 bool record_recognizes(Arena *arena, Blob *blob, bool *more_follow);
+/* Whether it starts as a record does, and ends within the header. */
+bool record_is_cut(Arena *arena, Blob *blob);
 /* Reads the record at the reader's place and moves past it. */
 int record_read(Arena *arena, Reader *reader, RecordKind kind, Record *out, Err *err);
 /* Adds its item, whose `own` is the record, as is its tensor's. */
