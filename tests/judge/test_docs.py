@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 
 ROOT = Path(__file__).parents[2]
 RECIPES = dict(
-    re.findall(r"## ([^\n]*)\n.*?```sh\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.S)
+    re.findall(r"### ([^\n]*)\n.*?```sh\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.S)
 )
 README = (ROOT / "README.md").read_text()
 RECIPES |= dict(re.findall(r"^# (.*)\n((?:[^#`\n].*\n)+)", README.split("## Everyday")[1], re.M))
