@@ -73,8 +73,8 @@ install: $(BUILD)/ckptfs
 	install -D -m 644 packaging/ckptfs.1 "$(ROOTED)/share/man/man1/ckptfs.1"
 	install -D -m 644 packaging/ckptfs.bash "$(ROOTED)/share/bash-completion/completions/ckptfs"
 	install -D -m 644 packaging/ckptfs.zsh "$(DESTDIR)$(ZSH_COMPLETIONS)/_ckptfs"
-	install -D -m 644 -t "$(ROOTED)/share/doc/ckptfs" README.md LICENSE
-	install -D -m 644 -t "$(ROOTED)/share/doc/ckptfs/docs" docs/*.md
+	install -D -m 644 -t "$(ROOTED)/share/doc/ckptfs" README.md CHANGELOG.md CONTRIBUTING.md LICENSE
+	install -D -m 644 -t "$(ROOTED)/share/doc/ckptfs/docs" docs/*.md docs/*.png
 
 uninstall:
 	rm -f "$(ROOTED)/bin/ckptfs" "$(ROOTED)/share/man/man1/ckptfs.1" \

@@ -1,6 +1,7 @@
 """Real mounts for the tests that a framework judges."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -41,6 +42,19 @@ def run(command, cwd=None, code=0):
 def said(command, cwd=None, code=0):
     """What the command writes to standard error."""
     return finish(command, cwd, code).stderr.decode()
+
+
+def replay(page, cwd, ignored=None):
+    """Runs the commands of a page's console blocks, which must print what the page shows."""
+    blocks = "".join(re.findall(r"```console\n(.*?)```", page.read_text(), re.S))
+    steps = [step.split("\n", 1) for step in re.split(r"^\$ ", blocks, flags=re.M)[1:]]
+    assert steps
+    try:
+        for command, shown in steps:
+            lines = run(f"{{ {command}; }} 2>&1 || true", cwd).splitlines(keepends=True)
+            assert "".join(line for line in lines if not ignored or ignored not in line) == shown
+    finally:
+        run("! mountpoint -q mnt || ckptfs umount --discard mnt", cwd)
 
 
 class Mount:

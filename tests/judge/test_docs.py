@@ -8,15 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import FIXTURES, run
+from conftest import FIXTURES, replay, run
+from PIL import Image
 from safetensors.torch import save_file
 
 ROOT = Path(__file__).parents[2]
 RECIPES = dict(
     re.findall(r"### ([^\n]*)\n.*?```sh\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.S)
 )
-README = (ROOT / "README.md").read_text()
-RECIPES |= dict(re.findall(r"^# (.*)\n((?:[^#`\n].*\n)+)", README.split("## Everyday")[1], re.M))
 GIT = RECIPES.pop("Compare checkpoints in git")
 FINDINGS = ["Find the layer with a NaN", "See what fine-tuning changed"]
 HEAD = torch.tensor([[1.0, 2], [3, 4]])
@@ -114,12 +113,26 @@ def test_git_shows_only_what_changed_in_a_shard(tmp_path):
 
 
 def test_the_readmes_transcript(tmp_path):
-    transcript = re.search(r"```console\n(.*?)```", README, re.S)[1]
-    run(f"cp {FIXTURES}/paddle2/net/* .", tmp_path)
-    lines = transcript.splitlines(keepends=True)
-    said = run("".join(line[2:] for line in lines if line.startswith("$ ")), tmp_path)
-    assert said == "".join(line for line in lines if not line.startswith("$ "))
-    assert run("ckptfs cat model params/linear_0.w_0", tmp_path) == "\0" * 48
+    run(f"cp {ROOT}/examples/model.* .", tmp_path)
+    replay(ROOT / "README.md", tmp_path)
+    run(f"cmp {ROOT}/examples/model.pdiparams model.pdiparams", tmp_path)
+
+
+def test_the_readmes_picture_is_what_its_script_makes(tmp_path):
+    run(f"{ROOT}/scripts/update-picture {tmp_path}/new.png")
+    new, kept = Image.open(tmp_path / "new.png"), Image.open(ROOT / "docs/weight.png")
+    assert new.size == (600, 100) and new.convert("RGB").tobytes() == kept.convert("RGB").tobytes()
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
+        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / file if file else page
+            assert target.is_file(), (page.name, file)
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert not anchor or anchor in anchors, (page.name, file, anchor)
 
 
 @pytest.mark.parametrize("model", ["", FIXTURES / "torch/shards"])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import Mount, run
+from conftest import Mount, replay, run
 from huggingface_hub import save_torch_state_dict, snapshot_download
 from models import CHECKS, check_recipe
 from safetensors.torch import load_file
@@ -63,6 +63,17 @@ def test_published_model_in_bfloat16_shards(mount, tmp_path):
 def test_recipe_on_a_published_model(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     check_recipe(name, snapshot("distilbert/distilgpt2"))
+
+
+def test_the_tutorial(tmp_path):
+    # A mirror of the hub may send no ETag, and ckptfs then says so.
+    replay(Path(ROOT) / "docs/tutorial.md", tmp_path, ignored="gives no ETag")
+    original, small = (
+        load_file(tmp_path / "original.safetensors"),
+        torch.load(tmp_path / "small.pt"),
+    )
+    assert set(small) == {key for key in original if not key.startswith("pooler.")}
+    assert all(tensor.equal(original[key].to(tensor.dtype)) for key, tensor in small.items())
 
 
 @pytest.mark.parametrize("options", ["", "atomic"])
