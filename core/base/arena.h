@@ -35,7 +35,7 @@ void *arena_alloc(Arena *arena, size_t count, size_t size) __attribute__((return
 #define NEW_ARRAY(arena, Type, count) ((Type *)arena_alloc(arena, count, sizeof(Type)))
 
 void *arena_copy(Arena *arena, const void *from, size_t size) __attribute__((returns_nonnull));
-/* The texts that these make end in NUL. */
+/* The copy ends in NUL. */
 Str arena_str(Arena *arena, Str s);
 char *arena_printf(Arena *arena, const char *format, ...) PRINTF(2, 3)
     __attribute__((returns_nonnull));
@@ -50,7 +50,7 @@ char *arena_printf(Arena *arena, const char *format, ...) PRINTF(2, 3)
     ((vec)->at =                                                                              \
          arena_grow(arena, (vec)->at, (vec)->n, &(vec)->cap, sizeof(__typeof__(*(vec)->at))), \
      (vec)->at[(vec)->n] = (__VA_ARGS__), (void)(vec)->n++)
-/* Gives an empty array room for so many elements. */
+/* Gives an empty array room for `count` elements. */
 #define RESERVE(arena, vec, count) \
     ((vec)->cap = (count),         \
      (vec)->at = arena_alloc(arena, (vec)->cap, sizeof(__typeof__(*(vec)->at))))
@@ -65,7 +65,7 @@ void *arena_grow(Arena *arena, void *at, size_t n, size_t *cap, size_t size)
 typedef VEC(Str) StrVec;
 /* Sorts in byte order. */
 void strvec_sort(StrVec *strings);
-/* Those of sorted strings that start so. It borrows their array. */
+/* The strings of `sorted` that start with `prefix`. The result borrows the array of `sorted`. */
 StrVec strvec_starting(StrVec sorted, const char *prefix);
 
 #endif

@@ -18,7 +18,7 @@ void buf_add(Buf *buf, const void *bytes, size_t n);
 void buf_fill(Buf *buf, int byte, size_t n);
 void buf_le(Buf *buf, uint64_t value, size_t width);
 void buf_printf(Buf *buf, const char *format, ...) PRINTF(2, 3);
-/* Makes room for so many more bytes, so that a long text is not copied as it grows. */
+/* Makes room for `n` more bytes, so that a long text is not copied as it grows. */
 void buf_reserve(Buf *buf, size_t n);
 /* Shortens to `n` bytes. */
 void buf_cut(Buf *buf, size_t n);

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Meeting the end fails with ENODATA. */
+/* Fails with ENODATA if the file ends first. */
 int read_fully(int fd, void *to, size_t len, uint64_t off);
 int write_fully(int fd, const void *from, size_t len, uint64_t off);
 

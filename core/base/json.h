@@ -36,9 +36,9 @@ struct Json {
 };
 
 /* Parses a whole text. It also takes what Python writes and what people type: NaN and Infinity,
- * single quotes, comments, trailing commas, and True or NULL. The first function fails with EBADMSG
- * for any fault, and the second with ENODATA if more text could still complete this one. */
+ * single quotes, comments, trailing commas, and True or NULL. Bad text fails with EBADMSG. */
 int json_parse(Arena *arena, Str text, Json **out, Err *err);
+/* Like json_parse(), but fails with ENODATA if more text could still complete the JSON. */
 int json_parse_typed(Arena *arena, Str text, Json **out, Err *err);
 /* Parses an object that may be too large to hold. A member lasts only while it is visited, and a
  * key that is repeated is visited again. */
@@ -47,18 +47,19 @@ int json_visit(Arena *arena, Str text, JsonVisitor visit, void *context, Err *er
 /* Fails with EBADMSG unless the text is JSON as its standard has it, in UTF-8. */
 int json_check_strict(Arena *arena, Str text, Err *err);
 
-/* These take anything, NULL too, and give nothing for a value of another type. */
+/* The accessors below take any value, NULL too, and give nothing for one of another type. */
 static inline JsonType json_type(const Json *json)
 {
     return json ? json->type : JSON_NULL;
 }
-/* It goes through the members one by one. json_index() is for a large object. */
+/* Searches the members one by one. For a large object, use json_index(). */
 Json *json_get(const Json *object, const char *key);
 Map json_index(Arena *arena, const Json *object);
 Json *json_at(const Json *array, size_t index);
 size_t json_count(const Json *array);
 Str json_str(const Json *string);
-/* These take any number or bool, and give the nearest value that their type has. */
+
+/* The conversions below take any number or bool, and give the nearest value of their C type. */
 int64_t json_int64(const Json *number);
 uint64_t json_uint64(const Json *number);
 double json_double(const Json *number);
@@ -70,7 +71,7 @@ bool json_is_true(const Json *number);
          (member) != member##_end; (member)++)
 JsonMember *json_members(const Json *object, bool end);
 
-/* These copy their text. */
+/* The constructors below copy the text that they are given. */
 Json *json_scalar(Arena *arena, JsonType type, Str text);
 Json *json_string(Arena *arena, Str s);
 Json *json_int(Arena *arena, int64_t value);
@@ -79,16 +80,16 @@ Json *json_bool(bool value);
 Json *json_new(Arena *arena, JsonType type);
 Json *json_copy(Arena *arena, Json *json);
 
-/* These do nothing to a value of another type. */
+/* The functions below change an array or an object, and do nothing to a value of another type. */
 void json_push(Arena *arena, Json *array, Json *value);
 /* Replaces an item that is there. */
 void json_put(Json *array, size_t index, Json *value);
 void json_set(Arena *arena, Json *object, const char *key, Json *value);
-/* The same for a key that is known to be new. */
+/* Like json_set(), for a key that is known to be new. */
 void json_add(Arena *arena, Json *object, Str key, Json *value);
 void json_remove(Json *object, const char *key);
 
-/* It is indented as Python's json.dump(indent=2) does it, or has no space at all. */
+/* Appends the JSON, either indented as by Python's json.dump(indent=2) or with no spaces. */
 void json_print(Buf *out, const Json *json, bool indented);
 /* Appends `s` as a JSON string. Bytes that are not UTF-8 become the text \xNN. */
 void json_quote(Buf *out, Str s);

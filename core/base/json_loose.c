@@ -15,8 +15,7 @@ static int surrogate(Str s)
     return char_in(s.at[3], "89abAB") ? 1 : char_in(s.at[3], "cdefCDEF") ? 2 : 0;
 }
 
-/* Each of the next two gives the length of what `rest` starts with, and fills `out` if that is
- * loose. */
+/* Gives the length of the token that `rest` starts with, and fills `out` if the token is loose. */
 static size_t within_string(LooseText *l, Str rest, Looseness *out)
 {
     size_t n = 0;
@@ -102,6 +101,7 @@ static void judge_word(Str word, Looseness *out)
         *out = (Looseness){word, NULL};
 }
 
+/* Like within_string(), for text outside any string. */
 static size_t between_strings(LooseText *l, Str rest, Looseness *out)
 {
     char c = rest.at[0];

@@ -4,12 +4,12 @@
 
 #include "core/base/str.h"
 
-/* `text` is all that needs setting. */
+/* The state of a scan. Set `text`, and leave the rest zeroed. */
 typedef struct {
     Str text;
-    size_t at;  /* how far it has been gone through */
-    char quote; /* that of the string that is open there, or 0 */
-    char last;  /* the byte before that, white space aside */
+    size_t at;  /* how far the text has been scanned */
+    char quote; /* the quote of the string that is open at `at`, or 0 */
+    char last;  /* the last byte before `at` that is not white space */
     char room[8];
 } LooseText;
 
@@ -19,8 +19,8 @@ typedef struct {
     const char *standard; /* what means the same; NULL for a number, such as NaN or "1." */
 } Looseness;
 
-/* Gives the next such place, or false at the end. Bytes that mean nothing even so are passed over.
- */
+/* Finds the next loose place, or returns false at the end. It passes over bytes that are not even
+ * loose JSON. */
 bool json_next_looseness(LooseText *loose, Looseness *out);
 
 #endif

@@ -1,9 +1,8 @@
-/* Printing JSON. The library's own printer spells escapes in another case than the frameworks do.
- */
+/* Printing JSON. yajl's printer spells escapes in another letter case than the frameworks do. */
 #include "core/base/json.h"
 #include "core/base/text.h"
 
-/* Whether it starts with half of a surrogate pair, as the parser keeps one. */
+/* Whether `s` starts with half of a surrogate pair, as the parser keeps one. */
 static bool is_half(Str s)
 {
     return s.at[0] == '\xed' && s.n > 2 && (s.at[1] & 0xe0) == 0xa0 && (s.at[2] & 0xc0) == 0x80;

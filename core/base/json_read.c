@@ -31,7 +31,7 @@ typedef struct {
     Err *err;
 } Parser;
 
-/* Like every callback, it returns whether to go on. */
+/* Returns whether yajl is to go on, as every callback does. */
 static int add(Parser *p, Json *json)
 {
     PUSH(p->scratch, &p->done, json);
@@ -164,7 +164,7 @@ static void free_yajl(void *yajl)
     yajl_free(yajl);
 }
 
-/* With `builds` false, it only checks. */
+/* With `builds` false, the parser only checks the text. */
 static Parser *new_parser(Arena *arena, bool builds, Err *err)
 {
     static const yajl_callbacks callbacks = {on_null,          on_bool,   NULL,           NULL,
@@ -203,7 +203,7 @@ static Str standard_form(Parser *p, LooseText *loose)
 static int parse(Parser *p, Str text)
 {
     if (text.n >= INT32_MAX)
-        return FAIL(p->err, EFBIG, "JSON of %zu bytes is too large", text.n);
+        return FAIL(p->err, EFBIG, "JSON of %zu bytes is too large; the limit is 2 GiB", text.n);
     LooseText loose = {.text = text};
     Str standard = standard_form(p, &loose);
     p->text = standard.at;

@@ -13,7 +13,7 @@ typedef struct {
 void *map_get(const Map *map, Str key);
 /* Where the key's value is kept, which holds NULL for a new key. Good until the next call. */
 void **map_slot(Arena *arena, Map *map, Str key);
-/* Makes room for so many keys in all. */
+/* Makes room for `n` keys in all. */
 void map_reserve(Arena *arena, Map *map, size_t n);
 
 /* Like map_get() and map_slot(), with an address as the key. */

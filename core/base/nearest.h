@@ -10,7 +10,7 @@ size_t text_distance(Str a, Str b);
 
 enum { MOST_NEAREST = 3 };
 
-/* The names so far that are nearest to a typed one. Zeroed, but for the first two fields. */
+/* The offered names that are nearest to a typed one. Set `arena` and `typed`, and zero the rest. */
 typedef struct {
     Arena *arena;
     Str typed;
@@ -18,7 +18,8 @@ typedef struct {
     size_t n, distance;
 } Nearest;
 
-/* It copies the name. One that is far off is passed over, unless it contains the typed one. */
+/* Keeps a copy of `name` if it is among the nearest. A name that is far off is passed over, unless
+ * it contains the typed one. */
 void nearest_offer(Nearest *nearest, Str name);
 /* "; did you mean 'a' or 'b'?", or "" if no name was near. */
 const char *nearest_hint(const Nearest *nearest);

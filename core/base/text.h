@@ -21,7 +21,7 @@ bool name_decode(Buf *out, Str name);
 void text_escape(Buf *out, Str s);
 void text_unescape(Buf *out, Str s);
 
-/* Without the white space around it, or a byte-order mark before it. */
+/* Drops the white space around `s`, and a byte-order mark before it. */
 Str text_trim(Str s);
 /* Takes the next run of bytes that are not in `separators` off `rest`. Empty at the end. */
 Str text_token(Str *rest, const char *separators);

@@ -97,9 +97,9 @@ typedef struct {
     const Relay *relay;
     pthread_mutex_t lock; /* guards the rest, but for the step that a thread has in hand */
     pthread_cond_t moved;
-    size_t begun, taken;     /* how many steps are so */
-    Step ahead[MOST_AHEAD];  /* those between, by their number */
-    void *spare[MOST_AHEAD]; /* rooms */
+    size_t begun, taken;     /* counts of steps */
+    Step ahead[MOST_AHEAD];  /* the steps that are begun and not taken, by number */
+    void *spare[MOST_AHEAD]; /* rooms that no step is using */
     size_t spares, reach;
     int rc;
     Err *err;

@@ -9,13 +9,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Runs `job` for each index below `count`, on as many threads as there are processors, up to
- * eight. A job uses no arena. After a failure no more are begun, and it is returned. */
+/* Runs `job` for each index below `count`, on as many threads as there are processors, up to eight.
+ * A job uses no arena. Once a job fails no more are begun, and its failure is returned. */
 int workers_run(size_t count, int (*job)(void *context, size_t index, Err *err), void *context,
                 Err *err);
 
 /* Work in steps that are prepared side by side, and then taken one at a time and in order, so the
- * result is the same on any number of processors. Neither function uses an arena. */
+ * result is the same on any number of processors. `prepare` and `take` use no arena. */
 typedef struct {
     size_t steps;
     size_t room; /* the bytes that a step has for itself; they are not zeroed */
@@ -24,13 +24,14 @@ typedef struct {
     void *context;
 } Relay;
 
-/* Stops at, and returns, the first result in that order that is not 0. It takes only processors
- * that other calls of these two functions leave idle, so a job may call it. */
+/* Runs the steps. Stops at, and returns, the first result in step order that is not 0. It takes
+ * only processors that other calls of workers_run() and workers_relay() leave idle, so a job may
+ * call it. */
 int workers_relay(const Relay *relay, Err *err);
 /* From now on a relay runs on its caller's thread alone. */
 void workers_stop_relaying(void);
 
-/* Holds back this thread's signals, until the second function is given the result. */
+/* Holds back this thread's signals, and returns the mask to give to signals_restore(). */
 sigset_t signals_block(void);
 void signals_restore(const sigset_t *before);
 /* Starts a thread that no signal is delivered to. False if it cannot. */

@@ -6,10 +6,10 @@
 
 /* Brings a range of a file into the page cache, unless the queue is full. Borrows `fd`. */
 void background_fetch(int fd, uint64_t off, uint64_t len);
-/* Closes `fd` if it is not negative. That is left to the thread for a large file that has lost its
- * name, as freeing its blocks can take as long as writing them did. */
+/* Closes `fd` if it is not negative. A large file that has lost its name is closed on the thread,
+ * as freeing its blocks can take as long as writing them did. */
 void background_close(int fd);
-/* Returns once the room of all such files is free. */
+/* Waits for the work queued so far, after which the room of the closed files is free. */
 void background_wait(void);
 
 #endif

@@ -8,7 +8,8 @@
 
 /* The size of the pieces in which long runs are worked through. */
 enum { CHUNK = 1 << 20 };
-/* XFS and btrfs can share data between two files, where it lies alike within such blocks. */
+/* XFS and btrfs can share data between two files, if it has the same offset within blocks of this
+ * size in both. */
 enum { SHARED_BLOCK = 4096 };
 
 typedef struct Blob Blob;
@@ -21,8 +22,8 @@ typedef struct {
 typedef struct {
     /* Fills `to` completely, or fails. The range lies within the blob. */
     int (*read)(Blob *blob, void *to, size_t len, uint64_t off, Err *err);
-    /* For a blob that only passes on bytes of others: the longest span that its bytes from `off`
-     * are. A span with no blob leaves them to `read`. */
+    /* For a blob that only passes on bytes of others: the longest span of another blob that holds
+     * its bytes from `off` on. A span with no blob leaves those bytes to `read`. */
     Span (*under)(Blob *blob, uint64_t off);
     /* For a blob that is a whole open file: its descriptor, or -1 if it keeps none now. */
     int (*descriptor)(Blob *blob);
@@ -30,7 +31,7 @@ typedef struct {
     void (*will_read)(Span span);
     /* Only for a blob whose reads cost requests to a server: see blob_is_reading(). */
     void (*is_reading)(Span span);
-    /* Its bytes do not come from a checkpoint. */
+    /* The blob's bytes do not come from a checkpoint. */
     bool literal;
 } BlobOps;
 
@@ -41,22 +42,22 @@ struct Blob {
 
 /* Reads exactly `len` bytes. A range past the end is damage. */
 int blob_read(Blob *blob, void *to, size_t len, uint64_t off, Err *err);
-/* The same, into the arena and with a NUL after it. */
+/* Reads a span into the arena, and puts a NUL after it. */
 int blob_load(Arena *arena, Span span, Str *out, Err *err);
 /* Where the start of a span really lies: a span, maybe shorter, of a blob that has no other under
  * it. */
 Span blob_resolve(Span span);
 
-/* These two tell a server's files what to fetch, and mean nothing to any other. The first says that
- * the span will be read after those that were named to it since the last read. */
+/* Tells a server's file that the span will be read, after the spans that were announced since the
+ * last read. Other blobs ignore the hint. */
 void blob_will_read(Span span);
-/* The second says that this reader is going through the span now. blob_read() says so itself, of
- * the rest of a slice, when much of that is read at once. */
+/* Tells a server's file that the caller is going through the span now. Other blobs ignore the hint.
+ * blob_read() gives it for the rest of a slice, when much of the slice is read at once. */
 void blob_is_reading(Span span);
-/* Whether its first bytes lie in a server's file. */
+/* Whether the blob's first bytes lie in a server's file. */
 bool blob_is_remote(Blob *blob);
 
-/* Whether all of a blob is one run of `base`, which `place` then is. */
+/* Whether all of a blob is one run of `base`. If so, `place` is set to that run. */
 bool blob_lies_in(Blob *blob, const Blob *base, Span *place);
 
 static inline Span blob_whole(Blob *blob)
@@ -68,8 +69,8 @@ static inline Span blob_whole(Blob *blob)
  * are the visitor's to change. Stops at, and returns, the first result that is not 0. */
 typedef int (*ChunkVisitor)(void *context, void *bytes, size_t len, uint64_t at, Err *err);
 int blob_scan(Span span, ChunkVisitor visit, void *context, Err *err);
-/* The same, but other threads read ahead, and any of them may call the visitor. That uses no
- * arena, and changes nothing that the span reads from. */
+/* Like blob_scan(), but other threads read ahead, and any of them may call the visitor. The visitor
+ * must use no arena, and change nothing that the span reads from. */
 int blob_scan_ahead(Span span, ChunkVisitor visit, void *context, Err *err);
 /* For a Relay whose steps are the chunks of a span. */
 static inline size_t span_chunks(Span span)
@@ -81,7 +82,7 @@ static inline Span span_chunk(Span span, size_t index)
     return (Span){span.blob, span.off + index * CHUNK,
                   MIN(span.len - index * CHUNK, (size_t)CHUNK)};
 }
-/* 1 if the two hold the same bytes, 0 if not. */
+/* 1 if the spans hold the same bytes, 0 if not. */
 int blob_equal(Span a, Span b, Err *err);
 int blob_xxh3(Span span, uint64_t *hash, Err *err);
 
@@ -90,8 +91,9 @@ int blob_xxh3(Span span, uint64_t *hash, Err *err);
 int blob_read_units(Blob *blob, size_t unit, int (*whole)(Blob *, void *, size_t, uint64_t, Err *),
                     void *to, size_t len, uint64_t off, Err *err);
 
-/* Both borrow what they are given. */
+/* Borrows `bytes`. */
 Blob *blob_memory(Arena *arena, Str bytes);
+/* Borrows the span's blob. */
 Blob *blob_slice(Arena *arena, Span span);
 /* As many zeros as anyone needs. */
 Blob *blob_zeros(void);
@@ -106,7 +108,7 @@ typedef struct {
 
 Rope *rope_new(Arena *arena);
 void rope_add(Rope *rope, Span span);
-/* These copy. */
+/* Appends a copy of the bytes. */
 void rope_bytes(Rope *rope, const void *bytes, size_t len);
 void rope_le(Rope *rope, uint64_t value, size_t width);
 

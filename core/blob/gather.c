@@ -128,7 +128,7 @@ static void announce_slab(const Slab *slab, int64_t first, int64_t past)
             announce_slab(&slab->inner[i], 0, INT64_MAX);
 }
 
-/* It names the whole of each box that has one of the span's rows, and no replica. */
+/* Announces the whole of each box that has one of the span's rows, and no replica. */
 static void gathered_will_read(Span span)
 {
     const Gathered *g = (Gathered *)span.blob;
@@ -152,7 +152,7 @@ static int by_start(const void *a, const void *b, void *dimension)
                                       : (x > y) - (x < y);
 }
 
-/* Whether they are all in one place, and fill the dimensions from `k` on. */
+/* Whether the boxes are all in one place, and fill the dimensions from `k` on. */
 static bool fill_as_one(const Gathering *g, Box *const *boxes, size_t n, size_t k)
 {
     for (size_t d = 0; d < g->rank; d++) {

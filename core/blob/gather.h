@@ -30,7 +30,7 @@ typedef struct {
     uint64_t off, len; /* within the box */
 } BoxRun;
 
-/* The longest such run that starts at a byte of a gathered blob. */
+/* The longest BoxRun that starts at byte `off` of a gathered blob. */
 BoxRun gather_locate(const Blob *gathered, uint64_t off);
 
 /* Adds the boxes that a stretch of a box's elements is made of, counted in the box's own C order.

@@ -28,8 +28,8 @@ static void give_up(Kept *k)
     k->content = NULL;
 }
 
-/* The caller has the lock. It is let go of while the content is made, which may take long, and may
- * read other such blobs. */
+/* The caller holds `lock`. It is released while the content is made, which may take long, and may
+ * read other kept blobs. */
 static int have_content(Kept *k, uint64_t most, Err *err)
 {
     if (k->content)

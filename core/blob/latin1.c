@@ -38,8 +38,9 @@ static size_t block_holding(const Latin1 *l, uint64_t off)
 /* Turns `n` bytes into the other form. One more byte than that may be looked at. */
 typedef int (*Convert)(const uint8_t *from, size_t n, uint8_t *to, size_t *made, Err *err);
 
-/* Each way has two passes, so that all but the closing up of the result is done on vectors. This
- * gives the character that starts at each byte, and whether any is not Latin-1. */
+/* Gives the character that starts at each byte, and returns whether any is not Latin-1. Decoding
+ * and encoding each take two passes, so that all but the closing up of the result is done on
+ * vectors. */
 VECTORIZED static bool read_characters(const uint8_t *restrict from, size_t n,
                                        uint8_t *restrict values, uint8_t *restrict starts)
 {

@@ -5,8 +5,8 @@
 
 #include "core/blob/blob.h"
 
-/* The `size` bytes that `text` spells. Nothing is read until they are; the first read checks and
- * indexes the whole text. */
+/* The `size` bytes that `text` spells. The text is not touched until the first read, which checks
+ * and indexes all of it. */
 Blob *latin1_decoder(Arena *arena, Span text, uint64_t size);
 /* How many bytes `text` spells, which takes a pass over it. */
 int latin1_length(Span text, uint64_t *size, Err *err);

@@ -4,7 +4,7 @@
 
 #include "core/blob/blob.h"
 
-/* Called before each read, maybe from several threads. The read fails if it does. */
+/* Called before each read, maybe from several threads. If the meter fails, so does the read. */
 typedef int (*Meter)(uint64_t bytes, Err *err);
 
 /* `blob` itself if `meter` is NULL. */

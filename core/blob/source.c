@@ -13,7 +13,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-/* Files are dated by a clock that lags by up to so many milliseconds. */
+/* Files are dated by a clock that lags by up to this many milliseconds. */
 enum { CLOCK_TICK = 10 };
 
 static _Atomic uint64_t generation, descriptors_kept;
@@ -62,7 +62,7 @@ static bool same_object(const Source *source, const struct stat *now)
            on_fuse(source);
 }
 
-/* Looks at a descriptor, or with -1 at the file's name. */
+/* Checks that the file is unchanged: through `fd`, or by its name if `fd` is -1. */
 static int check(Source *source, int fd, Err *err)
 {
     struct stat now;
@@ -106,7 +106,7 @@ static bool may_keep_another(void)
     return getrlimit(RLIMIT_NOFILE, &files) < 0 || descriptors_kept < files.rlim_cur / 2;
 }
 
-/* It is asked after the read, so that a commit cannot begin in between. */
+/* Call this after the read, so that a commit cannot begin in between. */
 static int check_not_condemned(Source *source, uint64_t off, size_t len, Err *err)
 {
     enum { PAUSE_MICROSECONDS = 1000 };

@@ -19,7 +19,7 @@ typedef struct {
     /* What is read in place of the file: its state after a commit that is planned or unfinished. */
     Blob *stand_in;
     Blob *remote;         /* for a file on a server: its bytes, whose reads check its version */
-    _Atomic int fd;       /* -1 with either of those, and while it keeps no descriptor */
+    _Atomic int fd;       /* -1 with `stand_in` or `remote`, and while none is kept */
     pthread_mutex_t lock; /* guards the rest */
     struct stat seen;
     enum { SOURCE_STEADY, SOURCE_COMMITTING, SOURCE_ABANDONED } state;
@@ -31,17 +31,18 @@ typedef struct {
 } Source;
 
 int source_open(Arena *arena, const char *path, Source **out, Err *err);
-/* The same, but the file is not opened until it is read. */
+/* Like source_open(), but the file is not opened until it is read. */
 int source_open_later(Arena *arena, const char *path, Source **out, Err *err);
-/* From now on it keeps a descriptor, and so outlasts the replacing of its file. */
+/* Makes the source keep a descriptor, so that it outlasts the replacing of its file. */
 int source_pin(Source *source, Err *err);
-/* `like` gives the mode, owner and times that it shows. */
+/* A source that reads `content` in place of a file. It shows the mode, owner and times of
+ * `like`. */
 Source *source_stand_in(Arena *arena, const char *path, Blob *content, const struct stat *like);
-/* The same for a file on a server. */
+/* Like source_stand_in(), for a file on a server. */
 Source *source_remote(Arena *arena, const char *path, Blob *bytes, const struct stat *like);
-/* From now on reads `fd`, which it takes over, and no stand-in. */
+/* Makes the source read `fd`, which it takes over, and drops any stand-in. */
 void source_adopt(Source *source, int fd);
-/* The same with the descriptor of another source of its file, if that has one. */
+/* Like source_adopt(), with the descriptor of `old`, another source of the file, if it has one. */
 void source_succeed(Source *source, Source *old);
 struct stat source_stat(Source *source);
 /* The file in which the start of a span lies just as it reads, or NULL. */
@@ -64,14 +65,14 @@ SourceUse source_use(Source *source);
 
 /* Fails with ESTALE if the file has changed, or its name no longer leads to it. */
 int source_check(Source *source, Err *err);
-/* Changes between these two calls are our own. */
+/* Changes to the file count as our own from now until source_end_commit(). */
 void source_begin_commit(Source *source);
 void source_end_commit(Source *source);
-/* In place of the second: the commit has failed midway. */
+/* Takes the place of source_end_commit() when the commit has failed midway. */
 void source_abandon_commit(Source *source);
-/* Takes over the ranges that the next commit will put to another use. Once that has begun, reading
- * them fails with ERESTART, until the reader has the next model; or with EIO, if it is abandoned.
- */
+/* Takes over the ranges that the next commit will put to another use. Once the commit has begun,
+ * reading them fails with ERESTART until the reader has the next model, or with EIO if the commit
+ * is abandoned. */
 void source_condemn(Source *source, Ranges ranges);
 /* Goes up whenever a commit ends, to any source. */
 uint64_t source_generation(void);

@@ -22,7 +22,7 @@ int spill_write(Spill *spill, const void *from, size_t len, uint64_t off, Err *e
 /* Where the start of a range that was written lies: a span, maybe shorter, of an open file. */
 Span spill_locate(const Spill *spill, uint64_t off, uint64_t len);
 
-/* A spill ends with these two calls. Where many end together, retiring them all first spares
+/* Must come before spill_free(). Where many spills end together, retiring them all first spares
  * freeing their bytes one by one from a file that is about to close. */
 void spill_retire(Spill *spill);
 void spill_free(Spill *spill);

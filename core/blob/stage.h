@@ -28,11 +28,12 @@ int stage_write(Stage *stage, const void *from, size_t len, uint64_t off, Err *e
 int stage_copy(Stage *stage, Span from, uint64_t off, Err *err);
 void stage_truncate(Stage *stage, uint64_t size);
 
-/* A write in two halves, so that readers need not wait for the disk. The first half is one of these
- * two, of which the second stores what the range reads as now. */
+/* Stores bytes without counting them as written, which stage_mark() then does. A write is split in
+ * this way so that readers need not wait for the disk. */
 int stage_put(Stage *stage, const void *from, size_t len, uint64_t off, Err *err);
+/* Like stage_put(), but stores what the unwritten parts of the range read as now. */
 int stage_put_unwritten(Stage *stage, Range range, Err *err);
-/* The second half counts the range as written. */
+/* Counts a range that has been put as written. */
 int stage_mark(Stage *stage, Range range, Err *err);
 
 uint64_t stage_holes(const Stage *stage);

@@ -1,4 +1,4 @@
-/* A blob that is read from another in large tiles, a few of which the process keeps. It is for one
+/* A blob that is read from a base in large tiles, a few of which the process keeps. It suits a base
  * whose cost is by the read more than by the byte, such as a transposed tensor: any run of its rows
  * takes a read from each of its columns. */
 #ifndef CKPTFS_TILED_H

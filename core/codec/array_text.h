@@ -5,8 +5,8 @@
 #include "core/blob/blob.h"
 #include "core/num/dtype.h"
 
-/* Appends the text and a newline, and reads only the elements that it shows. They are as a .npy
- * file would have them. It runs below the guard of `out`'s arena. */
+/* Appends the text and a newline, and reads only the elements that it shows. The elements are as a
+ * .npy file would have them. Call it below the guard of `out`'s arena. */
 int array_print(Blob *values, const Layout *layout, Buf *out, Err *err);
 
 #endif

@@ -7,19 +7,19 @@
 typedef struct {
     bool scientific;
     int left, right; /* the widths before the point and after it */
-    int exponent;    /* how many digits that has */
+    int exponent;    /* how many digits the exponent has */
 } RealStyle;
 
 typedef struct {
     DType dtype;
     int width;          /* of an integer */
-    RealStyle parts[2]; /* the real one and the imaginary one */
+    RealStyle parts[2]; /* the real part and the imaginary part */
 } Column;
 
-/* The dtype is not packed. */
+/* The column that fits all of `elements`. The dtype must not be packed. */
 Column column_fit(DType dtype, Str elements);
 void column_print(const Column *column, const char *element, Buf *out);
-/* One number by itself. */
+/* Prints a number that is in no array. */
 void scalar_print(DType dtype, const char *element, Buf *out);
 
 #endif

@@ -31,11 +31,11 @@ uint64_t flat_table(Flat *flat, uint64_t table, unsigned field);
 FlatVector flat_vector(Flat *flat, uint64_t table, unsigned field, size_t element_size);
 /* An element of a vector of tables or strings. An index past its end is a failure. */
 uint64_t flat_element(Flat *flat, FlatVector vector, uint64_t index);
-/* Made in the reader's arena. */
+/* The string at `at`, copied into the reader's arena. */
 Str flat_string(Flat *flat, uint64_t at);
 
-/* The builder goes from the root outwards. Each of these appends a thing and points the offset at
- * `slot` to it. */
+/* The builder goes from the root outwards. Each flat_put function appends a thing and points the
+ * offset at `slot` to it. */
 
 /* A table whose fields are all four bytes wide and zero, with those in `absent` (a bit for each)
  * left out. Returns where field 0 is; field n is 4n further on. */

@@ -7,9 +7,9 @@
 #include "core/num/cast.h"
 #include "core/num/packed.h"
 
-/* A tensor as such a file. Floats that NumPy lacks are widened, quantized values are their
- * integers, and a packed tensor is its values, or if it has none a row of its bytes. It may live on
- * the stack. */
+/* A tensor as a .npy file. Floats that NumPy lacks are widened, and quantized values show as their
+ * integers. A packed tensor shows its values, or a row of its bytes if it has no values. The struct
+ * may live on the stack. */
 typedef struct {
     Blob blob;
     Unpacked unpacked;

@@ -66,7 +66,7 @@ static void fill_palette(uint8_t palette[COLOURS][3])
                                                     abs(shade - HEAT_ZERO) / HEAT_LEVELS);
 }
 
-/* In place, and so from the end. */
+/* Enlarges in place, and so works from the end. */
 static void enlarge(const Frame *f, uint8_t *pixels)
 {
     size_t width = f->grid.width * f->across;

@@ -11,9 +11,9 @@ void *proto_unpack(Arena *arena, const ProtobufCMessageDescriptor *type, Str byt
 Str proto_pack(Arena *arena, const void *message);
 void *proto_new(Arena *arena, const ProtobufCMessageDescriptor *type);
 
-/* These two change a repeated field of messages, which is an array of pointers and its count. The
- * first gives a copy with room for `more`. */
+/* Copies a repeated field, which is an array of `n` pointers to messages, with room for `more`. */
 void *proto_grow(Arena *arena, const void *messages, size_t n, size_t more);
+/* Removes a message from a repeated field, in place. */
 void proto_remove(void *messages, size_t *n, const void *message);
 
 static inline Str proto_str(ProtobufCBinaryData data)

@@ -10,10 +10,10 @@ enum { ZIP_STORED = 0, ZIP_DEFLATED = 8 };
 
 typedef struct {
     Str name;
-    uint64_t size, stored;    /* of its content, and of that as it lies in the file */
+    uint64_t size, stored;    /* the length of its content, and of its bytes in the file */
     uint64_t header, central; /* offsets */
     /* Where its stored bytes start. On a server, finding out would cost a request for each entry,
-     * so there this is 0, and zip_stored() finds out when they are read. */
+     * so the field is 0 there, and zip_stored() finds out when the bytes are read. */
     uint64_t data;
     uint64_t limit; /* where the next entry or the directory starts */
     uint32_t crc;   /* as it was when the directory was read */
@@ -33,21 +33,23 @@ int zip_read(Arena *arena, Blob *file, Zip *out, Err *err);
 Span zip_tail(Blob *file);
 /* Finds the whole entries of an archive that has lost its directory. */
 int zip_scan(Arena *arena, Blob *file, Zip *out, Err *err);
-/* Without regard to case. NULL if there is none. */
+/* Finds an entry by its name, without regard to case. NULL if there is none. */
 const ZipEntry *zip_find(Arena *arena, const Zip *zip, Str name);
-/* An entry's bytes as they lie in the file, and as they read. */
+/* An entry's bytes as they lie in the file. */
 Span zip_stored(Arena *arena, const Zip *zip, const ZipEntry *entry);
+/* An entry's content, inflated if it is deflated. */
 Blob *zip_content(Arena *arena, const Zip *zip, const ZipEntry *entry);
 
-/* Adds to sorted patches of stored entries those that their CRCs need, reading only the bytes that
- * change. A CRC of 0 means that the writer computed none, and stays. The file is on no server. */
+/* Takes sorted patches of stored entries, and adds the patches that keep their CRCs right. It reads
+ * only the bytes that change. A CRC of 0 means that the writer computed none, and stays. The file
+ * must not be on a server. */
 int zip_seal(Arena *arena, const Zip *zip, Patches *patches, Err *err);
 
 /* An entry on its way into an archive. */
 typedef struct {
     ZipEntry entry; /* `header` and `data` say where it is to go */
     Span stored;
-    Span was; /* where those bytes lie now, before any patches; it has no blob if in no one run */
+    Span was; /* where `stored` lies now, before any patches; no blob unless that is one run */
 } ZipMember;
 
 /* Entries follow each other as torch would lay them out, unless zip_places.h arranges them. */
@@ -68,8 +70,8 @@ static inline ZipWriter zip_rewriter(Arena *arena, uint64_t alignment, const Zip
 
 /* Adds an entry with the name, size, CRC and method of `entry`, whose stored bytes are `stored`. */
 void zip_put(ZipWriter *writer, const ZipEntry *entry, Span stored);
-/* The same for an entry of another archive, whose CRC is brought up to date from `patches`, which
- * may be NULL. `old` is its content without them. It is stored, even if it was deflated. */
+/* Adds an entry of another archive, and brings its CRC up to date from `patches`, which may be
+ * NULL. `old` is its content without the patches. The entry is stored, even if it was deflated. */
 int zip_put_patched(ZipWriter *writer, Str name, uint32_t crc, Blob *old, const Patches *patches,
                     Blob *content, Err *err);
 /* Adds a stored entry, and reads it to compute its CRC. */

@@ -43,7 +43,8 @@ bool zip_is_gap(const ZipEntry *entry, Str gap_folder)
            entry->crc == crc_of_zeros(entry->size);
 }
 
-/* It is named by its place. What is left of the gap becomes the next entry's padding. */
+/* Adds an entry of zeros, named by its offset. The rest of the gap becomes the next entry's
+ * padding. */
 static void add_gap(ZipWriter *w, uint64_t end, Str folder)
 {
     enum { LEFT = 64 };
@@ -105,7 +106,7 @@ bool zip_keep_places(ZipWriter *writer, const Blob *file, Str gap_folder)
     EACH (const ZipMember, member, writer->members)
         if (member != first && !lies_in(member, file))
             zip_append(&placed, *member);
-    /* Coming last, it leaves no gap when it changes again. */
+    /* Coming last, the first entry leaves no gap when it changes again. */
     if (!leads && !lies_in(first, file))
         zip_append(&placed, *first);
     if (used < end_of_entries(&placed) / 10 * 9)

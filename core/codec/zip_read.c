@@ -60,7 +60,8 @@ static Span unplaced_under(Blob *blob, uint64_t off)
     return (Span){data ? u->file : NULL, data + off, blob->size - off};
 }
 
-/* The part of the file that is sure to have the span, with the header if the span is near that. */
+/* The part of the file that is sure to hold the span. It includes the header if the span is near
+ * it. */
 static Span unplaced_around(Span span)
 {
     enum { NEAR_HEADER = 1 << 16 };
@@ -201,7 +202,8 @@ static int read_common(Arena *arena, Reader *r, const char *fields, ZipEntry *en
 static int check_entry(const Blob *file, const ZipEntry *entry, Err *err)
 {
     if (!within(MAX(entry->header, entry->data), entry->stored, file->size))
-        return DAMAGED(err, "the entry '%.*s' leaves the file", STR_ARG(entry->name));
+        return DAMAGED(err, "the entry '%.*s' reaches past the end of the file",
+                       STR_ARG(entry->name));
     if ((entry->flags & ZIP_ENCRYPTED) ||
         (entry->method != ZIP_STORED && entry->method != ZIP_DEFLATED))
         return DAMAGED(

@@ -116,7 +116,8 @@ static void add_zip64_field(Buf *out, const ZipEntry *entry, uint64_t stored)
     buf_le(out, entry->header, is_far(entry) ? 8 : 0);
 }
 
-/* From the version needed to the length of the extra field. */
+/* Appends the fields that local and central headers share: from the version needed to the length of
+ * the extra field. */
 static void add_common(Buf *out, const ZipEntry *entry, bool with_sizes, size_t extra_len)
 {
     bool large = is_large(entry);
@@ -142,7 +143,7 @@ static void add_central(Buf *out, const ZipEntry *entry)
     add_zip64_field(out, entry, entry->stored);
 }
 
-/* That of each of the two sizes in the descriptor that follows an entry's data. */
+/* The width of each of the two sizes in the descriptor that follows an entry's data. */
 static size_t descriptor_width(const ZipEntry *entry)
 {
     return is_large(entry) || is_far(entry) ? 8 : 4;
@@ -208,7 +209,9 @@ static int add_member(Rope *out, const ZipMember *member, Buf *head, Err *err)
              extra = zip64_field_size(&entry) + FIELD_HEAD + padding;
     assert(entry.header == out->blob.size);
     if (entry.name.n > UINT16_MAX || extra > UINT16_MAX)
-        return REFUSE(err, "a ZIP entry cannot have so long a name or padding");
+        return REFUSE(
+            err, "the ZIP entry '%.*s' would have a name or padding over the limit of %d bytes",
+            STR_ARG(entry.name), UINT16_MAX);
     buf_cut(head, 0);
     buf_le(head, ZIP_LOCAL, 4);
     add_common(head, &entry, false, extra);

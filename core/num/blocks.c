@@ -56,7 +56,7 @@ INLINE void gather(int8_t *restrict codes, size_t n, const uint8_t *restrict byt
                     (int8_t)(codes[i + j] | (bytes[j] >> bit & ((1 << width) - 1)) << shift);
 }
 
-/* The same for 32 single bits in a row, which become each code's fifth. */
+/* Like gather(), for 32 single bits in a row. Each becomes its code's fifth bit. */
 INLINE void gather_fifth(int8_t *restrict codes, const uint8_t *restrict bytes)
 {
     for (size_t i = 0; i < 4; i++) {

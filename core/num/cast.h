@@ -21,11 +21,11 @@ typedef struct {
 
 /* Fails if either dtype is packed. */
 int cast_init(Cast *cast, Blob *base, DType from, DType to, Rounding rounding, Err *err);
-/* Reads all of it, to find such a value. */
+/* Reads the whole cast, to find a value that the new dtype cannot hold. */
 int cast_check(Cast *cast, Err *err);
 
-/* Gives each of `n` elements of `fresh` the bits of its fellow in `old` where the two are the same
- * value spelled in different bits: NaNs, and true. */
+/* Gives each of `n` elements of `fresh` the bits that it has in `old`, where both are NaN or both
+ * are true. Those values have several spellings in bits. */
 void cast_keep_bits(DType dtype, void *fresh, const void *old, size_t n);
 
 #endif

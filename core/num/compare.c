@@ -15,7 +15,7 @@ typedef struct {
     const Tolerance *tolerance;
     bool stop_early;
     Difference found;
-    uint64_t first; /* that differs */
+    uint64_t first; /* the first element that differs */
     long double dot, squares_a, squares_b, errors;
 } Pass;
 
@@ -44,7 +44,7 @@ static void read_element(DType dtype, const char *at, long double parts[2])
                    : 0;
 }
 
-/* One element, whatever it is: the definition that the fast path must agree with. */
+/* Adds one element of any kind. This is the definition that add_batch() must agree with. */
 static void add_element(Pass *p, const char *at_a, const char *at_b, uint64_t index)
 {
     long double a[2], b[2];
@@ -103,7 +103,8 @@ VECTORIZED static Sums sum_batch(const double *a, const double *b, double rtol, 
     return s;
 }
 
-/* A whole batch of ordinary real numbers. False if it is anything else. */
+/* Adds a whole batch of ordinary real numbers. For any other batch it adds nothing, and returns
+ * false. */
 static bool add_batch(Pass *p, const char *bytes_a, const char *bytes_b, uint64_t index)
 {
     const Tolerance *t = p->tolerance;

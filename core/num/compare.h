@@ -1,12 +1,12 @@
-/* Comparing two tensors of as many elements, every one of them, in double precision. */
+/* Comparing every element of two tensors with the same number of elements, in double precision. */
 #ifndef CKPTFS_COMPARE_H
 #define CKPTFS_COMPARE_H
 
 #include "core/blob/blob.h"
 #include "core/num/dtype.h"
 
-/* If given, a and b are equal where |a - b| <= atol + rtol * |b|, or both are NaN. If not, they
- * are equal where their bits are, or across dtypes, where their values are. */
+/* With `given`, a and b are equal where |a - b| <= atol + rtol * |b|, or both are NaN. Without it,
+ * they are equal where their bits are, or across dtypes, where their values are. */
 typedef struct {
     bool given;
     double rtol, atol;
@@ -17,12 +17,13 @@ typedef struct {
     DType dtype;
 } Operand;
 
-/* The errors are |a - b| and that over |b|. Where just one of the two is NaN or infinite, both are
- * infinite. The cosine is of the elements that are finite on both sides. */
+/* `abs` is the largest |a - b|, and `rel` the largest |a - b| / |b|. Both are infinite where just
+ * one of a and b is NaN or infinite. The cosine is of the elements that are finite on both
+ * sides. */
 typedef struct {
     uint64_t count, differing;
     double abs, rel;
-    uint64_t abs_at, rel_at; /* the first element that has each */
+    uint64_t abs_at, rel_at; /* the first elements with those errors */
     double cosine;
     double rel_l2; /* the norm of the errors over that of a */
 } Difference;

@@ -102,9 +102,9 @@ typedef struct {
 
 extern const DTypeInfo dtypes[DT_COUNT];
 
-/* How a packed type stores its elements: so many of them in a group of so many bytes. It is all
- * zeros for the types that are not packed, and for those whose bytes are only ever shown as bytes.
- */
+/* How a packed type stores its elements: in groups of `elements`, each of which takes `bytes`. It
+ * is all zeros for the types that are not packed, and for those whose bytes are only ever shown as
+ * bytes. */
 typedef struct {
     unsigned elements, bytes;
     DType values; /* what its elements unpack to, or DT_NONE if ckptfs has no formula for them */
@@ -117,7 +117,7 @@ static inline const char *dtype_name(DType dtype)
 {
     return dtypes[dtype].name;
 }
-/* Bytes an element; 1 for the types that take less. */
+/* The bytes of one element; 1 for the types that take less. */
 static inline size_t dtype_width(DType dtype)
 {
     return (dtypes[dtype].bits + 7) / 8;
@@ -136,16 +136,18 @@ static inline bool dtype_has_blocks(DType dtype)
 {
     return dtype >= DT_Q4_0;
 }
-/* The type in which its values are read and written. */
+/* The type in which a dtype's values are read and written. */
 static inline DType dtype_unpacked(DType dtype)
 {
     return packings[dtype].values ? packings[dtype].values : dtype;
 }
 
-/* By its own name or NumPy's code, exactly. DT_NONE if there is none. */
+/* The dtype with exactly this name, or DT_NONE. */
 DType dtype_named(Str name);
+/* The dtype with exactly this NumPy type code, or DT_NONE. */
 DType dtype_from_numpy(Str code);
-/* As typed: any alias in any case, with or without "torch." and the like. */
+/* Parses a dtype as people type it: any alias in any case, with or without "torch." and the
+ * like. */
 int dtype_parse(Str text, DType *out, Err *err);
 
 /* Borrows its dimensions. Only a program's declarations have negative ones. */
@@ -167,8 +169,8 @@ static inline Shape layout_shape(const Layout *layout)
 }
 Layout layout_of(DType dtype, Shape shape);
 
-/* Float4 has two spellings of the same bytes: by elements, and by pairs along the last axis. Gives
- * the layout the other one. False if it has none. */
+/* Float4 has two spellings of the same bytes: by elements, and by pairs along the last axis.
+ * Switches a layout to its other spelling, or returns false if it has none. */
 bool layout_respell(Layout *layout);
 
 bool shape_eq(Shape a, Shape b);

@@ -12,11 +12,10 @@ static const double TYPICAL_SHADE = 0.3, OUTLIER = 4;
 
 typedef struct {
     HeatGrid grid;
-    double *worst; /* by cell: the element of the largest magnitude, or NaN */
-    bool *
-        column_lives; /* by column: it has an element that is not zero; NULL if they are too many */
-    bool row_lives;   /* the same, for the row in hand */
-    bool *dead;       /* by row of cells, and then by column of cells: it has a line of zeros */
+    double *worst;      /* by cell: the element of the largest magnitude, or NaN */
+    bool *column_lives; /* by column: it has a nonzero element; NULL for too many columns */
+    bool row_lives;     /* the row in hand has a nonzero element */
+    bool *dead;         /* by row of cells, and then by column of cells: it has a line of zeros */
     uint64_t row, column;
 } Heat;
 

@@ -5,13 +5,13 @@
 #include "core/blob/blob.h"
 #include "core/num/dtype.h"
 
-/* A shade is HEAT_ZERO and up to HEAT_LEVELS more or less, or one of the last two. */
+/* A shade lies within HEAT_LEVELS of HEAT_ZERO, or is HEAT_RING or HEAT_NOT_FINITE. */
 enum { HEAT_LEVELS = 126, HEAT_ZERO = HEAT_LEVELS, HEAT_RING = 254, HEAT_NOT_FINITE = 255 };
 
 typedef struct {
     DType dtype;            /* not packed */
     uint64_t rows, columns; /* of elements */
-    size_t height, width;   /* of cells, which are no more than those */
+    size_t height, width;   /* of cells; at most `rows` and `columns` */
 } HeatGrid;
 
 /* Gives each cell, row by row, a shade. It uses no arena. */

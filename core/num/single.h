@@ -6,11 +6,11 @@
 
 #include "core/num/dtype.h"
 
-/* Whether the two functions below take this dtype: float16, bfloat16, float32 or float64. */
+/* Whether single_from() and single_to() take a dtype: float16, bfloat16, float32 or float64. */
 bool single_converts(DType dtype);
-/* Each turns `n` numbers into float32, or out of it, to nearest even. False if a finite one
- * overflows. */
+/* Turns `n` numbers into float32, to nearest even. False if a finite one overflows. */
 bool single_from(DType dtype, const void *from, void *singles, size_t n);
+/* Turns `n` float32 numbers into `dtype`, to nearest even. False if a finite one overflows. */
 bool single_to(DType dtype, const void *singles, void *to, size_t n);
 
 #endif
