@@ -123,10 +123,10 @@ Str text_trim(Str s)
 
 Str text_token(Str *rest, const char *separators)
 {
-    while (rest->n && rest->at[0] && strchr(separators, rest->at[0]))
+    while (rest->n && char_in(rest->at[0], separators))
         *rest = str_from(*rest, 1);
     Str token = {rest->at, 0};
-    while (token.n < rest->n && !(rest->at[token.n] && strchr(separators, rest->at[token.n])))
+    while (token.n < rest->n && !char_in(rest->at[token.n], separators))
         token.n++;
     *rest = str_from(*rest, token.n);
     return token;

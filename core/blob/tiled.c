@@ -2,8 +2,6 @@
 
 #include "core/blob/source.h"
 
-#include <stdatomic.h>
-
 enum { TILE = 16 << 20, TILES = 4 };
 
 typedef struct {

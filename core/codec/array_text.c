@@ -1,7 +1,6 @@
 #include "core/codec/array_text.h"
 
 #include "core/codec/column.h"
-#include "core/num/number.h"
 
 /* NumPy's own defaults. */
 enum { THRESHOLD = 1000, EDGE = 3, LINE_WIDTH = 75, MOST_SHOWN = 1 << 20 };

@@ -40,10 +40,15 @@ Span zip_stored(Arena *arena, const Zip *zip, const ZipEntry *entry);
 /* An entry's content, inflated if it is deflated. */
 Blob *zip_content(Arena *arena, const Zip *zip, const ZipEntry *entry);
 
+int zip_crc(Span bytes, uint32_t *crc, Err *err);
+/* Turns the CRC of `old` into the one that it has after the patch, whose offset is in old.blob. */
+int zip_patch_crc(Span old, Patch patch, uint32_t *crc, Err *err);
 /* Takes sorted patches of stored entries, and adds the patches that keep their CRCs right. It reads
  * only the bytes that change. A CRC of 0 means that the writer computed none, and stays. The file
  * must not be on a server. */
 int zip_seal(Arena *arena, const Zip *zip, Patches *patches, Err *err);
+/* Adds a line to `faults` for each entry whose CRC is wrong, or that cannot be read. */
+int zip_verify(Arena *arena, const Zip *zip, StrVec *faults, Err *err);
 
 /* An entry on its way into an archive. */
 typedef struct {
@@ -82,11 +87,10 @@ int zip_finish(const ZipWriter *writer, Blob **out, Err *err);
 uint64_t zip_place_header(ZipEntry *entry, uint64_t header);
 /* Where the next entry can start. */
 uint64_t zip_entry_end(const ZipEntry *entry);
+/* Where the writer's last member ends, or 0 if it has none. */
+uint64_t zip_writer_end(const ZipWriter *writer);
 /* Places a member after the last of the writer's, with its data on the writer's alignment. */
 void zip_append(ZipWriter *writer, ZipMember member);
-
-/* Adds a line to `faults` for each entry whose CRC is wrong, or that cannot be read. */
-int zip_verify(Arena *arena, const Zip *zip, StrVec *faults, Err *err);
 
 /* Signatures and sizes of the records. */
 enum {

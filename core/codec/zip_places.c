@@ -7,11 +7,6 @@
 /* A header's padding can be twice this long, which leaves room for its other fields. */
 enum { LONGEST_PADDING = 1 << 15, WORTH_SHARING = 16 * SHARED_BLOCK };
 
-static uint64_t end_of_entries(const ZipWriter *w)
-{
-    return w->members.n ? zip_entry_end(&w->members.at[w->members.n - 1].entry) : 0;
-}
-
 static ZipWriter emptied(const ZipWriter *w)
 {
     return (ZipWriter){.arena = w->arena, .alignment = w->alignment, .trailer = w->trailer};
@@ -49,7 +44,7 @@ static void add_gap(ZipWriter *w, uint64_t end, Str folder)
 {
     enum { LEFT = 64 };
     ZipMember gap = {.entry = {.size = end, .stored = end, .flags = ZIP_UTF8 | ZIP_HAS_DESCRIPTOR}};
-    uint64_t start = end_of_entries(w);
+    uint64_t start = zip_writer_end(w);
     gap.entry.name = str(arena_printf(w->arena, "%.*s%" PRIu64, (int)folder.n, folder.at, start));
     uint64_t size = end - MIN(end, zip_place_header(&gap.entry, start) + LEFT);
     gap.entry.size = gap.entry.stored = size;
@@ -62,10 +57,10 @@ static void add_gap(ZipWriter *w, uint64_t end, Str folder)
 
 static bool keep_place(ZipWriter *w, ZipMember member, Str gap_folder)
 {
-    uint64_t earliest = zip_place_header(&member.entry, end_of_entries(w));
+    uint64_t earliest = zip_place_header(&member.entry, zip_writer_end(w));
     if (earliest + LONGEST_PADDING < member.was.off) {
         add_gap(w, member.was.off - (earliest - member.entry.header), gap_folder);
-        earliest = zip_place_header(&member.entry, end_of_entries(w));
+        earliest = zip_place_header(&member.entry, zip_writer_end(w));
     }
     member.entry.data = member.was.off;
     PUSH(w->arena, &w->members, member);
@@ -87,7 +82,7 @@ bool zip_keep_places(ZipWriter *writer, const Blob *file, Str gap_folder)
 {
     ZipWriter placed = emptied(writer);
     VEC(const ZipMember *) staying = {0};
-    uint64_t used = end_of_entries(writer);
+    uint64_t used = zip_writer_end(writer);
     EACH (const ZipMember, member, writer->members) {
         if (lies_in(member, file))
             PUSH(writer->arena, &staying, member);
@@ -109,7 +104,7 @@ bool zip_keep_places(ZipWriter *writer, const Blob *file, Str gap_folder)
     /* Coming last, the first entry leaves no gap when it changes again. */
     if (!leads && !lies_in(first, file))
         zip_append(&placed, *first);
-    if (used < end_of_entries(&placed) / 10 * 9)
+    if (used < zip_writer_end(&placed) / 10 * 9)
         return false;
     *writer = placed;
     return true;

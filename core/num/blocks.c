@@ -3,6 +3,7 @@
 #include "core/num/blocks.h"
 
 #include "core/base/vector.h"
+#include "core/num/single.h"
 
 /* The loops become vector instructions only where their bounds are constants. */
 #define INLINE static inline __attribute__((always_inline))
@@ -13,13 +14,6 @@ const int8_t fp4_doubled[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, 
 static const int8_t nonlinear[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                      1,    13,   25,  38,  53,  69,  89,  113};
 const TritRun trit_runs[3] = {{0, 32, 5, 0}, {32, 16, 5, 160}, {48, 4, 4, 240}};
-
-INLINE float single_of(uint32_t bits)
-{
-    float single;
-    memcpy(&single, &bits, 4);
-    return single;
-}
 
 INLINE float half_at(const uint8_t *at)
 {

@@ -5,7 +5,6 @@
 #include "core/num/number.h"
 
 #include <math.h>
-#include <stdatomic.h>
 
 enum { BATCH = 1024, STEP = 1 << 16, STRETCH = 1 << 18 };
 

@@ -7,13 +7,6 @@
 /* float32's sign bit, and its infinity. */
 static const uint32_t SIGN = 0x80000000, INFINITE = 0x7f800000;
 
-static inline float single_of(uint32_t bits)
-{
-    float single;
-    memcpy(&single, &bits, 4);
-    return single;
-}
-
 static inline uint32_t bits_of(float single)
 {
     uint32_t bits;

@@ -6,6 +6,14 @@
 
 #include "core/num/dtype.h"
 
+/* The float32 that has these bits. */
+static inline __attribute__((always_inline)) float single_of(uint32_t bits)
+{
+    float single;
+    memcpy(&single, &bits, 4);
+    return single;
+}
+
 /* Whether single_from() and single_to() take a dtype: float16, bfloat16, float32 or float64. */
 bool single_converts(DType dtype);
 /* Turns `n` numbers into float32, to nearest even. False if a finite one overflows. */
