@@ -1,4 +1,4 @@
-/* Putting changes to the format, which knows how a program and its tensors must agree. */
+/* Checking changes against the format, which knows how a program and its tensors must agree. */
 #ifndef CKPTFS_FS_EDIT_AGREE_H
 #define CKPTFS_FS_EDIT_AGREE_H
 

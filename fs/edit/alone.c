@@ -53,13 +53,15 @@ static Verdict judge_value(const Tree *tree, Arena *arena, const Node *file, Val
 static Verdict judge_field(const Tree *tree, Arena *arena, const Node *file, Value *value, Err *why)
 {
     return program_field(file) ? judge_text(tree, arena, file, value, why)
-                               : SAY(WAITING, why, "it is a new file, and a program takes none");
+                               : SAY(WAITING, why,
+                                     "it is a new file, which a program cannot take; remove it, or "
+                                     "rename it over an existing file");
 }
 
 /* A flush would have given its values to its tensor, or left a refusal. */
 static Verdict judge_view(const Tree *tree, Arena *arena, const Node *file, Value *value, Err *why)
 {
-    return SAY(WAITING, why, "it was truncated, and not written");
+    return SAY(WAITING, why, "it was truncated, and not written; write it again, or revert it");
 }
 
 Verdict judge_content(const Tree *tree, Arena *arena, const Node *file, Value *value, Err *why)

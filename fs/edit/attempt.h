@@ -12,7 +12,7 @@ typedef enum {
     PLAN_PREVIEW, /* only the model that follows is wanted, so leave out what changes just bytes */
 } PlanScope;
 
-/* Starts zeroed, but for the tree. It must stay where it is until attempt_free(). */
+/* An attempt starts zeroed, but for `tree`. It must not move until attempt_free(). */
 typedef struct {
     Tree *tree;
     Arena arena;

@@ -27,8 +27,8 @@ static void leave_out(Search *s, size_t first, size_t past, bool out)
         s->left_out[s->suspects.at[i]] = out;
 }
 
-/* A change that needs one that is still left out is held back by the judgement, and so is tried
- * together with that one. */
+/* The judgement holds back a change that needs another which is still left out, so the two are
+ * tried together later. */
 static int admit(Search *s, size_t first, size_t past, Err *err)
 {
     leave_out(s, first, past, false);

@@ -18,7 +18,7 @@ typedef struct {
     PlanScope scope;
 } Occasion;
 
-/* A new file that is ready but for its name has its ruling there. */
+/* If only its name holds a new file back, the ruling on that name is the one that counts. */
 static const Ruling *focus_ruling(const Judgement *j, const Change *focus)
 {
     const Ruling *ruling = map_get_by_address(&j->ruling_of, focus);
@@ -59,7 +59,7 @@ static int find_culprits(const Attempt *attempt, Moment moment, int refusal, Err
     return found ? 1 : refusal;
 }
 
-/* Returns 1 if it is to be made again. */
+/* Returns 1 if another attempt is to follow. */
 static int make_attempt(Editor *ed, Attempt *attempt, const Occasion *occasion, Err *err)
 {
     Tree *tree = &ed->tree;

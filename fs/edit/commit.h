@@ -9,7 +9,8 @@ static inline bool edit_has_news(const Editor *ed)
 {
     return ed->tree.changes && ed->tree.revision != ed->gathered;
 }
-/* What the user has agreed to. Each includes those before it. */
+
+/* What the user has agreed to. Each value includes those before it. */
 typedef enum {
     CONSENT_NONE,
     CONSENT_TO_EMPTY, /* a checkpoint that is left with no tensor */
@@ -19,15 +20,15 @@ typedef enum {
 /* Commits all that is valid, removals too: after a quiet second, and on sync. Under batch it
  * commits nothing. */
 int edit_gather(Editor *ed, Consent consent, Err *err);
-/* The same when the user asks or the mount ends: under batch too, and with another try for what was
- * refused. It ends the step. */
+/* Commits all that is valid when the user asks or the mount ends. Unlike edit_gather(), it commits
+ * under batch too, tries again what was refused, and ends the step. */
 int edit_commit(Editor *ed, Consent consent, Err *err);
 
-/* A file was flushed, or renamed over another. If it is valid it is committed, and with it all else
- * that is, but for removals that wait for their quiet second. Fails with EINVAL if it is invalid.
- */
+/* Commits a file that was flushed or renamed over another, if it is valid. All other valid changes
+ * go with it, but for removals that wait for their quiet second. Fails with EINVAL if the file is
+ * invalid. */
 int commit_file(Editor *ed, Node *file, Err *err);
-/* The same for a name that was given another tensor. */
+/* As commit_file(), for a name that was given another tensor. */
 int commit_name(Editor *ed, Link *link, Err *err);
 
 #endif

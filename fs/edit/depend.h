@@ -5,7 +5,8 @@
 
 #include "fs/edit/judgement.h"
 
-/* Holds back each change that needs one that is held back. Returns whether there was any. */
+/* Holds back each change that depends on a change which is held back. Returns whether it held back
+ * any. */
 bool hold_dependents(Judgement *j);
 
 #endif

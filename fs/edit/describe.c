@@ -13,7 +13,8 @@
 
 #include <sys/xattr.h>
 
-/* These are taken from a file of any format, so that `cp -a` works between two mounts. */
+/* These xattrs are accepted whichever format they come from, so that `cp -a` works between two
+ * mounts. */
 static bool is_informational(const char *name)
 {
     return str_starts(str(name), "user.") &&

@@ -9,7 +9,7 @@
 
 #include "fs/tree/tree.h"
 
-/* What the log has said, and `status` and `umount` say again. */
+/* The kinds of log line that `status` and `umount` repeat. */
 typedef enum { REMARK_NO_UNDO, REMARK_COPIES, REMARK_REWRITES, REMARKS } Remark;
 
 typedef struct {
@@ -24,9 +24,9 @@ typedef struct {
     char *restored;         /* the folder that edit_restore() read, or NULL */
 } Editor;
 
-/* The editor must be zeroed, but for `batch` and the tree's owner. Closing is needed even after a
- * failure. Neither function needs the lock. */
+/* The editor must be zeroed, but for `batch` and the tree's owner. This needs no lock. */
 int editor_open(Editor *ed, const char *path, const StoreOptions *options, Err *err);
+/* Must be called even if editor_open() failed. This needs no lock. */
 void editor_close(Editor *ed);
 
 #endif

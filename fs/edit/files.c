@@ -75,7 +75,7 @@ int edit_open(Editor *ed, Node *node, bool truncate, Handle **out, Err *err)
     return rc;
 }
 
-/* The bytes are kept even so, for the status to explain. */
+/* The bytes of a write that this refuses are kept, so that the status can explain them. */
 static int check_short_write(const Tree *tree, const Node *node, Str bytes, uint64_t off, Err *err)
 {
     Stage *stage = content_stage(node);
@@ -149,7 +149,7 @@ int edit_flush(Editor *ed, Handle *handle, Err *err)
     return due ? commit_file(ed, handle->node, err) : 0;
 }
 
-/* It also tries again what an earlier flush could not commit. */
+/* An fsync also tries again what an earlier flush could not commit. */
 int edit_fsync(Editor *ed, Handle *handle, Err *err)
 {
     if (handle->use == HANDLE_HAS_WRITTEN || content_is_unflushed(content_state(handle->node)))
@@ -158,7 +158,7 @@ int edit_fsync(Editor *ed, Handle *handle, Err *err)
     return rc == -EINVAL ? 0 : rc;
 }
 
-/* What a view's file holds past its import, only its writers were to see. */
+/* After its import, a view's file keeps the written bytes only for as long as it has writers. */
 static void close_writer(Tree *tree, Handle *handle)
 {
     Node *node = handle->node;

@@ -13,7 +13,7 @@ int edit_truncate(Editor *ed, Node *node, Handle *handle, uint64_t size, Err *er
 /* `mode` is that of fallocate(2). */
 int edit_fallocate(Editor *ed, Handle *handle, int mode, uint64_t off, uint64_t len, Err *err);
 int edit_flush(Editor *ed, Handle *handle, Err *err);
-/* This takes a handle that is open only for reading too. */
+/* The handle may be one that is open only for reading. */
 int edit_fsync(Editor *ed, Handle *handle, Err *err);
 void edit_release(Editor *ed, Handle *handle);
 /* The mount has ended, and no writer will flush. Frees their handles, and commits nothing. */

@@ -4,7 +4,7 @@
 #include "fs/tree/link.h"
 #include "fs/tree/program.h"
 
-/* By itself, or with a folder that it is in. */
+/* Whether the link can be removed, by itself or with a folder that it is in. */
 static bool could_be_removed(const Tree *tree, const Link *link)
 {
     Err ignored;

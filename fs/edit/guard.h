@@ -4,8 +4,8 @@
 
 #include "fs/edit/judgement.h"
 
-/* Sets the judgement's `empties`. If that is so, and the user has not given the word, it holds back
- * every removal. */
+/* Sets the judgement's `empties`. If that is true, it holds back every removal, unless the user has
+ * asked for the commit. */
 void guard_emptying(Judgement *j, Moment moment);
 
 #endif

@@ -26,7 +26,7 @@ static int convert(const Import *im, Layout *layout, Stage *out, Err *err)
     BlobSpace space;
     Blob *text = node_bytes(im->file, &space), *old = im->old ? node_values(im->old, layout) : NULL;
     if (content_state(im->file) == CONTENT_TORN)
-        return REFUSE(err, "a write to it failed");
+        return REFUSE(err, "a write to it failed; write all of it again");
     if (!text || (im->old && !old))
         return FAIL(err, ESTALE, "its tensor was removed");
     if (old && tensor_check_values(tensor, layout->dtype, err) < 0)

@@ -4,9 +4,9 @@
 
 #include "fs/edit/judgement.h"
 
-/* A format takes the names that the program has now. So a tensor's new name, in the value of a
- * ruling, becomes its old one. An input that names what one tensor is leaving and another taking is
- * held. */
+/* A format expects the names that the program has now, so this turns a tensor's new name, in the
+ * value of a ruling, into its old one. It holds back an input whose name is passing from one tensor
+ * to another. */
 void translate_inputs(Judgement *j);
 
 #endif

@@ -33,7 +33,8 @@ Judgement judge_all(Tree *tree, Arena *arena, Moment moment, const bool *left_ou
             hold_back(&j, ruling, WAITING, "it is left out");
         j.rulings.n++;
     }
-    /* Of a new file that lacks something, only that lack is told. */
+    /* If the content of a new file is not ready, the user is told only of that, and not of its
+     * name. */
     EACH_RULING (ruling, &j) {
         const Link *link = ruling->link;
         if (link && link->state == NAME_NEW && node_is_plain(link->node) &&

@@ -1,5 +1,5 @@
-/* What one look at the list of changes makes of each. A judgement lives in an arena, leaves no mark
- * on the tree, and is made without the lock, below an arena guard, by the caller that edits. */
+/* A judgement is a ruling on each pending change. It lives in an arena and leaves no mark on the
+ * tree. The caller that edits makes it without the lock, below an arena guard. */
 #ifndef CKPTFS_FS_EDIT_JUDGEMENT_H
 #define CKPTFS_FS_EDIT_JUDGEMENT_H
 
@@ -45,11 +45,12 @@ typedef struct {
 
 #define EACH_RULING(ruling, judgement) EACH (Ruling, ruling, (judgement)->rulings)
 
-/* These two give NULL if there is no such change. */
+/* Gives NULL if the name has no change. */
 static inline Ruling *name_ruling(const Judgement *j, const Link *link)
 {
     return link->state == NAME_STORED ? NULL : map_get_by_address(&j->ruling_of, &link->change);
 }
+/* Gives NULL if the content has no change. */
 static inline Ruling *content_ruling(const Judgement *j, const Node *file)
 {
     return file->content ? map_get_by_address(&j->ruling_of, &file->content->change) : NULL;

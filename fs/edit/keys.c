@@ -34,7 +34,7 @@ typedef struct {
     const Link *except; /* neither this nor what is in it is a match */
 } Search;
 
-/* A prefix is no match, and a name whose removal is pending is one. */
+/* A name whose removal is pending counts as a match, but a prefix does not. */
 static Link *find_from(const Search *s, const Node *folder, const char *path)
 {
     char name[NAME_ROOM];

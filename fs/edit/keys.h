@@ -10,9 +10,10 @@ static inline bool tree_nests(const Tree *tree)
     return tree->store.model->flat;
 }
 
-/* Whether it is a folder that stands for the start of some keys, and for no dict. */
+/* Whether the link is a folder that stands for the start of some keys, and for no dict. */
 bool link_is_prefix(const Tree *tree, const Link *link);
-/* Whether it is a prefix that no stored key starts with, so that a change to it is no edit. */
+/* Whether the link is a prefix that no stored key starts with, so that a change to it is no
+ * edit. */
 bool link_is_idle(const Tree *tree, const Link *link);
 /* Appends the names of the prefixes that a folder is and is in, each with a dot after it. Gives
  * the folder of their dict. */

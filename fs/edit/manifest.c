@@ -117,7 +117,7 @@ int find_folder(Restorer *r, const char *path, bool gone, Node **folder, Err *er
         TRY(tree_lookup(r->tree, *folder, name, folder, err));
     }
     return (*folder)->folder ? check_writable(r->tree, *folder, err)
-                             : FAIL(err, ENOTDIR, "its folder is not one");
+                             : FAIL(err, ENOTDIR, "its path leads through a file");
 }
 
 typedef struct {

@@ -15,7 +15,7 @@ enum { MANIFEST_VERSION = 1 };
 int manifest_fingerprint(Arena *arena, const Tensor *tensor, const Field *field, const char **out,
                          Err *err);
 
-/* The same for the ops and variables of all programs. */
+/* As manifest_fingerprint(), for the ops and variables of all programs. */
 const char *manifest_programs_fingerprint(Arena *arena, const Model *model);
 
 typedef struct {
@@ -45,8 +45,9 @@ static inline const char *entry_text(Json *entry, const char *key)
 
 /* Counts and reports the entry if `rc` is a failure, and returns whether it is. */
 bool entry_refused(Restorer *r, Json *entry, int rc, const Err *why);
-/* A dict that lost its last tensor stayed in params/ until its mount ended, and likewise for meta/.
- * If the name is that of such a dict, this shows it again. */
+/* Shows the dict of that name, if the folder has one that is not shown. A dict that lost its last
+ * tensor stayed in params/ until its mount ended, and likewise for meta/, so a manifest may name
+ * it. */
 int show_emptied(Tree *tree, const Node *folder, const char *name, Err *err);
 /* The folder that a path is in. With `gone`, the path may lead through folders that are removed. */
 int find_folder(Restorer *r, const char *path, bool gone, Node **folder, Err *err);

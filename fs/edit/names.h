@@ -6,7 +6,7 @@
 
 /* Makes an empty file. `mode` tells what was asked for, and only a regular file is made. */
 int edit_mknod(Editor *ed, Node *folder, const char *name, mode_t mode, Node **out, Err *err);
-/* The same, and opens it as edit_open() does. */
+/* Makes an empty file, and opens it as edit_open() does. */
 int edit_create(Editor *ed, Node *folder, const char *name, Handle **out, Err *err);
 int edit_mkdir(Editor *ed, Node *folder, const char *name, Node **out, Err *err);
 int edit_unlink(Editor *ed, Node *folder, const char *name, Err *err);

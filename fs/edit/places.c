@@ -27,8 +27,7 @@ int check_superseding(const Tree *tree, const Node *folder, const char *name, Er
             continue;
         if (gone->state == NAME_PARKED || check_removable(tree, gone, err) < 0 || !gone->origin ||
             gone->origin->var)
-            return FAIL(err, EPERM,
-                        "the name is not free until the removal of what had it is committed");
+            return FAIL(err, EPERM, "the name is not free until its pending removal is committed");
     }
     return 0;
 }
@@ -39,7 +38,8 @@ int name_add(Tree *tree, Node *folder, const char *name, Node *node, Err *err)
     return link_add(tree, folder, name, node, state) ? 0 : FAIL_MEMORY(err);
 }
 
-/* With its last scratch name goes the reason to keep the names that a file left for one. */
+/* A file's parked names are kept only for as long as it has a scratch name. When the last one goes,
+ * they get the event `for_parked`. */
 static void drop_name(Tree *tree, Link *link, NameEvent for_parked)
 {
     Node *node = node_hold(link->node);
@@ -83,7 +83,8 @@ void name_keep_removed(Tree *tree, const Node *folder, const char *name)
         link_apply(tree, gone, ON_PARK);
 }
 
-/* The file keeps the shape and dtype that it was given, and takes the other's where it has none. */
+/* The heir keeps the shape and dtype that it was given, and takes the old file's where it has
+ * none. */
 static void inherit_layout(Content *heir, const Node *old, bool cast)
 {
     Layout layout;

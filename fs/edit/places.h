@@ -14,12 +14,12 @@ int check_superseding(const Tree *tree, const Node *folder, const char *name, Er
 int name_add(Tree *tree, Node *folder, const char *name, Node *node, Err *err);
 /* Takes a live name away, as rm does. */
 void name_remove(Tree *tree, Link *link);
-/* The same for a folder, with all that is in it. */
+/* Takes a live name away, with all that is below it. */
 void name_remove_all(Tree *tree, Link *link);
-/* The same for a name whose file has just been renamed over another. */
+/* Takes away a live name whose file has just been renamed over another. */
 void name_vacate(Tree *tree, Link *link);
-/* A file could not be made under a name. If that name was just removed, the removal was half of a
- * replacement, and must not be committed alone. */
+/* Called when a file could not be made under a name. If that name was just removed, this parks it:
+ * the removal was half of a replacement, and must not be committed alone. */
 void name_keep_removed(Tree *tree, const Node *folder, const char *name);
 
 /* A plain file takes the place of a link's file in the model, and under all names but scratch ones.

@@ -14,8 +14,8 @@ typedef struct {
     Buf report;
 } Job;
 
-/* A removal that waits may be waiting for just this. Any other change to the program that is held
- * back might change what the outputs need. */
+/* A removal that is held back is no obstacle, as it may be waiting for this pruning. Any other
+ * change to the program that is held back might change what the outputs need. */
 static int check_settled(const Judgement *j, Err *err)
 {
     if (j->empties)

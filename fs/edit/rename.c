@@ -166,8 +166,8 @@ static int rename_file(Rename *r, Err *err)
     return rename_to_free_name(r, err);
 }
 
-/* In program/, a variable's folder can be renamed, and a file that can be written, to be replaced.
- */
+/* In program/, only a variable's folder or a writable file can be renamed, the file so that it can
+ * be replaced. */
 static int check_in_program(const Tree *tree, const Link *link, Err *err)
 {
     if (role_of(link->node) != AREA_PROGRAM)

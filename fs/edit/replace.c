@@ -11,7 +11,7 @@ int check_as_content(const Tree *tree, const Node *file, const Link *link, Err *
     Stage *stage = content_stage(file);
     Layout layout, own;
     if (content_state(file) == CONTENT_TORN)
-        return REFUSE(err, "a write to it failed");
+        return REFUSE(err, "a write to it failed; write all of it again");
     if (old->field)
         return check_field(tree, old, stage, err) < 0 ? -EINVAL : 0;
     node_layout(old, &layout);
@@ -30,7 +30,7 @@ int check_as_tensor(const Tree *tree, const Node *file, const Link *link, Err *e
     Layout layout;
     TRY(check_retargetable(link, err));
     if (!node_layout(file, &layout))
-        return REFUSE(err, "it has no shape and dtype");
+        return REFUSE(err, "it has no shape and dtype; set user.shape and user.dtype first");
     TRY(check_size(file->tensor, &layout, node_bytes(file, &space)->size, err));
     return check_agreement(tree, link, &layout, content_is_cast(file), err);
 }

@@ -101,7 +101,8 @@ static int restore_new_file(Restorer *r, Json *entry, Node *folder, const char *
     if (rc == 0)
         rc = folder_find_gone(folder, name, false) ? adopt_file(r->tree, folder, name, file, err)
                                                    : name_add(r->tree, folder, name, file, err);
-    /* It had no more of a layout than was saved, whatever tensor had its name before. */
+    /* The file gets only the shape and dtype that were saved, and none from a tensor that had its
+     * name before. */
     if (rc == 0 && !json_get(entry, "dtype"))
         file->content->layout.dtype = DT_NONE;
     if (rc == 0)

@@ -61,7 +61,7 @@ static int place_live(Restorer *r, const Entry *entry, Err *err)
     int rc = check_absent(tree, folder, name, err);
     TRY(rc == -EEXIST ? FAIL(err, EEXIST, "the checkpoint has something else in that place") : rc);
     if (link ? folder->area != link->node->area : role_of(folder) != AREA_PARAMS)
-        return REFUSE(err, "it cannot be there");
+        return REFUSE(err, "it cannot be restored to that folder");
     if (!link) {
         if (!entry->tensor && !entry_flag(entry->json, "folder"))
             return REFUSE(err, "the manifest does not say what it is");
@@ -70,7 +70,7 @@ static int place_live(Restorer *r, const Entry *entry, Err *err)
             entry->tensor ? entry->tensor : node_create(tree, folder->kind, folder, name), err);
     }
     if (folder->names->state == NAME_SCRATCH)
-        return REFUSE(err, "it cannot be there");
+        return REFUSE(err, "it cannot be restored to that folder");
     TRY(check_movable(tree, link, folder, name, err));
     if (entry->tensor && entry->tensor != link->node)
         TRY(check_retargetable(link, err));

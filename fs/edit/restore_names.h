@@ -4,8 +4,9 @@
 
 #include "fs/edit/manifest.h"
 
-/* All but the further names of new files, which the second function adds once those are there. */
+/* Restores all names but the further names of new files. */
 int restore_names(Restorer *r, Err *err);
+/* Adds the further names of new files, once those files are restored. */
 void restore_further_names(Restorer *r);
 
 #endif

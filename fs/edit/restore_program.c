@@ -14,7 +14,7 @@ static int resolve(Restorer *r, Json *entry, Map *claimed, Link **out, Err *err)
     TRY(tree_resolve(r->tree, entry_text(entry, "from"), &folder, err));
     Link *link = folder->names;
     if (!link || link_of_member(link) != link || map_get_by_address(claimed, link))
-        return REFUSE(err, "it is no op or variable that can be changed");
+        return REFUSE(err, "it is not an op or a variable that can be changed");
     if (!entry_flag(entry, "removed"))
         TRY(check_move(r->tree, link, link->folder, path_name(entry_text(entry, "path")), err));
     map_put_by_address(&r->arena, claimed, link, link);

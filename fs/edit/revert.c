@@ -22,7 +22,7 @@ static bool is_below(const Revert *r, const Buf *path)
                           (path->n == r->path.n || path->at[r->path.n] == '/'));
 }
 
-/* A link is meant by the name that it has, and by the one that it had. */
+/* The path to revert may match either the name that a link has, or the one that it had. */
 static bool is_meant(const Revert *r, const Link *link, Buf *path)
 {
     buf_cut(path, 0);
@@ -48,8 +48,9 @@ static void take(Revert *r, Link *link)
     }
 }
 
-/* To go back, a link needs its old name free and its old folder there. A folder also needs those
- * above that in their old places, as any of them may be inside it by now. */
+/* To go back, a link needs its old name to be free and its old folder to exist. A folder also needs
+ * the folders above its old one to be in their old places, as any of them may be inside it by
+ * now. */
 static void take_obstacles(Revert *r, const Link *link)
 {
     Node *home = link_home(r->tree, link);

@@ -9,7 +9,7 @@
 
 #include <inttypes.h>
 
-/* Where the whole checkpoint has a reason to refuse, that is the one to give. */
+/* If the whole checkpoint has a reason to refuse, this gives that reason in place of `usual`. */
 static int refuse(const Tree *tree, int code, const char *usual, Err *err)
 {
     const char *reason = tree->store.model->why_fixed;
@@ -45,8 +45,8 @@ static const Part *part_of(const Tree *tree, const Tensor *tensor)
     return tensor ? tensor->storage->part : model->parts.at[model->parts.n - 1];
 }
 
-/* The format is asked only about whole keys of params/, which a prefix and what is in one are not.
- */
+/* The format is asked only about whole keys of params/. The name of a prefix, or a name inside one,
+ * is not a whole key. */
 static int check_spelling(const Tree *tree, const char *name, bool whole, Err *err)
 {
     const Part *part = part_of(tree, NULL);
@@ -54,8 +54,8 @@ static int check_spelling(const Tree *tree, const char *name, bool whole, Err *e
     int rc = 0;
     if (!name_decode(&key, str(name)))
         rc = REFUSE(err,
-                    "a name has at most %d bytes, and spells %% as %%25, and / and control bytes "
-                    "likewise",
+                    "a name has at most %d bytes, and must percent-encode %% (as %%25), / and "
+                    "control bytes",
                     LONGEST_NAME);
     else if (!utf8_valid(buf_view(&key)))
         rc = REFUSE(err, "a name must be UTF-8");
@@ -124,7 +124,7 @@ bool is_stored_name(const Tree *tree, const Link *link, const Node *folder, cons
            strcmp(name, link_stored_name(link)) == 0;
 }
 
-/* The commit finds a name that another block has. */
+/* A clash with a name in another block is left for the commit to find. */
 static int check_member_move(const Tree *tree, const Link *link, const Node *folder,
                              const char *name, Err *err)
 {
@@ -141,7 +141,7 @@ static int check_member_move(const Tree *tree, const Link *link, const Node *fol
     if (var->stored && !var->item)
         return FAIL(err, EPERM, "its tensor is not shown, so it cannot be renamed");
     if (strcmp(name, "%") == 0 || strstr(name, "%00"))
-        return REFUSE(err, "a variable cannot have that name");
+        return REFUSE(err, "a variable's name cannot be empty or hold a NUL byte");
     return check_spelling(tree, name, var->stored, err);
 }
 
@@ -159,7 +159,7 @@ int check_movable(const Tree *tree, const Link *link, const Node *folder, const 
     if (!origin || !(origin->flags & ITEM_FREE))
         return refuse_fixed(tree, origin, err);
     if (tree->link_of[AREA_PARAMS][origin->index] && role_of(link->node) == AREA_META)
-        return FAIL(err, EPERM, "it holds tensors too, so it is renamed in params/");
+        return FAIL(err, EPERM, "it holds tensors too, so it must be renamed in params/");
     return 0;
 }
 

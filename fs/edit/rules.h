@@ -15,10 +15,10 @@ int check_name(const Tree *tree, const Node *folder, const char *name, unsigned 
                const Item *moved, Err *err);
 /* Whether the checkpoint has the link under this name in this folder. */
 bool is_stored_name(const Tree *tree, const Link *link, const Node *folder, const char *name);
-/* Whether a link can leave its name for this one. The second also asks whether the folder takes it.
- */
+/* Whether a link can leave its name for this one. */
 int check_movable(const Tree *tree, const Link *link, const Node *folder, const char *name,
                   Err *err);
+/* As check_movable(), and also whether the folder takes the name. */
 int check_move(const Tree *tree, const Link *link, const Node *folder, const char *name, Err *err);
 /* Whether the removal of a link with a place can be committed without that of its folder. */
 int check_removable(const Tree *tree, const Link *link, Err *err);
@@ -29,7 +29,7 @@ int check_retargetable(const Link *link, Err *err);
 bool link_is_mirror(const Tree *tree, Link *link);
 /* The key that a link's name spells. It runs below an arena guard. */
 Str link_key(Arena *arena, const Link *link);
-/* The same, after the prefixes that it is in. */
+/* As link_key(), but the key starts with the prefixes that the link is in. */
 Str link_whole_key(Arena *arena, const Tree *tree, const Link *link);
 
 bool format_has_ties(const Tree *tree, const Tensor *tensor);

@@ -300,7 +300,7 @@ static int save(void *context, Err *err)
         json_set(&s->arena, root, "paths", json_string(&s->arena, buf_view(&path)));
     }
     TRY(write_manifest(s, root, err));
-    say(s, "kept what the checkpoint does not hold in ", s->folder);
+    say(s, "kept the uncommitted changes in ", s->folder);
     return 1;
 }
 
@@ -321,7 +321,7 @@ static int save_anywhere(Editor *ed, UnsavedPlace place, Buf *report, Err *err)
     Err first;
     int rc = save_in(&ed->tree, place, report, &first);
     if (rc < 0 && (rc = save_in(&ed->tree, UNSAVED_ELSEWHERE, report, err)) < 0)
-        return FAIL_WITHIN(err, rc, "%s; and in the second place", first.msg);
+        return FAIL_WITHIN(err, rc, "%s; saving the changes elsewhere failed too", first.msg);
     /* All that an earlier folder brought back is now committed, reverted or kept anew. */
     if (ed->restored)
         folder_remove(ed->restored);

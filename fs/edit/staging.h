@@ -12,20 +12,21 @@ int check_idle(const Tree *tree, const Node *node, const Handle *handle, bool tr
 int need_stage(Tree *tree, Node *node, Err *err);
 /* Gives the file a stage with a copy of some bytes, in place of its content. */
 int replace_bytes(Tree *tree, Node *node, Blob *bytes, Err *err);
-/* The same for values, which are packed if they are to be of a packed dtype. */
+/* As replace_bytes(), for values, which are packed if `dtype` is a packed one. */
 int replace_values(Tree *tree, Node *node, Blob *values, DType dtype, Err *err);
-/* Describes a file that has a Content. */
+/* Sets the shape and dtype of a file that has a Content. */
 void set_layout(Node *node, const Layout *layout);
 
 /* Makes a file's bytes, shape and dtype independent of the model, for whoever still has it open or
  * under a scratch name once it is no longer the tensor or the value that it was. */
 int make_backup(Tree *tree, Node *node, Err *err);
-/* The same in two steps, of which the first is called without the lock and changes nothing that can
- * be seen. It gives a stage or NULL, which the second takes over. */
+/* Begins what make_backup() does. It is called without the lock, changes nothing that can be seen,
+ * and gives a stage or NULL. */
 int backup_begin(Node *node, Stage **fresh, Err *err);
+/* Ends what backup_begin() began, and takes its stage over. */
 int backup_end(Tree *tree, Node *node, Stage *fresh, Err *err);
 
-/* Counts the bytes of its stage that were never written as zeros. */
+/* Puts zeros in the bytes of the file's stage that were never written. */
 int fill_holes(Tree *tree, Node *node, Err *err);
 
 #endif

@@ -20,7 +20,7 @@ static bool goes_with_folder(const Judgement *j, const Link *link)
     return false;
 }
 
-/* SUMMARY_KINDS for a change that another one speaks for. */
+/* Gives SUMMARY_KINDS for a change that the summary of another change covers. */
 static SummaryKind kind_of(const Judgement *j, const Ruling *ruling)
 {
     const Tree *tree = j->tree;

@@ -87,7 +87,7 @@ int view_rename(Editor *ed, Node *folder, const char *name, Node *to_folder, con
     r.over = folder_find(to_folder, to_name);
     const Link *target = view_find(to_folder, to_name);
     if (r.file->folder)
-        return FAIL(err, EPERM, "folders are renamed in params/");
+        return FAIL(err, EPERM, "a folder cannot be renamed in a view; rename it in params/");
     if (target && target->node->folder)
         return FAIL(err, EISDIR, "a folder has that name");
     if ((r.own && r.own == r.over) || (target && target->node == r.file->subject))

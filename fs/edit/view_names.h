@@ -5,9 +5,10 @@
 
 #include "fs/edit/editor.h"
 
-/* Gives 1 and the tensor's file, now empty, if the name hid one. Otherwise it gives 0. */
+/* If the name hid a tensor's file, this empties that file, sets `*out` to it and returns 1.
+ * Otherwise it returns 0. */
 int view_make_again(Tree *tree, Node *folder, const char *name, Node **out, Err *err);
-/* The name is one under which the view shows something of params/. */
+/* Hides a tensor's file. The name must be one under which the view shows something of params/. */
 int view_unlink(Tree *tree, Node *folder, const char *name, Err *err);
 int view_rename(Editor *ed, Node *folder, const char *name, Node *to_folder, const char *to_name,
                 Err *err);

@@ -38,7 +38,7 @@ static int commit_all(Editor *ed, Buf *report)
     if (rc < 0 || pending < 0) {
         add_line(report, "the commit failed: ", str(failure.msg));
     } else if (pending) {
-        buf_puts(report, "nothing is committed, because of some of these:\n");
+        buf_puts(report, "nothing is committed, as some of these changes are not ready:\n");
         buf_str(report, buf_view(&text));
     } else {
         summary_print(&text, &ed->committed);

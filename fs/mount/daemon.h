@@ -29,7 +29,8 @@ typedef struct {
         uint64_t revision;
         size_t writers;
     } active; /* when the tree last changed, or a writer came or went */
-    /* Until then an unmount is under way: what was pending is dealt with, and edits are refused. */
+    /* Until this time an unmount is under way: what was pending has been dealt with, and edits are
+     * refused. */
     _Atomic int64_t closing_until;
     const void *trimmed; /* the model after which free memory was last given back */
     int ready;           /* a pipe to whoever waits for the mount to answer, or -1 */
@@ -47,16 +48,18 @@ Tree *daemon_lock_tree(Daemon *d);
 void daemon_unlock_tree(Daemon *d);
 /* Whether this thread has the tree's lock shared, and another is waiting for it to let go. */
 bool daemon_keeps_others_waiting(Daemon *d);
-/* These two take and let go of both locks. */
+/* Takes both locks. */
 void daemon_begin_edit(Daemon *d);
+/* Lets go of both locks. */
 void daemon_end_edit(Daemon *d);
-/* Between those two: lets others in until something changes. False once `deadline` has passed. */
+/* Called with both locks. Lets others in until something changes, and gives false once `deadline`
+ * has passed. */
 bool daemon_wait(Daemon *d, int64_t deadline);
-/* Between those two: fails with EROFS if an unmount is under way. */
+/* Called with both locks. Fails with EROFS if an unmount is under way. */
 int daemon_check_open(const Daemon *d, Err *err);
 
-/* A thread that waits for a second with no edit. It then commits what has no flush, unless a writer
- * has a file open, and ends the step. */
+/* A thread that waits for a second with no edit. It then commits the changes that no flush commits,
+ * unless a writer has a file open, and ends the step. */
 void *daemon_gather(void *daemon);
 void daemon_stop_gathering(Daemon *d);
 

@@ -12,7 +12,7 @@ static const double FOREVER = 86400;
 /* libfuse has a function for this message only from 3.18. */
 enum { NOTIFY_NEW_EPOCH = 8, FIRST_PROTOCOL_WITH_EPOCHS = 44 };
 
-/* It fails only once the mount is gone. */
+/* The write fails only once the mount is gone. */
 static bool drop_names(const KernelCache *cache)
 {
     struct fuse_out_header message = {.len = sizeof message, .error = NOTIFY_NEW_EPOCH};

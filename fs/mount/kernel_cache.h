@@ -24,15 +24,16 @@ typedef struct {
 
 void kernel_cache_start(KernelCache *cache, const Tree *tree, struct fuse_session *session,
                         const struct fuse_conn_info *connection);
-/* Once no request is left. */
+/* Called once no request is left. */
 void kernel_cache_end(KernelCache *cache);
 
-/* These need the tree's lock. The first two give how many seconds the kernel may keep a node's name
- * and its attributes. */
+/* How many seconds the kernel may keep a node's name. It needs the tree's lock. */
 double kernel_cache_name(const KernelCache *cache, const Node *node);
+/* How many seconds the kernel may keep a node's attributes. It needs the tree's lock. */
 double kernel_cache_attributes(KernelCache *cache, const Tree *tree, Node *node);
 /* Whether the kernel may have old attributes of a file that it is opening. That is so if a lookup's
- * answer crossed with an edit, as the kernel cannot be told of a node that it does not know yet. */
+ * answer crossed with an edit, as the kernel cannot be told of a node that it does not know yet. It
+ * needs the tree's lock. */
 bool kernel_cache_is_suspect(const KernelCache *cache, Node *node);
 
 /* What the kernel is to drop. */
@@ -43,9 +44,10 @@ typedef struct {
 
 /* At the end of an edit, with the tree's lock: begins a new round if anything has changed. */
 Outdated kernel_cache_take_outdated(KernelCache *cache, Tree *tree);
-/* These two are called without that lock, before the request is answered. The first frees its list.
- */
+/* Called without the tree's lock, before the request is answered. It frees the list in
+ * `outdated`. */
 void kernel_cache_drop(const KernelCache *cache, Outdated outdated);
+/* Called without the tree's lock, before the request is answered. */
 int kernel_cache_drop_attributes(const KernelCache *cache, fuse_ino_t ino);
 
 /* The kernel follows a removal or a rename by itself, and so need not drop all of its names for
@@ -55,8 +57,9 @@ typedef struct {
     const Node *before[2];
 } Naming;
 
-/* These go around such an edit. The second returns `rc`, which is the edit's result. */
+/* Called before a removal or a rename. */
 void naming_begin(Tree *tree, Naming *naming);
+/* Called after the removal or rename. Returns `rc`, which is the edit's result. */
 int naming_end(Tree *tree, const Naming *naming, bool exchanges, int rc);
 
 #endif

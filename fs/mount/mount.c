@@ -47,7 +47,7 @@ static int conclude(Daemon *d, Err *err)
 
 static void hear_fuse(enum fuse_log_level level, const char *format, va_list args)
 {
-    /* It says some things in pieces, and the first whole line is the cause. */
+    /* libfuse says some things in pieces, and the first whole line is the cause. */
     size_t n = strlen(fuse_said.msg);
     if (level == FUSE_LOG_DEBUG)
         vfprintf(stderr, format, args);
@@ -215,7 +215,7 @@ int mount_run(const char *checkpoint, const char *mountpoint, const MountOptions
     if (child < 0)
         return FAIL_ERRNO(err, "cannot start the daemon");
     if (child == 0) {
-        /* A descriptor that it kept would hold up whoever waits for the end of a pipe. */
+        /* A descriptor that the daemon kept would hold up whoever waits for the end of a pipe. */
         int own = dup3(ready[1], ready[1] == 3 ? 4 : 3, O_CLOEXEC);
         close_range(own == 3 ? 4 : 5, ~0U, 0);
         setsid();
@@ -229,7 +229,7 @@ int mount_run(const char *checkpoint, const char *mountpoint, const MountOptions
     close(ready[0]);
     if (answered == 1 && mountpoint_answers(resolved))
         return 0;
-    /* It has said what went wrong, and its exit code is ours. */
+    /* The daemon has said what went wrong, and its exit code is ours. */
     waitpid(child, &status, 0);
     return WIFEXITED(status) && WEXITSTATUS(status)
                ? WEXITSTATUS(status)

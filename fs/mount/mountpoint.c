@@ -15,7 +15,8 @@ int mountpoint_resolve(const char *given, char resolved[PATH_MAX], Err *err)
 {
     struct stat st;
     if (path_is_address(given))
-        return FAIL(err, ENOENT, "cannot mount on an address; it comes first, and then the folder");
+        return FAIL(err, ENOENT,
+                    "cannot mount on an address; give the address first, and then the folder");
     if (access("/dev/fuse", F_OK) < 0)
         return FAIL(err, ENODEV,
                     "cannot mount: there is no /dev/fuse (a container needs --device /dev/fuse); "

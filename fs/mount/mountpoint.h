@@ -7,7 +7,8 @@
 #include <limits.h>
 #include <stdbool.h>
 
-/* Checks that this user can mount on a folder, and gives its real path, which the others take. */
+/* Checks that this user can mount on a folder, and gives its real path, which the functions below
+ * take. */
 int mountpoint_resolve(const char *given, char resolved[PATH_MAX], Err *err);
 /* Fails with EBUSY if a checkpoint is mounted there. */
 int mountpoint_check_free(const char *folder, Err *err);

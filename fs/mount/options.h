@@ -12,7 +12,7 @@ typedef struct {
     /* For `ckptfs edit`: a socket that is told when the mount answers, and gives the verdict. It is
      * 0 for any other mount. */
     int overseer;
-    unsigned max_read; /* the value of that option among them, or 0 */
+    unsigned max_read; /* the value of max_read in `fuse_options`, or 0 */
 } MountOptions;
 
 #endif

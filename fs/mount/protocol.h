@@ -16,24 +16,27 @@ typedef enum {
     ASK_RESTORE,
     ASK_CLOSE, /* commit everything, and refuse edits until the unmount that follows */
     ASK_CLOSE_DISCARDING,
-    ASK_REOPEN, /* that unmount has failed */
+    ASK_REOPEN, /* the unmount after a close has failed */
     /* The result is ASK_COUNT. The first daemons give 0 for this and all that follow. */
     ASK_KNOWN,
     ASK_REMARKS,
     ASK_HISTORY,
     ASK_HISTORY_AS_JSON,
     ASK_CLEAR_HISTORY,
-    ASK_UNDO, /* these three have the number of steps as their path */
+    /* For an undo or a redo, the request's path is the number of steps. */
+    ASK_UNDO,
     ASK_UNDO_BY_FORCE,
     ASK_REDO,
     ASK_PRUNE,
     ASK_COUNT
 } Ask;
 
-/* The path of an ASK_CLOSE that comes from a terminal, and so is no word to empty a checkpoint. */
+/* The path of an ASK_CLOSE that comes from a terminal, which gives no consent to empty a
+ * checkpoint. */
 #define FROM_TERMINAL "terminal"
 
-/* What `ckptfs edit` sends its daemon once the mount is gone. No verdict is VERDICT_KEEP. */
+/* What `ckptfs edit` sends its daemon once the mount is gone. Sending nothing counts as
+ * VERDICT_KEEP. */
 enum { VERDICT_COMMIT = 'c', VERDICT_KEEP = 'k' };
 
 typedef struct {

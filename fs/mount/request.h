@@ -18,14 +18,17 @@ static inline Handle *handle_of(const struct fuse_file_info *fi)
     return (Handle *)fi->fh; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-/* These three need the tree's lock. The first two describe a node, and count the kernel's new
- * reference to it. The kernel may keep only what the second gives, which is for a request that
- * changes nothing: it does not check the answer to an edit against what it has been told since. */
+/* The fill_ functions need the tree's lock. */
+
+/* Describes a node, and counts the kernel's new reference to it. The kernel must not keep this
+ * entry, as it does not check the answer to an edit against what it has been told since. */
 int fill_entry(Daemon *d, Node *node, struct fuse_entry_param *entry, Err *err);
+/* As fill_entry(), for a request that changes nothing. The kernel may keep this entry. */
 int fill_lasting_entry(Daemon *d, Node *node, struct fuse_entry_param *entry, Err *err);
 void fill_file_info(const Daemon *d, Handle *handle, struct fuse_file_info *fi);
 
-/* These four are called with no lock. */
+/* The functions below are called with no lock. */
+
 void reply_attributes(fuse_req_t req, Node *node, bool lasting);
 /* `is_suspect` is from kernel_cache_is_suspect(). */
 void reply_open(fuse_req_t req, fuse_ino_t ino, const struct fuse_file_info *fi, bool is_suspect);

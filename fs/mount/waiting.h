@@ -7,14 +7,14 @@
 
 /* Makes the mount the process's watcher of servers. */
 void waiting_init(void);
-/* This thread's waits are for the request, until the second function is called. */
+/* This thread's waits are for the request, until it calls waiting_end(). */
 void waiting_begin(Daemon *d, fuse_req_t req);
 void waiting_end(void);
-/* From a call with true to one with false, an unmount that discards is being answered, so not even
- * a commit waits for a silent server. */
+/* Called with true before an unmount that discards is answered, and with false after. In between,
+ * not even a commit waits for a silent server. */
 void waiting_discard(bool discards);
-/* Between daemon_begin_edit() and its end, once an unmount is under way: gives the readers of a
- * silent server a moment to fail, and to close their files. */
+/* Called with both locks, once an unmount is under way. Gives the readers of a silent server a
+ * moment to fail, and to close their files. */
 void waiting_dismiss(Daemon *d);
 
 #endif

@@ -111,7 +111,7 @@ typedef struct {
     bool retargeted;  /* it names another tensor, and that change is held back */
 } Passage;
 
-/* A node and the tensor that its own has become. */
+/* A node, and the tensor of the new model that its old tensor has become. */
 typedef struct {
     Node *node;
     const Tensor *tensor;
@@ -214,7 +214,8 @@ static int bind_tensors(Rebinding *r, Err *err)
     return 0;
 }
 
-/* A link below one that has lost its place goes with that one, unless it has moved out by now. */
+/* Drops the links that have lost their places. Whatever is still below such a link is dropped with
+ * it. */
 static void drop_placeless(Rebinding *r)
 {
     Map placeless = {0};
@@ -242,9 +243,9 @@ static void revive_mirror(Tree *tree, Link *folder)
         link_apply(tree, folder, ON_REFILL);
 }
 
-/* The new model may have put something in a folder whose removal is held back. That goes with the
- * folder, unless the folder is only a mirror, whose removal was meant for the values that it had.
- */
+/* The new model may have put an item in a folder whose removal is held back. The item is then
+ * removed with the folder. A folder that is only a mirror comes back instead, as its removal was
+ * meant for the values that it had. */
 static void meet_removed_folders(Tree *tree)
 {
     for (size_t role = 0; role < ITEM_AREAS; role++) {

@@ -1,4 +1,4 @@
-/* Binding the tree to a model: the first, and each that follows a commit. */
+/* Binding the tree to its first model, and to the new model after each commit. */
 #ifndef CKPTFS_FS_TREE_BIND_H
 #define CKPTFS_FS_TREE_BIND_H
 
@@ -13,9 +13,9 @@ typedef struct {
     const Item *added; /* for a new name, the draft's item */
 } CommittedName;
 
-/* Makes the tree follow a commit. Each link and node goes on as what its item has become, and
- * changes that were held back stay pending. The draft's items have their `landed`, or `draft` is
- * NULL if the model is still the same. If memory runs out, the tree is broken. */
+/* Makes the tree follow a commit. Each link and node is bound to what its item has become, and
+ * changes that were held back stay pending. The draft's items must have `landed` set. `draft` is
+ * NULL if the model is still the same. If memory runs out, the tree is marked as broken. */
 void tree_rebind(Tree *tree, const Draft *draft, const CommittedName *names, size_t n);
 
 /* Makes sure that an item, and each folder above it, has a link in params/ or in meta/. */

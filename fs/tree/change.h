@@ -6,15 +6,16 @@
 
 void change_add(Tree *tree, Change *change);
 void change_remove(Tree *tree, Change *change);
-/* What it records has been edited again, so an earlier refusal no longer holds. */
+/* Clears the refusal of a change whose link or content has been edited again. */
 void change_renew(Tree *tree, Change *change);
 void change_refuse(Tree *tree, Change *change, const char *why);
 
-/* Each gives NULL for a change of the other kind. */
+/* Gives NULL for a change of content. */
 static inline Link *change_link(const Change *change)
 {
     return change->subject == CHANGE_OF_NAME ? (Link *)change : NULL;
 }
+/* Gives NULL for a change of a name. */
 static inline Content *change_content(const Change *change)
 {
     return change->subject == CHANGE_OF_CONTENT ? (Content *)change : NULL;

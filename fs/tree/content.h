@@ -17,29 +17,29 @@ static inline bool content_is_cast(const Node *node)
     return node->content && node->content->making == MADE_BY_CAST;
 }
 
-/* Makes or frees the node's Content as its new state demands. It can fail only where it makes one.
- */
+/* Applies an event, and makes or frees the node's Content as the new state demands. Only making one
+ * can fail. */
 int content_apply(Tree *tree, Node *node, ContentEvent event, Err *err);
-/* The same for a node that has a Content. */
+/* Applies an event to a node that has a Content already, and so cannot fail. */
 void content_advance(Tree *tree, Node *node, ContentEvent event);
-/* Drops its Content if it has one. */
+/* Drops the node's Content if it has one. */
 void content_discard(Tree *tree, Node *node);
 /* Applies the event, and gives the node a stage in place of any that it has. It takes the stage
  * over even on failure, and NULL counts as a failed allocation. */
 int content_set_stage(Tree *tree, Node *node, Stage *stage, ContentEvent event, Err *err);
-/* Sets a stage aside, to be freed by the next function. That one is called without the lock, by the
- * one caller that edits. */
+/* Sets a stage aside for trash_empty(). */
 void trash_add(Tree *tree, Stage *stage);
+/* Frees the stages that were set aside. The caller that edits calls it without the lock. */
 void trash_empty(Tree *tree);
 
-/* The rest need no lock if the caller is the one that edits, and otherwise only a shared one. */
+/* The functions below need no lock in the caller that edits, and a shared one in any other. */
 
 /* A file's bytes as they are now. NULL if it has lost them, or is printed and has no stage. */
 Blob *node_bytes(const Node *node, BlobSpace *space);
-/* Its shape and dtype as they are now. False if it lacks either. */
+/* A file's shape and dtype as they are now. False if it lacks either. */
 bool node_layout(const Node *node, Layout *out);
-/* The tensor as its views show it: as it is now if that is whole, else as committed. NULL if it is
- * neither. */
+/* The tensor as its views show it: the pending bytes if they fit its shape and dtype, and otherwise
+ * the committed ones. NULL if it has neither. */
 Blob *node_values(const Node *node, Layout *out);
 
 #endif

@@ -1,4 +1,4 @@
-/* Finding and listing. */
+/* Looking up names, and listing folders. */
 #ifndef CKPTFS_FS_TREE_FOLDER_H
 #define CKPTFS_FS_TREE_FOLDER_H
 

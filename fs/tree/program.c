@@ -127,7 +127,8 @@ static void add_op(Filling *f, const void *part)
     add(f, str("attrs"), &fields_folder.kind, &op->attrs);
 }
 
-/* A folder of code shows any one file below it, and so that file's path as far as the folder. */
+/* The `part` of a folder of code is any one file below it. This gives the length of that file's
+ * path as far as the folder. */
 static size_t code_prefix_length(const Node *folder, Str path)
 {
     size_t length = 0;

@@ -33,7 +33,7 @@ typedef enum {
 typedef enum {
     CONTENT_STORED = 1, /* it is the checkpoint's, or a plain file has none */
     CONTENT_WRITING,    /* it was written or truncated since the last flush, and is still open */
-    CONTENT_MAPPED,     /* the same, and some of that came through a mapping */
+    CONTENT_MAPPED,     /* as CONTENT_WRITING, but some writes came through a mapping */
     CONTENT_CHANGED,    /* it is committed as soon as it is valid */
     CONTENT_TORN,       /* a write failed, so it is not what was meant */
     CONTENT_IMPORTED,   /* a view's file that is still open, though its tensor has its values now */
@@ -53,15 +53,16 @@ typedef enum {
     CONTENT_EVENTS
 } ContentEvent;
 
-/* These two assert that the event can happen in the state. */
+/* Asserts that the event can happen to a name in this state. */
 NameState name_after(NameState state, NameEvent event);
+/* Asserts that the event can happen to content in this state. */
 ContentState content_after(ContentState state, ContentEvent event);
 
 static inline bool name_is_live(NameState state)
 {
     return state <= NAME_SCRATCH;
 }
-/* Whether it is live and not scratch. */
+/* Whether a name is live and not scratch. */
 static inline bool name_is_real(NameState state)
 {
     return state <= NAME_NEW;

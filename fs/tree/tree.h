@@ -32,17 +32,17 @@ typedef enum {
     SIZE_AT_ONCE,
     SIZE_ON_DEMAND, /* it takes work, so a listing of the folder leaves it out */
     SIZE_UNSTEADY,  /* it changes with no edit, so the kernel must not keep it */
-    SIZE_AT_OPEN,   /* the same, and it shows as 0 until the file is opened */
+    SIZE_AT_OPEN,   /* it is unsteady, and shows as 0 until the file is opened */
 } Sizing;
 
-/* The operations of one kind of node. A folder has the first two. A file has `size`, and `bytes` if
- * it is read in pages, or `print` if it is made whole when it is opened. */
+/* The operations of one kind of node. A folder has `lookup` and `list`. A file has `size`, and
+ * `bytes` if it is read in pages, or `print` if it is made whole when it is opened. */
 typedef struct {
     int (*lookup)(Tree *tree, Node *folder, const char *name, Node **out, Err *err);
     int (*list)(Tree *tree, Node *folder, uint64_t position, TreeVisitor visit, void *context,
                 Err *err);
     int (*size)(Tree *tree, Node *file, uint64_t *size, Err *err);
-    /* These two give the content that the file has while it has no stage. */
+    /* `bytes` or `print` gives the content that the file has while it has no stage. */
     Blob *(*bytes)(const Node *file, BlobSpace *space);
     int (*print)(Tree *tree, Node *file, Buf *out, Err *err);
     mode_t mode; /* with the owner's write bit if a node of this kind can be edited */
@@ -68,7 +68,7 @@ typedef struct {
     int (*check_start)(Str text, DType dtype, Err *err);
 } View;
 
-/* The first two show the model's items. */
+/* The ITEM_AREAS, params/ and meta/, show the model's items and come first. */
 typedef enum { AREA_PARAMS, AREA_META, AREA_PROGRAM, AREA_VIEW, AREA_FIXED } AreaRole;
 enum { ITEM_AREAS = 2 };
 
@@ -159,7 +159,7 @@ struct Node {
     uint32_t generation; /* tells it from an earlier node at the same address */
     uint32_t version;    /* counts changes of content */
     uint32_t cached;     /* the version that the kernel's cache has */
-    uint32_t described;  /* the mount's: when the kernel was last given its attributes */
+    uint32_t described;  /* the KernelCache round in which the kernel last got its attributes */
     uint32_t handles, writers;
     Node *next, *previous;
 };
@@ -181,8 +181,9 @@ typedef enum { LOCK_NONE, LOCK_SHARED, LOCK_EXCLUSIVE } Lock;
 typedef struct {
     /* Takes the lock, or with LOCK_NONE lets go of it. */
     void (*lock)(Tree *tree, Lock lock);
-    /* These two show pending changes. They may let go of the lock, to wait for an edit to end. */
+    /* Shows the pending changes. It may let go of the lock, to wait for an edit to end. */
     int (*print_status)(Tree *tree, Buf *out, Err *err);
+    /* Shows a program with its pending changes. It may let go of the lock too. */
     int (*print_listing)(Tree *tree, const Node *listing, Buf *out, Err *err);
 } TreeOwner;
 
@@ -211,10 +212,10 @@ struct Tree {
     uint32_t generations;
     struct timespec mtime; /* the checkpoint's */
     Buf log;
-    uint64_t withdrawals; /* see whole.h, as for the next */
-    bool has_wholes;
-    bool is_writing; /* a commit is changing the checkpoint's files */
-    bool broken;     /* memory ran out while it was being bound to a new model */
+    uint64_t withdrawals; /* counts the calls of wholes_withdraw() */
+    bool has_wholes;      /* a file of .safetensors/ has been made since the last such call */
+    bool is_writing;      /* a commit is changing the checkpoint's files */
+    bool broken;          /* memory ran out while it was being bound to a new model */
 };
 
 static inline void tree_lock(Tree *tree, Lock lock)

@@ -5,9 +5,12 @@
 
 #include "fs/tree/folder.h"
 
-/* The first two are for a view that has `bytes` and `import`, and the others for one that has
- * `print`, and for the last `size` too. */
-extern const NodeKind view_folder, view_file, summary_folder, summary_file, sized_summary_file;
+/* For a view that has `bytes` and `import`. */
+extern const NodeKind view_folder, view_file;
+/* For a view that has `print`. */
+extern const NodeKind summary_folder, summary_file;
+/* Takes the place of summary_file in a view that has `size` too. */
+extern const NodeKind sized_summary_file;
 
 /* The node that shows `subject` in a view, made if there is none. NULL if memory runs out. */
 Node *view_of(Tree *tree, Node *subject, const Area *area);

@@ -6,8 +6,8 @@
 
 extern const Area area_safetensors;
 
-/* Before the checkpoint changes: whoever has such a file open gets ESTALE from now on, and never
- * bytes of two states. A later lookup finds another file. */
+/* Called before the checkpoint changes. Whoever has a file of .safetensors/ open gets ESTALE from
+ * now on, and never bytes of two states. A later lookup finds another file. */
 void wholes_withdraw(Tree *tree);
 
 #endif
