@@ -167,7 +167,7 @@ static void unhide_all(Tree *tree)
 
 static Moment moment_of(Consent consent)
 {
-    return consent >= CONSENT_TO_EMPTY ? AT_WORD : AT_QUIET;
+    return consent >= CONSENT_TO_EMPTY ? AT_REQUEST : AT_QUIET;
 }
 
 int edit_gather(Editor *ed, Consent consent, Err *err)

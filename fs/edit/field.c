@@ -2,7 +2,7 @@
 
 #include "core/format/format.h"
 #include "fs/edit/rules.h"
-#include "fs/tree/link.h"
+#include "fs/tree/node.h"
 #include "fs/tree/program.h"
 
 static const Format *format_of(const Tree *tree)

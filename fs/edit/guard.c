@@ -19,7 +19,7 @@ static bool shows_tensor(const Judgement *j, const Node *folder)
 {
     EACH_LINK (link, folder) {
         const Node *node = link->node;
-        if (!name_is_live(link->state) || link->state == NAME_SCRATCH)
+        if (!name_is_real(link->state))
             continue;
         if (node->folder ? shows_tensor(j, node)
                          : (node->tensor || is_ready(content_ruling(j, node))) &&
@@ -66,7 +66,7 @@ void guard_emptying(Judgement *j, Moment moment)
                      !shows_tensor(j, j->tree->top[AREA_PARAMS]);
     j->empties = no_tensor || empties_program(j);
     EACH_RULING (ruling, j)
-        if (j->empties && moment != AT_WORD && is_removal(ruling) && ruling->verdict == READY)
+        if (j->empties && moment != AT_REQUEST && is_removal(ruling) && ruling->verdict == READY)
             hold_back(
                 j, ruling, WAITING,
                 no_tensor

@@ -1,7 +1,7 @@
 #include "fs/edit/inputs.h"
 
 #include "fs/edit/rules.h"
-#include "fs/tree/link.h"
+#include "fs/tree/node.h"
 #include "fs/tree/program.h"
 
 /* A tensor or a variable whose name in the tree is not the checkpoint's. */

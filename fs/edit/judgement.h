@@ -15,9 +15,9 @@ typedef enum {
 
 /* When a judgement is made, which decides the removals that are due. */
 typedef enum {
-    AT_FLUSH, /* only those that a rename has made */
-    AT_QUIET, /* all, unless they empty the checkpoint */
-    AT_WORD,  /* all, as the user has said so */
+    AT_FLUSH,   /* only those that a rename has made */
+    AT_QUIET,   /* all, unless they empty the checkpoint */
+    AT_REQUEST, /* all, as the user has said so */
 } Moment;
 
 typedef struct {

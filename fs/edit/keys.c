@@ -10,7 +10,7 @@ bool link_is_prefix(const Tree *tree, const Link *link)
     return link->origin ? link->origin->flags & ITEM_PREFIX : link->state == NAME_NEW;
 }
 
-bool link_is_idle(const Tree *tree, const Link *link)
+bool link_is_empty_prefix(const Tree *tree, const Link *link)
 {
     if (!link_is_prefix(tree, link))
         return false;
@@ -20,7 +20,9 @@ bool link_is_idle(const Tree *tree, const Link *link)
     return true;
 }
 
-const Node *prefix_spell(const Tree *tree, const Node *folder, Buf *out)
+/* Appends the names of the prefixes that a folder is and is in, each with a dot after it. Gives the
+ * folder of their dict. */
+static const Node *prefix_spell(const Tree *tree, const Node *folder, Buf *out)
 {
     if (!link_is_prefix(tree, folder->names))
         return folder;

@@ -14,10 +14,7 @@ static inline bool tree_nests(const Tree *tree)
 bool link_is_prefix(const Tree *tree, const Link *link);
 /* Whether the link is a prefix that no stored key starts with, so that a change to it is no
  * edit. */
-bool link_is_idle(const Tree *tree, const Link *link);
-/* Appends the names of the prefixes that a folder is and is in, each with a dot after it. Gives
- * the folder of their dict. */
-const Node *prefix_spell(const Tree *tree, const Node *folder, Buf *out);
+bool link_is_empty_prefix(const Tree *tree, const Link *link);
 /* Fails with EEXIST if a name would be a second path for a key. `moved` is the link that is to
  * have the name, or NULL for a new file. */
 int check_key_free(const Tree *tree, const Node *folder, const char *name, const Link *moved,

@@ -31,7 +31,7 @@ static int add_file(Tree *tree, Node *folder, const char *name, const Node *like
 static int end_making(Tree *tree, Node *folder, const char *name, int rc)
 {
     if (rc < 0)
-        name_keep_removed(tree, folder, name);
+        name_park_removed(tree, folder, name);
     else
         node_changed(folder);
     return MIN(rc, 0);

@@ -76,7 +76,7 @@ void name_vacate(Tree *tree, Link *link)
         drop_name(tree, link, ON_VACATE);
 }
 
-void name_keep_removed(Tree *tree, const Node *folder, const char *name)
+void name_park_removed(Tree *tree, const Node *folder, const char *name)
 {
     Link *gone = folder->folder ? folder_find_gone(folder, name, false) : NULL;
     if (gone && name_is_gone(gone->state) && !folder_find(folder, name))

@@ -20,7 +20,7 @@ void name_remove_all(Tree *tree, Link *link);
 void name_vacate(Tree *tree, Link *link);
 /* Called when a file could not be made under a name. If that name was just removed, this parks it:
  * the removal was half of a replacement, and must not be committed alone. */
-void name_keep_removed(Tree *tree, const Node *folder, const char *name);
+void name_park_removed(Tree *tree, const Node *folder, const char *name);
 
 /* A plain file takes the place of a link's file in the model, and under all names but scratch ones.
  * What is left of the old file is plain, with the bytes that it had. The link is live afterwards.

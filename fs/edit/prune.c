@@ -4,7 +4,7 @@
 #include "core/surgery/prune.h"
 #include "fs/edit/attempt.h"
 #include "fs/edit/places.h"
-#include "fs/tree/link.h"
+#include "fs/tree/node.h"
 #include "fs/tree/program.h"
 
 typedef struct {

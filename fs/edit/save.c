@@ -20,8 +20,8 @@ typedef struct {
     Buf report;
     const char *folder; /* made when the first thing is kept */
     Json *names, *files, *program;
-    size_t idle; /* of the names: those of empty prefixes, which alone are not worth keeping */
-    Map folders; /* those that are still to be synced */
+    size_t empty_prefixes; /* among the names; they alone are not worth keeping */
+    Map folders;           /* those that are still to be synced */
     StrVec to_sync;
 } Saver;
 
@@ -270,7 +270,7 @@ static int save_change(Saver *s, const Change *change, Buf *path, Err *err)
         save_member(s, link, path->at);
     size_t before = json_count(s->names);
     save_name(s, link, path->at);
-    s->idle += link_is_idle(s->tree, link) ? json_count(s->names) - before : 0;
+    s->empty_prefixes += link_is_empty_prefix(s->tree, link) ? json_count(s->names) - before : 0;
     return 0;
 }
 
@@ -287,7 +287,8 @@ static int save(void *context, Err *err)
     s->program = json_new(&s->arena, JSON_ARRAY);
     EACH_CHANGE (change, s->tree)
         TRY(save_change(s, change, &path, err));
-    if (json_count(s->names) == s->idle && !json_count(s->files) && !json_count(s->program))
+    if (json_count(s->names) == s->empty_prefixes && !json_count(s->files) &&
+        !json_count(s->program))
         return 0;
     if (json_count(s->program)) {
         json_set(&s->arena, root, "program", s->program);

@@ -62,7 +62,7 @@ static int report(void *context, Err *err)
     for (int names = 0; names < 2; names++) {
         EACH_RULING (ruling, &r->attempt.judgement) {
             if ((ruling->link != NULL) != names || ruling->verdict == IGNORED ||
-                link_is_idle(&r->ed->tree, ruling->link) ||
+                link_is_empty_prefix(&r->ed->tree, ruling->link) ||
                 (ruling->file && ruling->verdict == READY && node_is_plain(ruling->file)))
                 continue;
             report_line(r, ruling, &line);

@@ -3,7 +3,6 @@
 #include "fs/tree/content.h"
 #include "fs/tree/file.h"
 #include "fs/tree/folder.h"
-#include "fs/tree/link.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

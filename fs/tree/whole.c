@@ -42,7 +42,7 @@ static int make(void *context, Err *err)
 /* A folder that cannot be such a file has none, and the log says why. */
 static int find_file(Tree *tree, Node *subject, Node **out, Err *err)
 {
-    const Item *folder = subject && subject->names ? subject->names->origin : NULL;
+    const Item *folder = subject ? folder_item(subject) : NULL;
     if (!folder)
         return FAIL(err, ENOENT, "its folder is not committed yet");
     if (tree->is_writing)
