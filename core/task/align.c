@@ -1,5 +1,5 @@
-/* A stretch of ops is paired from both its ends, and then around the ops whose key it has once on
- * each side. What is left is tried again with a key that says less. */
+/* A stretch of ops is paired from both its ends, and then around the ops whose key occurs once on
+ * each side. What is left is tried again with a less specific key. */
 #include "core/task/align.h"
 
 #include "core/surgery/flow.h"
@@ -67,7 +67,7 @@ static void pair_names(Aligner *al, const Block *in_a, const Value *a, const Blo
                   flow_value(in_b, b->list.at[i].text, NULL));
 }
 
-/* A loop lists what it writes in no order, so those are paired by the ops that first make them. */
+/* A loop lists its outputs in no order, so they are paired by the ops that first make them. */
 static void pair_ops(Aligner *al, const Op *a, const Op *b)
 {
     al->out->ops[0][a->number] = b;
@@ -85,7 +85,7 @@ static void pair_ops(Aligner *al, const Op *a, const Op *b)
     }
 }
 
-/* Whether no input of one is known to stand for something else than the other's. */
+/* False if an input of `a` is already paired with a variable other than the same input of `b`. */
 static bool inputs_agree(const Aligner *al, const Op *a, const Op *b)
 {
     for (size_t i = 0; i < MIN(a->inputs.n, b->inputs.n); i++) {
@@ -116,7 +116,8 @@ typedef struct Anchor {
     const struct Anchor *before;
 } Anchor;
 
-/* The longest run of keys that each side has once, and in one order. Gives its last, or NULL. */
+/* Finds the longest run of keys that each side has once, and in the same order. Returns the run's
+ * last anchor, or NULL. */
 static const Anchor *find_anchors(Arena *arena, Stretch a, Stretch b, KeyKind kind)
 {
     Map anchors = {0};
@@ -169,7 +170,7 @@ static void align_in_step(Aligner *al, Stretch a, Stretch b)
     }
 }
 
-/* Pairs are made from the first op to the last, so that those of an op's inputs are known. */
+/* Pairs are made from the first op to the last, so that an op's inputs are paired before it. */
 static void align(Aligner *al, Stretch a, Stretch b, KeyKind kind, int rounds)
 {
     size_t tail = 0;
@@ -209,8 +210,8 @@ static Stretch stretch_of(Aligner *al, const Block *block)
     return s;
 }
 
-/* A stored variable goes by its name, and so does the op that declares it. What a block is given
- * goes by its place. */
+/* A stored variable is paired by its name, and so is the op that declares it. A block's inputs are
+ * paired by their position. */
 static void pair_given(Aligner *al, const Block *a, const Block *b)
 {
     for (size_t i = 0, k = 0; i < a->vars.n; i++) {

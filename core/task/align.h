@@ -4,7 +4,7 @@
 
 #include "core/model/program.h"
 
-/* Each array is by side and then by number or index, and has the counterpart, or NULL. */
+/* Each array is indexed by side and then by number or index, and holds the counterpart or NULL. */
 typedef struct {
     const Program *programs[2];
     const Op **ops[2];

@@ -7,10 +7,10 @@
 
 #include <stdlib.h>
 
-/* The other users of a value that has more than so many are no neighbours of each other. */
+/* A value with more than MOST_SIBLINGS users is followed to them only from the centre. */
 enum { MOST_SIBLINGS = 8, LONGEST_ATTR = 24, MOST_ATTRS = 8 };
 
-/* A value as one op has left it, or as its block was given it, with the ops that read it so. */
+/* A value that one op has written, or that its block was given, with the ops that read it. */
 typedef struct {
     const Var *var;
     const Op *maker; /* NULL for one that is given or stored */
@@ -23,10 +23,10 @@ typedef VEC(Wire *) Wires;
 typedef struct {
     Arena *arena;
     const Program *program;
-    const Op *op; /* the centre is one of these two */
+    const Op *op; /* the centre is either `op` or `var` */
     const Var *var;
     Flow flow;
-    Wires all, *in, *out; /* the last two by the op's number */
+    Wires all, *in, *out; /* `in` and `out` are by the op's number */
     size_t *distance;     /* by the op's number, from 1; 0 for one that is not drawn */
     VEC(const Op *) drawn;
 } Around;
@@ -259,7 +259,8 @@ static const char *id_of(const Around *a, const Op *op)
     return arena_printf(a->arena, "op_%zu", op->number);
 }
 
-/* Stands for ops that are not drawn: the first of them, and how many others there are. */
+/* A stub stands for ops that are not drawn. It shows the first of them, and how many others there
+ * are. */
 static const char *draw_stub(const Around *a, Buf *out, const char *id, const Op *op, size_t count)
 {
     buf_printf(out,

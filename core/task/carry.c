@@ -122,7 +122,7 @@ static int choose_key(Carrier *k, const Item *from, Str prefix, Item *to, Err *e
     buf_printf(&unique, "%p/%d/", (void *)to->parent, to->odd_key || (to->flags & ITEM_NUMBERED));
     buf_str(&unique, to->key);
     void **taken = map_slot(k->arena, &k->names, buf_view(&unique));
-    int rc = *taken                 ? REFUSE(err, "another would have the same name")
+    int rc = *taken ? REFUSE(err, "another tensor or value would have the same name")
              : !utf8_valid(to->key) ? REFUSE(err, "its name is not UTF-8")
              : k->format->takes_key && !(from->flags & ITEM_STRINGS)
                  ? k->format->takes_key(NULL, to->key, err)
@@ -231,7 +231,7 @@ static void add_remarks(const Carrier *k)
         PUSH(k->arena, &c->export->remarks, "left out the program");
 }
 
-/* Of the names of one tensor, the first that is no head's stays, or else the first. */
+/* Leaves out the heads among the names of a tied tensor. If all are heads, the first stays. */
 static void leave_out_heads(Carrier *k)
 {
     const Conversion *c = k->c;

@@ -1,5 +1,5 @@
-/* Converting to another format: what both can hold is carried into a new file, and the rest named.
- */
+/* Converting to another format. What both formats can hold is carried into a new file, and the
+ * rest is named in remarks. */
 #ifndef CKPTFS_CARRY_H
 #define CKPTFS_CARRY_H
 

@@ -14,14 +14,14 @@ size_t path_prefix_length(const char *path, size_t parts)
     return n;
 }
 
-/* A name that has brackets in it is matched by itself too. */
+/* A glob also matches its own text, as a name may have brackets in it. */
 static bool glob_matches(const char *glob, const char *path)
 {
     char start[LONGEST_PATH];
     size_t length = strlen(glob);
     if (strcmp(glob, path) == 0 || fnmatch(glob, path, 0) == 0)
         return true;
-    /* "model/" is "model", but for the separator that must follow. */
+    /* "model/" matches as "model" does, but only where that separator follows. */
     bool with_separator = length && char_in(glob[length - 1], "./");
     for (size_t n = 0; path[n] && n + 1 < sizeof start; n++) {
         start[n] = path[n];
@@ -93,7 +93,7 @@ int choice_check(Arena *arena, const Choice *choice, const Model *a, const Model
     return patterns_check(arena, choice->drop, a, b, err);
 }
 
-/* What is about the file stays unless it is dropped by name. */
+/* An item that describes the file, such as __metadata__, stays unless it is dropped by name. */
 const bool *choice_mark(Arena *arena, Choice *choice, const Model *model)
 {
     bool *chosen = NEW_ARRAY(arena, bool, model->items.n);

@@ -18,7 +18,7 @@ typedef struct {
     bool values; /* a pattern that matches only values counts as one that matches */
 } Choice;
 
-/* Whether any of them matches. It marks each that does. */
+/* Whether any pattern matches the path. Marks each pattern that does. */
 bool patterns_match(Patterns patterns, const char *path);
 /* For a message: the names in the models that are nearest to a typed one. `b` may be NULL. */
 const char *hint_of_names(Arena *arena, const char *typed, const Model *a, const Model *b);
@@ -32,10 +32,10 @@ const bool *choice_mark(Arena *arena, Choice *choice, const Model *model);
 /* Fails with ENOENT for a pattern that has matched nothing. */
 int choice_check(Arena *arena, const Choice *choice, const Model *a, const Model *b, Err *err);
 /* Takes all that is not chosen out of a model that is only read. The rest keep their names. It
- * fails as the last function does. */
+ * fails as choice_check() does. */
 int choice_apply(Arena *arena, Choice *choice, Model *model, Err *err);
 
-/* The length of the first so many parts of a path, which dots and slashes separate. */
+/* The length of the first `parts` parts of a path, which dots and slashes separate. */
 size_t path_prefix_length(const char *path, size_t parts);
 
 #endif

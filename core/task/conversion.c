@@ -24,7 +24,7 @@ static Blob *transpose(Arena *arena, const Tensor *tensor, Layout *layout, bool 
 {
     int64_t strides[MOST_DIMENSIONS];
     size_t last = layout->rank - 1;
-    /* A view is turned over its storage, as its own bytes are tiled already. */
+    /* A strided tensor is transposed from its storage, as its own bytes are tiled already. */
     Tensor view =
         tensor->strides ? *tensor : (Tensor){.dtype = tensor->dtype, .extent = tensor->bytes->size};
     tensor_strides(tensor, strides);

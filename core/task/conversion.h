@@ -1,6 +1,6 @@
 /* What the two ways of converting share. rearrange.c chooses and renames the items, and convert.c
- * the casts. Then it edits a copy where the format stays the same, or has carry.c carry the items
- * into a new file. */
+ * chooses the casts. Then convert.c edits a copy if the format stays the same, or else carry.c
+ * carries the items into a new file. */
 #ifndef CKPTFS_CONVERSION_H
 #define CKPTFS_CONVERSION_H
 

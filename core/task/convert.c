@@ -152,7 +152,8 @@ static int choose_dtypes(Conversion *c, DType dtype, Err *err)
     conversion_remark(c, &unpacked, "these are packed, so they are written as their values");
     conversion_remark(
         c, &vectors,
-        "the format's runtime computes with no narrow vectors, so these keep their dtype");
+        "these are vectors, which the format's runtime needs as float32, so they keep "
+        "their dtype");
     conversion_remark(c, &counters, "these are counters or settings, so they keep their dtype");
     conversion_remark(
         c, &scales, "these are scales or other state of a quantization, so they keep their dtype");
@@ -167,7 +168,8 @@ static bool stays_as_it_is(const Conversion *c, const Item *item)
            !c->transposed[item->origin->index];
 }
 
-/* A storage is worth keeping whole if its tensors that stay as they are would take as much. */
+/* By storage index: the bytes of its unchanged tensors. A storage is worth keeping whole if they
+ * would take as much room as it does. */
 static const uint64_t *bytes_kept(const Conversion *c, const Item *const *names)
 {
     uint64_t *kept = NEW_ARRAY(c->arena, uint64_t, c->model->storages.n);
@@ -236,7 +238,7 @@ static int check_uses(const Conversion *c, Err *err)
     return REFUSE(err, "cannot convert '%.*s': %s", STR_ARG(item->key), plan.objections.at[0].why);
 }
 
-/* The copy is loaded and held to the draft, as a commit is. */
+/* The copy is loaded and compared with the draft, as in a commit. */
 static int edit_copy(const Conversion *c, Err *err)
 {
     const Part *part = c->model->parts.at[0];

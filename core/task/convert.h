@@ -4,17 +4,16 @@
 
 #include "core/task/request.h"
 
-/* A format that can be made: the one with this name, or if that is NULL, with the path's suffix. */
+/* Finds a format that convert can write: by `name`, or if that is NULL, by the path's suffix. */
 int convert_find_format(const char *name, const char *path, const Format **out, Err *err);
 
-/* Appends the names of those formats. */
+/* Appends the names of the formats that convert can write. */
 void convert_list_formats(Buf *out);
 
 /* `export` has its arena and program set, and gets its remarks. Fails with EINVAL if the format
  * cannot hold some tensor. */
 int convert_model(const Model *model, Request *request, Export *export, Converted *out, Err *err);
-/* Adds a remark if the input has replicas of a tensor of the output that disagree. It reads them.
- */
+/* Reads the input's replicas of each tensor that is written, and adds a remark if they disagree. */
 int convert_check_replicas(const Converted *converted, Export *export, Err *err);
 
 #endif

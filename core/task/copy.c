@@ -11,7 +11,7 @@ static const char *suffix_of(const Model *model, const Source *source)
     return shares && !model->names_files ? source->path + length : NULL;
 }
 
-/* The path may end as any of the files does. The longest such ending is taken off. */
+/* The output's name may end in the suffix of any of the files. The longest is taken off. */
 static int find_stem(const Model *model, Destination *d, Str *stem, Err *err)
 {
     Str name = *stem = str(path_name(d->path));
@@ -24,11 +24,12 @@ static int find_stem(const Model *model, Destination *d, Str *stem, Err *err)
             stem->n = MIN(stem->n, name.n - strlen(suffix));
     }
     if (stem->n == name.n && (str_ends_nocase(name, ".pdmodel") || str_ends_nocase(name, ".json")))
-        return REFUSE(err,
-                      "the program is of another kind than '%s' names, and ckptfs does not "
-                      "translate programs",
-                      d->path);
-    return stem->n ? 0 : REFUSE(err, "the output '%s' has no stem for the files to take", d->path);
+        return REFUSE(
+            err,
+            "the suffix of '%s' is for another kind of program, and ckptfs does not translate "
+            "programs; leave the suffix out",
+            d->path);
+    return stem->n ? 0 : REFUSE(err, "the output '%s' needs a name before its suffix", d->path);
 }
 
 int copy_files(const Model *model, Meter meter, Destination *d, Converted *out, Err *err)

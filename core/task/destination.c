@@ -39,7 +39,7 @@ static int open_old(Destination *d, const char *path, Err *err)
     return 0;
 }
 
-/* Weights that were there under the same name must all go, or a loader might take those. */
+/* All old weights of the same name must go, or a loader might take them for the new ones. */
 int destination_open(Destination *d, Err *err)
 {
     struct stat st;
@@ -106,7 +106,7 @@ int destination_write(Destination *d, const Converted *converted, Export *export
     plan_files(d, converted, &plan);
     if (!d->old.n)
         return commit_run(&commit, &plan, err);
-    /* One file of several makes a step of the checkpoint that it belongs to. */
+    /* Replacing one file of several is a step in the history of the checkpoint that has it. */
     const Model *owner = d->weights_name ? NULL : d->store.model;
     Source *file = owner && owner->sources.n > 1 ? model_source(owner, d->old.at[0]->real) : NULL;
     if (file && plan.files.at) {

@@ -21,8 +21,8 @@ typedef struct {
 /* Fails with EEXIST if something is there and `force` is not set, and with EBUSY if that is mounted
  * for writing. The destination must last as long as its arena. */
 int destination_open(Destination *d, Err *err);
-/* In place of the function above, for a conversion whose files are known, in the folder `path`. The
- * other files of a checkpoint that is there go too. */
+/* Takes the place of destination_open() for a conversion whose files are known, and go in the
+ * folder `path`. The other files of a checkpoint that they replace are to be removed. */
 int destination_open_files(Destination *d, const Converted *converted, Err *err);
 /* Writes all of the files or none. What they replace can be brought back by undo. */
 int destination_write(Destination *d, const Converted *converted, Export *export, Err *err);

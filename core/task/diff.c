@@ -99,7 +99,7 @@ static int compare_pair(void *context, size_t index, Err *err)
                : 0;
 }
 
-/* Those that are on both sides come as CHANGED. */
+/* An item that is on both sides is CHANGED until it has been compared. */
 static Changes changes_of(Arena *arena, Couples couples)
 {
     Changes changes = {0};
@@ -234,8 +234,8 @@ static Map gather_unshown(Arena *arena, const Model *model)
     return ropes;
 }
 
-/* By their text, so that an integer is the same in formats that give it different widths. Where
- * both formats tell the type, that counts too. */
+/* Values are compared by their text, so that an integer is the same in formats that give it
+ * different widths. Where both formats tell the type, that counts too. */
 static int same_value(Buf texts[2], const Map unshown[2], const DiffEntry *c, Err *err)
 {
     const Item *items[] = {c->a, c->b};

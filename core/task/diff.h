@@ -22,7 +22,7 @@ extern const char *const change_words[CHANGE_KINDS];
 
 typedef struct {
     ChangeKind kind;
-    const char *path, *old_path; /* the second only if it is another */
+    const char *path, *old_path; /* `old_path` is NULL unless it differs from `path` */
     const Item *a, *b;           /* NULL on the side that lacks it */
     const char *xattr;           /* the note that gives its elements another meaning, or NULL */
     bool measured;               /* `difference` is set: some of its elements differ */
@@ -38,12 +38,12 @@ typedef struct {
 
 typedef struct {
     Changes tensors, values; /* by path */
-    Changes equal;           /* the tensors that are no difference */
+    Changes equal;           /* the tensors that count as equal */
     const char *remark;      /* on how the tensors were paired, or NULL */
     VEC(KeyChange) keys;
     bool unshown; /* data that is in no tensor and no value differs */
-    /* These are empty unless both have a program. The last two tell the first's differences in
-     * another way. */
+    /* These are empty unless both models have a program. `ops` and `source` together tell the
+     * differences of `program` in another way. */
     LineChanges program;
     OpChanges ops;
     LineChanges source;

@@ -46,7 +46,7 @@ static Folders below(const Differ *d, Folders in, const char *name)
                      in.in_a, in.in_b};
 }
 
-/* Tells values apart that have one name on both sides, by the ops that make them. */
+/* Adds the op that makes each value, to tell apart values that have one name on both sides. */
 static const char *text_with_makers(Arena *arena, const Block *block, const Value *names)
 {
     Buf text = {.arena = arena};
@@ -95,7 +95,7 @@ static const Var *main_input(const Differ *d, size_t side, const Op *op)
     return NULL;
 }
 
-/* The value that one comes of through ops that the other side lacks. */
+/* Follows a value back through the ops that the other side lacks. */
 static const Var *source_of(const Differ *d, size_t side, const Var *var)
 {
     for (size_t steps = d->al.programs[side]->ops.n;
@@ -135,7 +135,8 @@ static bool are_same_values(const Differ *d, const Block *in_a, const Value *a, 
 
 typedef enum { AS_VALUES, AS_INPUTS, AS_OUTPUTS } Comparison;
 
-/* What an op says of its blocks' numbers and of what they use, the blocks themselves say better. */
+/* An op's fields that number its blocks, or list what they use, are passed over: comparing the
+ * blocks themselves tells more. */
 static bool is_equal(const Differ *d, Comparison how, const Field *a, const Field *b)
 {
     bool runs_blocks = a->role == ROLE_ATTR && a->op->blocks.n && !a->writable;
@@ -233,7 +234,7 @@ static void note_op(Differ *d, size_t side, const Op *op)
                     side ? NULL : call.at, side ? call.at : NULL});
 }
 
-/* The ops of a block whose own op is added or removed go without saying. */
+/* If an op that runs blocks is added or removed, the ops in those blocks are not listed. */
 static void diff_block(Differ *d, const Block *a, const Block *b)
 {
     for (size_t i = 0, k = 0; i < a->ops.n || k < b->ops.n;) {
@@ -324,7 +325,7 @@ static void find_readers(Differ *d, size_t side)
     }
 }
 
-/* These are declared by one side alone. */
+/* Notes the variables that only one side declares. */
 static void note_idle_vars(Differ *d, size_t side)
 {
     const Program *program = d->al.programs[side];
@@ -394,7 +395,7 @@ static void diff_program(Differ *d, const Program *a, const Program *b)
             diff_var(d, a->vars.at[i], d->al.vars[0][i]);
 }
 
-/* The main programs are a pair, and functions go by their names. */
+/* The main programs are a pair, and functions are paired by name. */
 OpChanges diff_ops(Arena *arena, const Model *a, const Model *b)
 {
     Differ d = {.arena = arena};

@@ -6,8 +6,8 @@
 
 typedef struct {
     enum { OP_ADDED, OP_REMOVED, OP_RENAMED, OP_CHANGED } kind;
-    const char *path;     /* in the second tree, or in the first for what is removed */
-    const char *old_path; /* in the first tree, if that is another; else NULL */
+    const char *path;     /* in model b, or in model a for what is removed */
+    const char *old_path; /* in model a, if that differs from `path`; else NULL */
     const char *a, *b;    /* each on one line; NULL on the side that lacks it */
 } OpChange;
 

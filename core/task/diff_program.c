@@ -46,8 +46,8 @@ static StrVec describe_programs(Arena *arena, const Model *model, ProgramParts p
     return lines;
 }
 
-/* Walks both in step. A line is taken as removed or added if the rest of the other side lacks it,
- * and where both have each other's further on, as moved. */
+/* Walks both sides in step. A line is taken as removed or added if the rest of the other side lacks
+ * it, and as moved if each side has the other's line further on. */
 static void diff_lines(Arena *arena, StrVec a, StrVec b, LineChanges *out)
 {
     typedef struct {

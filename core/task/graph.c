@@ -10,7 +10,7 @@ typedef struct {
 
 typedef struct {
     Buf *out;
-    Buf edges; /* they go last, as one inside a cluster would draw its ends into it */
+    Buf edges; /* printed last, as an edge inside a cluster would pull its ends into it */
     Arena *arena;
     const Program *program;
     size_t number; /* of the program */
@@ -81,7 +81,7 @@ static size_t add_inputs(Grapher *g, const Op *op, Buf *label)
     return folded;
 }
 
-/* Returns whether it is one of the program's inputs. */
+/* Returns whether the op gives one of the program's inputs. */
 static bool add_outputs(Grapher *g, const Op *op, Buf *label)
 {
     bool feeds = false;

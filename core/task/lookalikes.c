@@ -34,8 +34,8 @@ static bool share_a_name(const Item *a, const Item *b)
     return false;
 }
 
-/* Names tell some apart. If both sides then have as many left, any order gives each name the right
- * bytes. Otherwise only the first name of a single tensor is certain. */
+/* Tensors that share a name are paired first. If both sides then have as many left, any order gives
+ * each name the right bytes. Otherwise only the first name of a single tensor is certain. */
 static void settle(Group *group, const Item *const *items, const Item **found)
 {
     size_t mine = 0, theirs = 0;

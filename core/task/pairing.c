@@ -109,8 +109,8 @@ static const char *guess_text(Arena *arena, Guess guess)
                         STR_ARG(guess.prefixes[1]));
 }
 
-/* Every name of one model is the other's, once each model has lost what all its names start with.
- */
+/* Succeeds if every name of one model is in the other, once each model's names have lost the
+ * prefix that they all share. */
 static bool pair_all_bare(Pairing *p, Listing x, Listing y, Couples *out)
 {
     Lengths of_x = shared_prefixes(p->arena, x), of_y = shared_prefixes(p->arena, y);
@@ -134,7 +134,7 @@ static bool pair_all_bare(Pairing *p, Listing x, Listing y, Couples *out)
 typedef struct {
     const Pairing *pairing;
     Listing sides[2];
-    const char *notes[2]; /* that give the names; NULL for paths */
+    const char *notes[2]; /* the notes that give the names; NULL for paths */
     Map second;           /* from a name to its tensor on the second side */
 } Naming;
 
@@ -178,7 +178,7 @@ static void vote(Arena *arena, Guesses *guesses, Str first, Str second)
     PUSH(arena, guesses, (Guess){{first, second}, 1, 0});
 }
 
-/* Each of some names votes for the prefixes before the longest ending that the other side has. */
+/* Each sampled name votes for the prefixes before its longest ending that the other side has. */
 static Guesses guess_prefixes(Arena *arena, const Naming *n)
 {
     Guesses guesses = {0};
@@ -275,7 +275,7 @@ static bool has_note(Listing side, const char *note)
     return false;
 }
 
-/* False if these kinds of name tell nothing. */
+/* Returns false if no guess fits the kinds of name that `n` uses. */
 static bool pair_most(Pairing *p, Naming n, Couples *out)
 {
     Arena *arena = p->arena;

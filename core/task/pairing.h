@@ -5,7 +5,7 @@
 #include "core/task/choice.h"
 
 typedef struct {
-    const char *path, *old_path; /* the second only if it is another */
+    const char *path, *old_path; /* `old_path` is NULL unless it differs from `path` */
     const Item *a, *b;           /* NULL on the side that lacks it */
 } Couple;
 typedef VEC(Couple) Couples;
@@ -23,10 +23,10 @@ int pairing_start(Pairing *p, Arena *arena, const Model *a, const Model *b, Choi
 /* A couple is chosen if either path is wanted, and neither is dropped. */
 bool pairing_chooses(const Pairing *p, const Item *a, const Item *b);
 
-/* These give the couples that are chosen, sorted. */
+/* Gives the chosen couples of values, sorted. */
 Couples pair_values(const Pairing *p);
-/* Where the models have no path in common, it pairs by a prefix, and if it may, by training names.
- */
+/* Gives the chosen couples of tensors, sorted. If the models have no path in common, it pairs by a
+ * prefix, or failing that by training names, if `by_training_names` allows it. */
 Couples pair_tensors(Pairing *p, bool by_training_names);
 
 #endif

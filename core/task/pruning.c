@@ -107,7 +107,7 @@ static int propose_text(EndReader *r, const Field *field, ValueType type, Str te
     Arena *arena = r->proposal.arena;
     Value *value = NEW(arena, Value);
     if (!field->writable)
-        return REFUSE(err, "it is no tensor whose %s can be given", field->name.at);
+        return REFUSE(err, "it is not a tensor whose %s can be set", field->name.at);
     int rc = value_parse(arena, &(Value){.type = type, .form = field->value.form},
                          str(arena_printf(arena, "%.*s\n", STR_ARG(text))), value, err);
     TRY(rc == -ENODATA ? -EINVAL : rc);
@@ -117,7 +117,7 @@ static int propose_text(EndReader *r, const Field *field, ValueType type, Str te
     return 0;
 }
 
-/* If the entry is a variable's name with a layout, this proposes that, and leaves the name. */
+/* If the entry is a variable's name with a layout, proposes the layout and leaves the name. */
 static int take_layout(EndReader *r, Str *entry, Err *err)
 {
     const char *open = str_ends(*entry, "]") ? memrchr(entry->at, '[', entry->n) : NULL,

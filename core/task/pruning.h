@@ -15,7 +15,7 @@ typedef struct {
     StrVec feeds, fetches;
 } TypedEnds;
 
-/* Gives the model with those inputs and outputs, and pruned. It reads from the first model, and
+/* Gives the model with those inputs and outputs, and pruned. The result reads from `model`, and
  * lasts as long as the arena. */
 int prune_to_ends(Arena *arena, const Model *model, const TypedEnds *ends, StrVec *report,
                   const Model **out, Err *err);

@@ -8,7 +8,7 @@
 typedef struct {
     Arena *arena;
     Map quantized; /* by place_key(): the layers that hold a quantized tensor, and those tensors */
-    Map packed;    /* the same, for the layers whose weight has one of torch's quantized dtypes */
+    Map packed;    /* by place_key(): the layers whose weight has one of torch's quantized dtypes */
     Map with_weights; /* by address: the folders that hold a tensor of several elements */
 } Survey;
 
@@ -97,7 +97,7 @@ static bool is_optimizers(const Item *item)
     return kind && str_is(*kind, "optimizer");
 }
 
-/* No weight is one whole number that bfloat16 might not hold. */
+/* A single whole number that bfloat16 might not hold is a count, and never a weight. */
 static bool is_large_count(const Tensor *tensor)
 {
     enum { ALWAYS_EXACT = 256 };

@@ -14,7 +14,7 @@ typedef enum {
     PURPOSE_SCORE,   /* one number that is kept beside the weights, such as the best loss so far */
 } Purpose;
 
-/* By tensor index. */
+/* Gives each tensor's purpose, by tensor index. */
 const Purpose *purposes_find(Arena *arena, const Model *model);
 
 #endif

@@ -12,7 +12,7 @@ typedef struct {
     const char **path_of; /* by item index: the new path of a leaf */
     bool *moves;          /* by item index: it is a leaf that moves, or holds only such leaves */
     Map at;               /* from a path to the draft's item that is to have it */
-    Map vacated;          /* the same for the folders that all leaves move out of */
+    Map vacated;          /* from a path to the draft's folder that all leaves move out of */
 } Mover;
 
 static bool is_leaf(const Item *item)
@@ -68,7 +68,7 @@ static int mark_transposed(Mover *m, Err *err)
     return 0;
 }
 
-/* A format that keys by training names has those renamed. */
+/* If the output's keys are training names, the renamings apply to the training names. */
 static void gather_leaves(const Mover *m, const Item *folder, Leaves *out)
 {
     EACH_CHILD (item, folder) {
@@ -163,9 +163,10 @@ static int move_to(Mover *m, const Item *item, const char *path, Err *err)
     const char *name;
     TRY(folder_for(m, path, &folder, &name, err));
     if (strstr(name, "%~") && strcmp(name, item->name) != 0)
-        return REFUSE(
-            err, "'%s' is too long or repeated, so its path is not its name, and cannot be changed",
-            conversion_path(m->c, item));
+        return REFUSE(err,
+                      "cannot rename '%s': its key is too long or repeated, so its path does not "
+                      "spell the key",
+                      conversion_path(m->c, item));
     unsigned needs = folder == copy->parent      ? 0
                      : item->kind == ITEM_TENSOR ? ITEM_OPEN
                                                  : ITEM_NESTS;

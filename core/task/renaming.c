@@ -51,10 +51,10 @@ int renaming_parse(Arena *arena, Renaming *r, Err *err)
     arena_defer(arena, free_pattern, r->pattern);
     for (const char *c = r->replacement; *c; c++) {
         if (*c == '$' && isdigit((uint8_t)c[1]))
-            return FAIL(err, ENOEXEC, "'%s' has $%c, and a group is written \\%c", text, c[1],
+            return FAIL(err, ENOEXEC, "'%s' has $%c, but a group is written \\%c", text, c[1],
                         c[1]);
         if (*c == '\\' && isalpha((uint8_t)c[1]))
-            return FAIL(err, ENOEXEC, "'%s' has \\%c, and a new name takes only \\1 to \\9 and &",
+            return FAIL(err, ENOEXEC, "'%s' has \\%c, but a new name takes only \\1 to \\9 and &",
                         text, c[1]);
         if (*c == '\\' && isdigit((uint8_t) * ++c) && (size_t)(*c - '0') > r->pattern->re_nsub)
             return FAIL(err, ENOEXEC,
@@ -172,9 +172,11 @@ static int take_names(const Renaming *r, Leaves leaves, Export *export, Err *err
         PUSH(arena, &export->remarks,
              arena_printf(arena, "%zu more tensors keep their names for that reason",
                           unplaced - MOST_NAMED));
-    return placed ? 0
-                  : REFUSE(err, "no tensor has the bytes of just one in '%s', so none can be named",
-                           r->text);
+    return placed
+               ? 0
+               : REFUSE(err,
+                        "--names-from: no tensor has the same bytes as exactly one tensor of '%s'",
+                        r->text);
 }
 
 int renaming_apply(const Renaming *r, Leaves leaves, Export *export, Err *err)

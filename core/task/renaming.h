@@ -1,4 +1,4 @@
-/* The ways in which convert gives paths anew. All of this runs below an arena guard. */
+/* The ways in which convert renames paths. All of this runs below an arena guard. */
 #ifndef CKPTFS_RENAMING_H
 #define CKPTFS_RENAMING_H
 
@@ -11,8 +11,8 @@ typedef enum { BY_STRIPPING, BY_PREFIXING, BY_SUBSTITUTING, BY_EQUAL_BYTES } Ren
 typedef struct {
     RenamingKind kind;
     const char *text;  /* as it was typed */
-    const Model *like; /* for the last kind: the model whose names are taken */
-    /* Of a substitution. */
+    const Model *like; /* for BY_EQUAL_BYTES: the model whose names are taken */
+    /* For BY_SUBSTITUTING. */
     regex_t *pattern;
     const char *replacement;
     bool every;

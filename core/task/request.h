@@ -16,7 +16,7 @@ typedef struct {
     /* The name of the weights in a Hugging Face folder, which have no dicts; NULL for one file. */
     const char *weights_name;
     uint64_t shard_size; /* 0 for no limit */
-    bool ties_heads;     /* a config ties the output layer to the embedding, so that is enough */
+    bool ties_heads; /* a config ties the output layer to the embedding, so one copy is enough */
 } Request;
 
 typedef struct {

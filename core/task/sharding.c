@@ -29,8 +29,8 @@ static void attach_copy(Arena *arena, const Item *item, Item *folder)
         attach_copy(arena, child, copy);
 }
 
-/* A shard takes the tensors in their order while they fit, and at least one. Each has the strings.
- */
+/* A shard takes the tensors in their order while they fit, and at least one. Every shard gets
+ * the strings of the metadata. */
 static Roots cut(const Conversion *c)
 {
     Roots roots = {0};

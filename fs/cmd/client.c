@@ -15,7 +15,8 @@ int open_control(Arena *arena, const char *folder, bool within, const char **roo
 {
     struct stat st;
     if (path_is_address(folder))
-        return FAIL(err, ENOENT, "name the folder on which the address is mounted");
+        return FAIL(err, ENOENT,
+                    "an address is not a mount; name the folder on which it is mounted");
     if (stat(folder, &st) < 0)
         return errno == ENOTCONN
                    ? FAIL(err, ENOTCONN,
@@ -39,7 +40,7 @@ int read_all(int fd, Buf *out, Err *err)
     for (off_t at = 0;;) {
         ssize_t n = pread(fd, chunk, sizeof chunk, at);
         if (n <= 0)
-            return n < 0 ? FAIL_ERRNO(err, "cannot hear the daemon") : 0;
+            return n < 0 ? FAIL_ERRNO(err, "cannot read the daemon's answer") : 0;
         buf_add(out, chunk, (size_t)n);
         at += n;
     }
@@ -70,7 +71,8 @@ int ask_if_mount(const Args *args, Ask what, const char *path, Buf *reply, Err *
     int control = open_control(args->arena, args->operands[0], true, &root, err);
     TRY(control);
     int code = args->option[OPT_OPTIONS]
-                   ? FAIL(err, ENOEXEC, "'%s' is a mount, which has its options already", root)
+                   ? FAIL(err, ENOEXEC,
+                          "'%s' is a mount, which has its options already; leave out -o", root)
                    : ask(control, what, path, reply, err);
     close(control);
     return code;

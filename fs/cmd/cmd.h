@@ -78,9 +78,10 @@ Command cmd_ls, cmd_show, cmd_cat, cmd_extract, cmd_diff, cmd_check, cmd_convert
 
 Patterns read_patterns(const Args *args, Option option);
 Choice read_choice(const Args *args);
-/* These two give 0 if the option is not given. The second gives the place of its value among the
- * words, which commas separate, counted from 1. */
+/* Reads a number of 1 or more, or gives 0 if the option is not given. */
 int read_count(const Args *args, Option option, size_t *out, Err *err);
+/* Returns the place of the option's value among `words`, which commas separate, counted from 1.
+ * Returns 0 if the option is not given. */
 int read_word(const Args *args, Option option, const char *words, Err *err);
 /* A number of bytes, with K, M, G or T for powers of 1024, and perhaps B or iB after that. With
  * `decimal`, KB, MB, GB and TB are powers of 1000. */
@@ -90,14 +91,15 @@ int parse_size(const char *text, bool decimal, uint64_t *out, Err *err);
 
 /* Opens a checkpoint to read, until the arena is freed, and shows its warnings. */
 int open_model(const Args *args, const char *path, bool salvage, Model **out, Err *err);
-/* These two open the first operand so, with only what `--only`, `--drop` and so many further
- * patterns choose. */
+/* Opens the first operand as open_model() does, and keeps only what `--only`, `--drop` and the `n`
+ * further patterns choose. */
 int open_chosen(const Args *args, char *const *patterns, size_t n, bool salvage, Model **out,
                 Err *err);
+/* Builds the tree of the model that open_chosen() gives. */
 int open_as_tree(const Args *args, bool salvage, Tree **out, Err *err);
 uint64_t tensor_bytes(const Model *model);
-/* By tensor index. A tensor that cannot be read for damage gets a message in `faults`, if that is
- * not NULL. */
+/* The results are by tensor index. If `faults` is not NULL, a tensor that is too damaged to read
+ * gets a message there. */
 int compute_all_stats(Arena *arena, const Model *model, Stats **stats, char ***faults, Err *err);
 
 /* output.c */
@@ -135,7 +137,7 @@ void json_layout(Buf *out, const Tensor *tensor);
 
 /* progress.c */
 
-/* Begins a stretch of work over so many bytes. After a second it shows a bar, on a terminal. From
+/* Begins a stretch of work over `total` bytes. After a second it shows a bar, on a terminal. From
  * now on SIGINT, SIGTERM and SIGHUP make progress_meter() fail with EINTR. */
 void progress_begin(const char *label, uint64_t total);
 int progress_meter(uint64_t bytes, Err *err);

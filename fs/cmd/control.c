@@ -18,7 +18,7 @@ static int ask_once(const Args *args, Ask what, const char **root, Buf *reply, E
     return code;
 }
 
-/* What must not be missed is said again once the end of the log no longer has it. */
+/* Repeats the daemon's remarks, which must not be missed, unless `shown` has them already. */
 static void say_remarks(const Args *args, const Buf *shown)
 {
     Buf remarks = {.arena = args->arena}, missing = {.arena = args->arena};
@@ -127,7 +127,7 @@ int cmd_umount(const Args *args, Err *err)
         say_lines(&reply, "  ");
     } else if (code == 0 && (code = unmount(root, IF_IDLE, err)) == 0) {
         say_lines(&reply, "ckptfs: ");
-        /* Its lock goes with it. */
+        /* The checkpoint stays locked until the daemon has ended. */
         poll(&(struct pollfd){.fd = daemon, .events = POLLIN}, 1, daemon < 0 ? 0 : 60000);
     } else {
         Err ignored;

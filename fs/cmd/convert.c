@@ -51,7 +51,7 @@ static int read_output(const Args *args, Request *request, Destination *d, Err *
         TRY(parse_size(size, true, &request->shard_size, err));
     if (size && (!request->shard_size || strcmp(path, "-") == 0))
         return FAIL(err, ENOEXEC,
-                    "shards need a size above 0, and a folder or a file's name as OUT");
+                    "--shard-size needs a size above 0, and a folder or a file's name as OUT");
     if ((folder || size) && !request->format->hub_name)
         return FAIL(err, ENOEXEC, "the format %s is one file, so OUT cannot be a folder or shards",
                     request->format->name);
@@ -74,11 +74,12 @@ static int read_request(const Args *args, Request *request, Destination *d, Err 
         return FAIL(err, ENOEXEC, "'%s' is not a floating dtype, such as float16 or bfloat16",
                     dtype);
     if (args->option[OPT_PROGRAM] && !request->format->programs)
-        return FAIL(err, ENOEXEC, "the format %s takes no --program", request->format->name);
+        return FAIL(err, ENOEXEC, "the format %s takes no --program; a .pdiparams output does",
+                    request->format->name);
     return read_renamings(args, request, err);
 }
 
-/* Weights that are an adapter's or a diffusion model's are looked for under that name. */
+/* The weights of an adapter or a diffusion model keep their stem, as loaders look for that. */
 static void follow_input(Arena *arena, const Model *model, Request *request, Destination *d)
 {
     const char *stem =
@@ -193,7 +194,8 @@ static int open_input(const Args *args, const Model **out, Err *err)
     return 0;
 }
 
-/* `model` is NULL unless the input is open already. Opening it waits for the output's recovery. */
+/* `model` is NULL unless the input is open already. Otherwise the input is opened after the
+ * output has been recovered. */
 static int convert(const Args *args, const Model *model, Export *export, Err *err)
 {
     Destination *d = NEW(args->arena, Destination);
@@ -202,7 +204,7 @@ static int convert(const Args *args, const Model *model, Export *export, Err *er
     Converted converted;
     TRY(read_request(args, &request, d, err));
     if (piped && !dry && isatty(STDOUT_FILENO))
-        return REFUSE(err, "will not write a checkpoint to a terminal");
+        return REFUSE(err, "will not write a checkpoint to a terminal; add '> FILE'");
     if (!piped && !dry && !d->weights_name)
         TRY(destination_open(d, err));
     TRY(model ? 0 : open_input(args, &model, err));

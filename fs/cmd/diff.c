@@ -190,7 +190,7 @@ typedef struct {
     DiffOrder order;
     size_t top, depth;
     bool summary, by_ops;
-    bool full; /* it is for a terminal, or no script of release 0.1.0 can have asked for it */
+    bool full; /* the output is a terminal, or an option is given that 0.1.0 lacked */
 } Manner;
 
 static int by_order(const void *a, const void *b, void *order)

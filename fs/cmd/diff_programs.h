@@ -10,7 +10,7 @@
 
 /* With `by_ops`, lines of the listing are printed only if no op tells the difference. */
 void programs_print_text(Buf *out, const ModelDiff *diff, bool by_ops);
-/* The members "program" and "ops". */
+/* Appends the members "program" and "ops". */
 void programs_print_json(Buf *out, const ModelDiff *diff);
 
 #endif

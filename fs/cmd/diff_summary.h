@@ -6,7 +6,7 @@
 
 /* With 0 for `depth`, the prefixes are as long as it takes to tell the model's parts apart. */
 void summary_print_text(Buf *out, const ModelDiff *diff, size_t depth);
-/* The member "summary", and a comma. */
+/* Appends the member "summary", and a comma. */
 void summary_print_json(Buf *out, const ModelDiff *diff, size_t depth);
 
 #endif

@@ -20,8 +20,10 @@
 #include <unistd.h>
 
 enum { NOT_RUNNABLE = 126, NOT_FOUND = 127, BY_SIGNAL = 128 };
-/* How long a command has to end after a signal, and its children to leave the folder after it. */
-enum { SIGNAL_PATIENCE_SECONDS = 2, BUSY_PATIENCE = 1000, BUSY_PAUSE = 20 };
+/* How long a command has to end after a signal. */
+enum { SIGNAL_PATIENCE_SECONDS = 2 };
+/* How long the command's children have to leave the folder once it has ended, in milliseconds. */
+enum { BUSY_PATIENCE = 1000, BUSY_PAUSE = 20 };
 
 typedef struct {
     const Args *args;
@@ -35,7 +37,7 @@ static int exit_code(int status)
     return WIFEXITED(status) ? WEXITSTATUS(status) : BY_SIGNAL + WTERMSIG(status);
 }
 
-/* A signal that whoever started us ignores, as nohup does, stays ignored. */
+/* A signal that was ignored when ckptfs started, as under nohup, stays ignored. */
 static void watch_signals(Edit *e)
 {
     static const int interrupting[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
@@ -202,11 +204,14 @@ int cmd_edit(const Args *args, Err *err)
         return mount_run(args->operands[0], folder, &chosen, err);
     }
     /* A daemon that ends before it answers has said why. */
-    int rc = read(sockets[0], &(char){0}, 1) == 1        ? oversee(&e, daemon, sockets[0], err)
-             : waitpid(daemon, &status, 0) > 0 && status ? exit_code(status)
-                                                         : FAIL(err, EIO, "the daemon has ended");
+    int rc = read(sockets[0], &(char){0}, 1) == 1 ? oversee(&e, daemon, sockets[0], err)
+             : waitpid(daemon, &status, 0) > 0 && status
+                 ? exit_code(status)
+                 : FAIL(err, EIO, "the daemon ended before the mount was ready");
     close(sockets[0]);
     rmdir(folder);
+    if (rc == 0 && chosen.store.output)
+        say("wrote the copy to '%s'", chosen.store.output);
     if (e.signal && e.signal != SIGQUIT) {
         sigprocmask(SIG_SETMASK, &e.before, NULL);
         raise(e.signal);

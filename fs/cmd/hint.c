@@ -35,6 +35,6 @@ int reject_option(const CommandInfo *command, const char *word, Err *err)
         return FAIL(err, ENOEXEC, "%s has no option '%s'; did you mean '-o %s%s%s'?", command->name,
                     word, mount_options[meant].name, mount_options[meant].value ? "=" : "",
                     mount_options[meant].value ? mount_options[meant].value : "");
-    return FAIL(err, ENOEXEC, "%s has no option '%s'; 'ckptfs %s --help' lists those that it has",
+    return FAIL(err, ENOEXEC, "%s has no option '%s'; 'ckptfs %s --help' lists its options",
                 command->name, word, command->name);
 }

@@ -42,7 +42,8 @@ static int travel(const Args *args, Stack stack, Err *err)
     TRY(parse_mount_options(args, &chosen, err));
     if (chosen.store.output)
         return FAIL(err, ENOEXEC,
-                    "'ckptfs edit CKPT@N -o output=PATH -- true' copies an earlier state");
+                    "undo and redo take no -o output=; 'ckptfs edit CKPT@N -o output=PATH -- true' "
+                    "copies an earlier state");
     int rc = ask_if_mount(args,
                           stack == REDO ? ASK_REDO
                           : how.force   ? ASK_UNDO_BY_FORCE

@@ -1,4 +1,4 @@
-/* What the two kinds of listing share: that of tensors in ls.c, and that of prefixes. */
+/* What the listing of tensors in ls.c shares with the listing of prefixes in ls_depth.c. */
 #ifndef CKPTFS_FS_CMD_LS_H
 #define CKPTFS_FS_CMD_LS_H
 
@@ -31,7 +31,7 @@ static inline int listing_compare(LsOrder order, Rank a, Rank b)
 }
 
 void ls_print_prefixes(Buf *out, const Ls *ls);
-/* It leaves the array, and the object around it, open. */
+/* Leaves the JSON array, and the object around it, open. */
 void ls_json_prefixes(Buf *out, const Ls *ls);
 
 #endif

@@ -17,10 +17,10 @@ static const char *take_option(Arena *arena, const char **list, Str *as_typed)
     return buf_text(&option);
 }
 
-/* 0 if the option is libfuse's, else 1. One of ours is noted in `given`. */
+/* Returns 0 if the option is libfuse's. Otherwise notes it in `given`, and returns 1. */
 static int note_option(const char *option, const char *given[MOUNT_COUNT], Err *err)
 {
-    /* Lines of an fstab have these, which libfuse 3.14 refuses, and no access time is kept here. */
+    /* An fstab may give these, which libfuse 3.14 refuses. A mount keeps no access times. */
     static const char *const idle[] = {"defaults", "relatime", "norelatime", "strictatime",
                                        "lazytime"};
     for (size_t i = 0; i < COUNT(idle); i++)
@@ -56,7 +56,7 @@ static int check_conflicts(const char *const given[MOUNT_COUNT], Err *err)
                                            {MOUNT_NOHISTORY, MOUNT_HISTORY},
                                            {MOUNT_NOHISTORY, MOUNT_HISTORY_SIZE}};
     if (given[MOUNT_RO] && given[MOUNT_OUTPUT])
-        return FAIL(err, ENOEXEC, "a mount cannot be both read-only and have an output");
+        return FAIL(err, ENOEXEC, "a read-only mount cannot have an output; leave out 'ro'");
     for (size_t i = 0; i < COUNT(pairs); i++)
         if (given[pairs[i][0]] && given[pairs[i][1]])
             return FAIL(err, ENOEXEC, "the mount options '%s' and '%s' contradict each other",

@@ -27,7 +27,7 @@ int open_chosen(const Args *args, char *const *patterns, size_t n, bool salvage,
     return choice_apply(args->arena, &choice, *out, err);
 }
 
-/* The model is the arena's. */
+/* The arena frees the model, so the tree must not. */
 static void release_tree(void *tree)
 {
     ((Tree *)tree)->store.model = NULL;

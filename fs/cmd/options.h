@@ -7,12 +7,12 @@
 
 typedef struct {
     const char *name;
-    const char *value; /* what it stands for; NULL if it takes none */
+    const char *value; /* the value's name in the help, such as "PATH"; NULL if it takes none */
     const char *help;
     char letter;
 } OptionInfo;
 
-/* Those that -o takes and that do not go to libfuse. */
+/* The options of -o that do not go to libfuse. */
 typedef enum {
     MOUNT_RO,
     MOUNT_NEST,

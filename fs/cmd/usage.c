@@ -7,42 +7,48 @@
 enum { MOST_IN_USAGE = 4 };
 
 const CommandInfo commands[] = {
-    {"mount", "CKPT DIR", "show a checkpoint as files; the word 'mount' may be left out", cmd_mount,
-     2, 2, TAKES(OPT_FOREGROUND) | TAKES(OPT_OPTIONS)},
-    {"umount", "DIR", "commit everything, and unmount", cmd_umount, 1, 1, TAKES(OPT_DISCARD)},
-    {"status", "DIR", "say what is pending, and why", cmd_status, 1, 1, 0},
-    {"commit", "DIR", "commit now", cmd_commit, 1, 1, 0},
-    {"revert", "DIR [PATH...]", "drop pending changes", cmd_revert, 1, SIZE_MAX, 0},
+    {"mount", "CKPT DIR", "show a checkpoint as files in DIR; the word 'mount' may be left out",
+     cmd_mount, 2, 2, TAKES(OPT_FOREGROUND) | TAKES(OPT_OPTIONS)},
+    {"umount", "DIR", "commit the pending changes, and unmount", cmd_umount, 1, 1,
+     TAKES(OPT_DISCARD)},
+    {"status", "DIR", "list the changes that are pending, and why", cmd_status, 1, 1, 0},
+    {"commit", "DIR", "commit the pending changes now", cmd_commit, 1, 1, 0},
+    {"revert", "DIR [PATH...]", "drop the pending changes below each PATH, or all of them",
+     cmd_revert, 1, SIZE_MAX, 0},
     {"restore", "DIR", "bring back the edits that an earlier mount left unsaved", cmd_restore, 1, 1,
      0},
-    {"edit", "CKPT [-- COMMAND...]", "run a command in a private mount, and commit all or nothing",
-     cmd_edit, 1, 1, TAKES(OPT_OPTIONS)},
+    {"edit", "CKPT [-- COMMAND...]",
+     "run a command or a shell in a private mount, and commit all of its changes or none", cmd_edit,
+     1, 1, TAKES(OPT_OPTIONS)},
     {"history", "CKPT|DIR", "list the steps that can be undone", cmd_history, 1, 1,
      TAKES(OPT_OPTIONS) | TAKES(OPT_JSON) | TAKES(OPT_CLEAR)},
     {"undo", "CKPT|DIR", "take back the last step", cmd_undo, 1, 1,
      TAKES(OPT_OPTIONS) | TAKES(OPT_STEPS) | TAKES(OPT_FORCE)},
-    {"redo", "CKPT|DIR", "make a step that was undone again", cmd_redo, 1, 1,
+    {"redo", "CKPT|DIR", "repeat the step that was last undone", cmd_redo, 1, 1,
      TAKES(OPT_OPTIONS) | TAKES(OPT_STEPS)},
     {"ls", "CKPT [PATTERN...]", "list the tensors", cmd_ls, 1, SIZE_MAX,
      TAKES(OPT_STATS) | TAKES(OPT_JSON) | TAKES(OPT_ALONE) | CHOOSES | TAKES(OPT_HUMAN) |
          TAKES(OPT_DEPTH) | TAKES(OPT_SORT)},
     {"show", "CKPT NAME[INDEX]", "describe one tensor, or a part of it such as 'w[0:4, ::2]'",
      cmd_show, 2, 2, TAKES(OPT_NPY) | TAKES(OPT_VALUES) | TAKES(OPT_PNG)},
-    {"cat", "CKPT PATH", "print any file of the tree", cmd_cat, 2, 2, 0},
-    {"extract", "CKPT DIR", "write one file for each tensor", cmd_extract, 2, 2,
+    {"cat", "CKPT PATH", "print any file that a mount would show, such as index.tsv", cmd_cat, 2, 2,
+     0},
+    {"extract", "CKPT DIR", "write one file for each tensor into DIR", cmd_extract, 2, 2,
      TAKES(OPT_NPY) | CHOOSES},
     {"diff", "A B", "compare every element of two checkpoints", cmd_diff, 2, 2,
      TAKES(OPT_RTOL) | TAKES(OPT_ATOL) | TAKES(OPT_JSON) | TAKES(OPT_ALONE) | CHOOSES |
          TAKES(OPT_SUMMARY) | TAKES(OPT_DEPTH) | TAKES(OPT_SORT) | TAKES(OPT_TOP) |
          TAKES(OPT_IGNORE_NAMES) | TAKES(OPT_NO_PROGRAM) | TAKES(OPT_OPS)},
     {"check", "CKPT", "look for damage, NaN and Inf", cmd_check, 1, 1, CHOOSES},
-    {"convert", "IN OUT", "write a checkpoint in another format; OUT may be a folder, or -",
+    {"convert", "IN OUT",
+     "write a copy with other tensors, names or dtypes, or in another format;\n"
+     "    OUT is a file, a folder, or - for standard output",
      cmd_convert, 2, 2,
      TAKES(OPT_DTYPE) | TAKES(OPT_FORMAT) | TAKES(OPT_PROGRAM) | TAKES(OPT_FORCE) |
          TAKES(OPT_ALONE) | CHOOSES | TAKES(OPT_TRANSPOSE) | TAKES(OPT_STRIP) | TAKES(OPT_PREFIX) |
          TAKES(OPT_RENAME) | TAKES(OPT_NAMES_FROM) | TAKES(OPT_SHARD_SIZE) | TAKES(OPT_DRY_RUN) |
          TAKES(OPT_FEEDS) | TAKES(OPT_FETCHES)},
-    {"graph", "CKPT", "print the program for Graphviz", cmd_graph, 1, 1,
+    {"graph", "CKPT", "print the model's program as a Graphviz graph", cmd_graph, 1, 1,
      TAKES(OPT_AROUND) | TAKES(OPT_HOPS)},
     {"prune", "CKPT|DIR", "remove the ops, variables and tensors that no output needs", cmd_prune,
      1, 1, TAKES(OPT_OPTIONS)},
@@ -75,16 +81,37 @@ void print_usage(Buf *out, const CommandInfo *command)
     buf_printf(out, " %s", command->operands);
 }
 
-static void print_option(Buf *out, const OptionInfo *option, const char *dashes)
+/* The heading of the group that a command begins in the list of all commands, or "". */
+static const char *heading_before(const CommandInfo *command)
 {
-    const char *typed = arena_printf(
-        out->arena, "%s%s%s%s%s", option->letter ? (char[]){'-', option->letter, ',', ' ', 0} : "",
-        dashes, option->name,
-        !option->value ? ""
-        : *dashes      ? " "
-                       : "=",
-        option->value ? option->value : "");
-    buf_printf(out, "    %-23s%s\n", typed, option->help);
+    if (command->run == cmd_mount)
+        return "\nMounts (a change is pending until a commit writes it to the checkpoint):\n";
+    if (command->run == cmd_edit)
+        return "\nEdits and undo (a step is a group of changes that are undone together):\n";
+    return command->run == cmd_ls ? "\nWithout a mount:\n" : "";
+}
+
+/* Two options mean something else to one of the commands that take them. */
+static OptionInfo option_for(const CommandInfo *command, Option i)
+{
+    OptionInfo option = options[i];
+    if (i == OPT_FORCE && command->run == cmd_undo)
+        option.help = "undo a step even if it cannot then be redone";
+    if (i == OPT_SORT && command->run == cmd_diff)
+        option.help = "sort by 'name' or 'change' (largest first)";
+    return option;
+}
+
+static void print_option(Buf *out, OptionInfo option, const char *dashes)
+{
+    const char *typed = arena_printf(out->arena, "%s%s%s%s%s",
+                                     option.letter ? (char[]){'-', option.letter, ',', ' ', 0} : "",
+                                     dashes, option.name,
+                                     !option.value ? ""
+                                     : *dashes     ? " "
+                                                   : "=",
+                                     option.value ? option.value : "");
+    buf_printf(out, "    %-23s%s\n", typed, option.help);
 }
 
 int print_help(Arena *arena, const CommandInfo *only, Err *err)
@@ -92,22 +119,24 @@ int print_help(Arena *arena, const CommandInfo *only, Err *err)
     Buf out = {.arena = arena};
     buf_puts(&out, only ? ""
                         : "ckptfs: a filesystem for Paddle, PyTorch, safetensors, GGUF and ONNX "
-                          "checkpoints\n\n");
+                          "checkpoints\n");
     for (const CommandInfo *command = commands; command->name; command++) {
         if (only && command != only)
             continue;
+        buf_puts(&out, only ? "" : heading_before(command));
         print_usage(&out, command);
         buf_printf(&out, "\n    %s\n%s", command->help, only && command->takes ? "\n" : "");
         for (Option i = 0; only && i < OPT_COUNT; i++)
             if (command->takes & TAKES(i))
-                print_option(&out, &options[i], "--");
+                print_option(&out, option_for(command, i), "--");
     }
     if (!only)
-        buf_puts(&out, "ckptfs [COMMAND] --help\nckptfs --version\n");
+        buf_puts(&out, "\nckptfs [COMMAND] --help\n    show this help, or a command's options\n"
+                       "ckptfs --version\n    print the version\n");
     if (!only || (only->takes & TAKES(OPT_OPTIONS))) {
-        buf_puts(&out, "\nMount options (any other goes to libfuse):\n");
+        buf_puts(&out, "\nMount options, for -o LIST (any other option goes to libfuse):\n");
         for (MountOption i = 0; i < MOUNT_COUNT; i++)
-            print_option(&out, &mount_options[i], "");
+            print_option(&out, mount_options[i], "");
     }
     if (only && (only->takes & TAKES(OPT_FORMAT))) {
         buf_puts(&out, "\nFormats: ");
@@ -115,13 +144,16 @@ int print_help(Arena *arena, const CommandInfo *only, Err *err)
         buf_byte(&out, '\n');
     }
     if (only && (only->takes & TAKES(OPT_ONLY)))
-        buf_puts(&out, "\nA PATTERN is a shell glob on a tensor's path, and takes all that is "
-                       "below what it matches.\n");
-    buf_puts(
-        &out,
-        "\nCKPT is any file of a model, its prefix, or its folder. CKPT@N is CKPT as it "
-        "was N steps ago.\nTo read it where it lives, give https://HOST/FILE, http://HOST/FILE,\n"
-        "hf://OWNER/REPO[@REV][/FILE] or s3://BUCKET/KEY-OR-PREFIX.\nExit codes: 0 for "
-        "success, 1 for a finding or a refusal, 2 for trouble.\n");
+        buf_puts(
+            &out,
+            "\nA PATTERN is a shell glob on a tensor's path. One that matches a folder, or a name\n"
+            "up to a dot, takes everything below it.\n");
+    buf_puts(&out,
+             "\nCKPT is any file of a model, the prefix that its files share, or its folder.\n"
+             "CKPT@N is the checkpoint as it was N steps ago.\n"
+             "To read a checkpoint on a server, give https://HOST/FILE, http://HOST/FILE,\n"
+             "hf://OWNER/REPO[@REV][/FILE] or s3://BUCKET/KEY-OR-PREFIX.\n"
+             "\nExit codes: 0 for success; 1 for a refusal or a finding, such as a difference\n"
+             "or damage; 2 for trouble, such as a missing file or a mistyped command.\n");
     return write_out(buf_view(&out), err);
 }

@@ -13,20 +13,20 @@ typedef struct {
     uint64_t takes;
 } CommandInfo;
 
-/* The first is mount, and the last has no name. */
+/* The first command is mount, and an entry with no name ends the table. */
 extern const CommandInfo commands[];
 
-/* NULL if there is none, or `name` is NULL. */
+/* Returns NULL if there is no such command, or `name` is NULL. */
 const CommandInfo *command_named(const char *name);
 void print_usage(Buf *out, const CommandInfo *command);
-/* For one command, or with NULL for all. */
+/* Prints the help for one command, or for all of them if `only` is NULL. */
 int print_help(Arena *arena, const CommandInfo *only, Err *err);
 
 /* hint.c */
 
 /* The command that a word was probably meant as, or NULL. */
 const char *nearest_command(const char *word);
-/* Always fails, with the likeliest option. */
+/* Always fails, with a message that suggests the likeliest option. */
 int reject_option(const CommandInfo *command, const char *word, Err *err);
 
 #endif

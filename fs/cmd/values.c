@@ -24,7 +24,7 @@ int read_count(const Args *args, Option option, size_t *out, Err *err)
     const char *text = args->option[option];
     *out = text ? strtoull(text, NULL, 10) : 0;
     if (text && (text[strspn(text, "0123456789")] || !*out))
-        return FAIL(err, ENOEXEC, "--%s takes a number, which is 1 or more, and not '%s'",
+        return FAIL(err, ENOEXEC, "--%s takes a whole number of 1 or more, and not '%s'",
                     options[option].name, text);
     return 0;
 }
