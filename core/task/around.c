@@ -1,7 +1,6 @@
 #include "core/task/around.h"
 
 #include "core/base/nearest.h"
-#include "core/base/text.h"
 #include "core/surgery/flow.h"
 #include "core/task/dot.h"
 

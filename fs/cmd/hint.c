@@ -26,7 +26,7 @@ int reject_option(const CommandInfo *command, const char *word, Err *err)
 {
     Str name = option_name(word);
     for (Option i = 0; i < OPT_COUNT; i++)
-        if ((i == OPT_HELP || (command->takes & TAKES(i))) && name.n > 1 &&
+        if (command_takes(command, i) && name.n > 1 &&
             text_distance(name, str(options[i].name)) <= 2)
             return FAIL(err, ENOEXEC, "%s has no option '%s'; did you mean '--%s'?", command->name,
                         word, options[i].name);

@@ -11,11 +11,6 @@
 enum { FIRST_CODE = 256 };
 typedef VEC(struct option) Known;
 
-static bool takes(const CommandInfo *command, Option i)
-{
-    return i == OPT_HELP || (command->takes & TAKES(i));
-}
-
 static void add_known(Arena *arena, Known *known, Option i, size_t length)
 {
     PUSH(arena, known,
@@ -30,7 +25,8 @@ static void add_abbreviations(Arena *arena, const CommandInfo *command, Known *k
     for (size_t length = 1; length < strlen(options[i].name); length++) {
         size_t sharing = 0;
         for (Option k = 0; k < OPT_STEPS; k++)
-            sharing += takes(command, k) && strncmp(options[k].name, options[i].name, length) == 0;
+            sharing +=
+                command_takes(command, k) && strncmp(options[k].name, options[i].name, length) == 0;
         if (sharing == 1)
             add_known(arena, known, i, length);
     }
@@ -42,7 +38,7 @@ static int parse_options(const CommandInfo *command, int argc, char **argv, Args
     Buf letters = {.arena = args->arena};
     buf_byte(&letters, ':');
     for (Option i = 0; i < OPT_COUNT; i++) {
-        if (!takes(command, i))
+        if (!command_takes(command, i))
             continue;
         add_known(args->arena, &known, i, strlen(options[i].name));
         if (i < OPT_STEPS)

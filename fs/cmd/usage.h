@@ -13,6 +13,11 @@ typedef struct {
     uint64_t takes;
 } CommandInfo;
 
+static inline bool command_takes(const CommandInfo *command, Option i)
+{
+    return i == OPT_HELP || (command->takes & TAKES(i));
+}
+
 /* The first command is mount, and an entry with no name ends the table. */
 extern const CommandInfo commands[];
 
