@@ -3,17 +3,18 @@
 typedef struct {
     Arena *arena;
     const Surgery *surgery;
-    const Block **forebears; /* by the index of a new block: the old one, or NULL */
+    const Block **forebears; /* by the index of a new block: the old block, or NULL */
 } Inheritance;
 
 typedef VEC(Op *) Ops;
 
-/* The ops of two blocks that have one key, in their order. */
+/* The ops that share a key, in their order in the old block and in the new block. */
 typedef struct {
     Ops old, fresh;
 } Kin;
 
-/* An op is known by its type and by what it makes or fetches. The surgery is NULL for a new one. */
+/* An op is known by its type and by what it makes or fetches. `s` is NULL for an op of the new
+ * model. */
 static Str key_of(Arena *arena, const Surgery *s, const Op *op)
 {
     const Var *result = op->role == OP_FETCHES ? NULL : op_first_result(op);
@@ -49,8 +50,8 @@ static bool have_same_types(Ops a, Ops b)
     return a.n == b.n;
 }
 
-/* Undoing a rename changes keys with no word of it. So the ops that their keys leave unpaired are
- * paired in order, if they are of the same types in the same places. */
+/* Undoing a rename changes keys with no surgery to say so. So the ops that their keys leave
+ * unpaired are paired in order, if both blocks have the same types of op in the same places. */
 static void inherit_ops(Inheritance *in, const Block *block, const Block *old)
 {
     Map kins = {0};
@@ -92,7 +93,7 @@ static void inherit_block(Inheritance *in, Block *block, const Block *old)
     inherit_ops(in, block, old);
 }
 
-/* A block comes after the one whose op runs it. Those that no op runs keep their order. */
+/* A block comes after the block whose op runs it. Blocks that no op runs keep their order. */
 static void inherit_program(Arena *arena, Program *program, const Surgery *surgery)
 {
     const Program *old = surgery->program;

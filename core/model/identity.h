@@ -6,7 +6,7 @@
 
 /* `next` was loaded from the files that were planned for the draft, or from another state of its
  * model's files. Each of its ops, variables and blocks gets the identity that it has in the draft's
- * model, or if it is new, one that none there has. Runs below an arena guard. */
+ * model, or an unused identity if it is new. Runs below an arena guard. */
 void identities_inherit(Model *next, Draft *draft);
 
 #endif

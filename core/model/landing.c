@@ -1,7 +1,7 @@
 #include "core/model/landing.h"
 
-/* Pairs a draft's item and those after it with the next model's from `first` on, by key and in
- * order. */
+/* Pairs the draft's items from `item` on with the next model's items from `first` on, by key and
+ * in order. */
 static void pair_by_key(Arena *scratch, Item *item, const Item *first)
 {
     typedef struct Candidate {

@@ -1,4 +1,5 @@
-/* Finding each item of a draft in the model that follows it. Both run below an arena guard. */
+/* Finding each item of a draft in the model that follows it. All of this runs below an arena
+ * guard. */
 #ifndef CKPTFS_LANDING_H
 #define CKPTFS_LANDING_H
 
@@ -7,10 +8,10 @@
 /* Sets `landed` in the draft's items. Fails with EINVAL if `next` is not what the draft asks for.
  */
 int draft_land(Draft *draft, const Model *next, Err *err);
-/* For a draft with no edits, and a model that was not made from it. A tensor lands only on one of
- * its own layout that no other has taken, and an item that does not land leaves the draft. */
+/* Lands a draft that has no edits in a model that was not made from it. A tensor lands only on a
+ * tensor of its layout that no other has taken. An item that does not land leaves the draft. */
 void draft_land_loosely(Draft *draft, const Model *next);
-/* For a format that cannot store them: gives the next model the draft's empty folders. */
+/* Gives the next model the draft's empty folders, for a format that cannot store them. */
 int draft_add_empty_folders(Draft *draft, Model *next, Err *err);
 
 #endif

@@ -31,7 +31,7 @@ Storage *model_add_copy(Model *model, Storage *original, Blob *blob)
     return original->next_copy = copy;
 }
 
-/* Where the tensor with this one's storage and layout is kept. */
+/* The slot of `ties` for tensors with the storage and layout of `t`. */
 static void **tie_slot(Model *model, const Tensor *t)
 {
     Buf key = {.arena = &model->arena};
@@ -155,7 +155,7 @@ int model_tolerate(Model *model, int rc, Err *err)
     return 0;
 }
 
-/* The name is borrowed, and is the result unless it is taken. */
+/* Borrows `name`, and returns it as it is, or with a numbered suffix if it is taken. */
 static const char *set_apart(Arena *arena, Map *taken, Str name)
 {
     static size_t once = 1;

@@ -13,8 +13,8 @@ static void free_owned(void *model)
     model_free(model);
 }
 
-/* A nested model with no items, of a flat model or of another nested one's. `*model` stays its
- * owner's to free, whatever happens. */
+/* Replaces `*model`, which may be flat or nested, with a nested model that owns it and has no items
+ * yet. Whatever happens, the caller still has to free `*model`. */
 static Model *begin(Model **model)
 {
     Model *owned = *model, *flat = owned->flat ? owned->flat : owned,
@@ -70,7 +70,7 @@ static bool is_plain_name(Str part)
     return part.n && part.at[0] != '.' && !path_is_backup(part);
 }
 
-/* Gives where each part of the key but the first starts, and how many those are. */
+/* Puts the offset of each part of the key but the first in `starts`, and returns their number. */
 static size_t find_parts(const Map *siblings, Str key, size_t starts[MOST_PARTS])
 {
     size_t n = 0;
@@ -83,7 +83,7 @@ static size_t find_parts(const Map *siblings, Str key, size_t starts[MOST_PARTS]
     return n;
 }
 
-/* A value makes no prefix, but lies in those of its layer's tensors, and so moves with them. */
+/* A value makes no prefix. It lies in the prefixes of its layer's tensors, and moves with them. */
 static void add_split(Model *nested, Arena *scratch, const Map *siblings, Map *prefixes,
                       const Item *child)
 {
@@ -231,7 +231,7 @@ static void copy_paths(const Flattening *f, Model *nested, const Item *from, Ite
     }
 }
 
-/* A prefix goes on as the one of its name in the folder that its own has become. */
+/* A prefix lands on the prefix of the same name, in the folder on which its parent has landed. */
 static void land_by_name(const Flattening *f, const Model *nested, const Item *folder)
 {
     Arena *scratch = arena_child(f->flat->arena);
@@ -287,7 +287,7 @@ void nest_print_paths(Buf *out, const Model *model)
     }
 }
 
-/* One line of that text. */
+/* One line of the text that nest_print_paths() writes. */
 typedef struct {
     size_t folder;      /* the line of the folder that it is in */
     const Item *stored; /* NULL for a prefix */

@@ -15,7 +15,7 @@ int model_nest(Model **model, Err *err);
 /* The two drafts of one commit. */
 typedef struct {
     Draft *nested, *flat;
-    Map added; /* by the address of a new item of the first: its twin in the second */
+    Map added; /* by the address of a new item of `nested`: its twin in `flat` */
 } Flattening;
 
 /* Makes the flat draft from a finished nested one, in which every new folder is a prefix. Fails
@@ -25,11 +25,12 @@ int nest_flatten(Draft *nested, Flattening *out, Err *err);
  * With `keep_paths` each item stays where that draft has it, and empty prefixes stay too. */
 int nest_land(Flattening *f, bool keep_paths, Model **next, Err *err);
 
-/* After a commit, a model's paths may be other than those that model_nest() would give. The first
- * function appends them as text. The second takes `*model` over, gives the same keys those paths,
- * and makes `landing`, a draft of the old model that has landed in the new. It returns 1, or 0 and
- * changes nothing if the text is not of these keys. */
+/* Appends a nested model's paths as text. After a commit they may differ from the paths that
+ * model_nest() would give. */
 void nest_print_paths(Buf *out, const Model *model);
+/* Takes `*model` over, and replaces it with a model whose keys have the paths in `text`, which
+ * nest_print_paths() wrote. `landing`, a draft of the old model, lands in the new model. Returns 1.
+ * If the text does not fit the model's keys, returns 0 and changes nothing. */
 int nest_take_paths(Model **model, Str text, Draft *landing, Err *err);
 
 /* What a nested model shows for an item of its flat one. Any other model gives the item itself. */
@@ -38,12 +39,13 @@ static inline const Item *model_shown(const Model *model, const Item *item)
     return model->flat ? model->shown[item->index] : item;
 }
 
-/* The other way: the model and the item that a format knows. */
+/* The flat model, which is the one that a format knows. */
 static inline const Model *model_stored(const Model *model)
 {
     return model->flat ? model->flat : model;
 }
 
+/* The flat model's item that a nested model's item shows. Any other item gives itself. */
 static inline const Item *item_stored(const Item *item)
 {
     return item->stored ? item->stored : item;

@@ -10,7 +10,7 @@ typedef struct Block Block;
 typedef struct Var Var;
 typedef struct Op Op;
 
-/* ROLE_ENDS is that of a program's `feeds` and `fetches`. */
+/* ROLE_ENDS is the role of a program's `feeds` and `fetches`. */
 typedef enum { ROLE_OTHER, ROLE_ATTR, ROLE_INPUT, ROLE_SHAPE, ROLE_DTYPE, ROLE_ENDS } FieldRole;
 
 /* What an op does with a variable that one of its fields names. */
@@ -31,11 +31,10 @@ typedef struct Field {
     uint8_t role;
     uint8_t use;
     bool writable;
-    /* In meta/, user.dtype tells its type. As a variable's `type`, it says all of that, since the
-     * variable is no tensor. */
+    /* A field of meta/ with this flag shows its type in user.dtype. A variable's `type` with this
+     * flag spells out the whole type, since the variable is no tensor. */
     bool typed : 1;
-    bool incidental : 1; /* it says only where an op or a file came from, so comparisons pass over
-                            it */
+    bool incidental : 1; /* it says only where an op or a file came from, so comparisons skip it */
     const char *choices; /* the only words that it takes, separated by spaces, or NULL */
     union {
         Var *var;         /* for ROLE_SHAPE and ROLE_DTYPE */
@@ -64,7 +63,7 @@ struct Var {
     const char *kind;        /* for user.kind, or NULL */
     Var *next_declaration;   /* of the same stored variable, in any program */
     const struct Item *item; /* what holds its value, in a flat model; or NULL */
-    const char *why_needed;  /* what names it apart from ops, to follow "but"; or NULL */
+    const char *why_needed;  /* what needs it besides ops, as a clause after "but"; or NULL */
     void *own;
 };
 
@@ -87,7 +86,7 @@ struct Op {
     size_t index;
     Str fetched; /* the name of the result that it hands out of the program; zeroed for other ops */
     OpRole role;
-    size_t column; /* of one that feeds or fetches: its position among those */
+    size_t column; /* if it feeds or fetches: its position among the inputs or the outputs */
     void *own;
 };
 
@@ -102,15 +101,15 @@ struct Block {
     VEC(Var *) vars;
     VEC(Op *) ops;
     Map var_named;
-    /* Further files of its folder. "feeds" and "fetches" list its inputs and outputs, where no ops
-     * stand for those. */
+    /* Further files of its folder. "feeds" and "fetches" list its inputs and outputs, if the
+     * format has no ops that feed and fetch. */
     Fields extras;
     void *own;
 };
 
 /* How the variables of a program get their names. */
 typedef enum {
-    NAMES_BY_SCOPE,   /* each value has one, and blocks that are side by side may repeat it */
+    NAMES_BY_SCOPE,   /* each value has its own name, which sibling blocks may repeat */
     NAMES_BY_PROGRAM, /* a name is one variable in all blocks, which several ops may write */
 } VarNaming;
 
@@ -118,22 +117,23 @@ struct Program {
     size_t index;   /* in its model */
     Str name;       /* of the function; empty for the main program */
     Fields facts;   /* the files at its top: version, feeds and so on */
-    Fields details; /* more such files, which comparisons take as part of the program */
+    Fields details; /* more files at its top, which comparisons take as part of the program */
     Fields code;    /* source files, named by their paths */
     VEC(Block *) blocks;
     VEC(Var *) vars;
     VEC(Op *) ops;
-    VEC(Field *) fields; /* the writable ones */
+    VEC(Field *) fields; /* all of its writable fields */
     uint64_t last_identity;
     VarNaming naming;
     bool has_ends;      /* `feeds` and `fetches` can be written; a function's callers fix its own */
     bool operable;      /* its ops can be removed, and its variables renamed */
-    bool lacks_float8;  /* the release that wrote it has no such dtypes */
+    bool lacks_float8;  /* the release that wrote it has no float8 dtypes */
     bool single_inputs; /* an input slot holds at most one variable */
     void *own;
 };
 
-/* For loaders. A field's address is fixed only once program_finish() has run. */
+/* Loaders build a program with the functions of this group. A field's address is fixed only once
+ * program_finish() has run. */
 Block *program_add_block(Arena *arena, Program *program, int64_t parent);
 Var *block_add_var(Arena *arena, Block *block, Str name, const char *type, bool persistable);
 void var_set_layout(Var *var, DType dtype, Shape shape, bool writable);
@@ -148,18 +148,19 @@ static inline const Field *fields_get(const Fields *fields, const char *name)
 {
     return fields_find(fields, str(name));
 }
-/* Whether one of these slots has the variable. */
+/* Whether one of the slots lists `name`. */
 bool fields_name(const Fields *slots, Str name);
-/* The variable that `name` means in a block, looking through the blocks around it. With `user`,
- * only one that is there by the time that op runs. */
+/* The variable that `name` means in a block, looking through the blocks around it. If `user` is
+ * not NULL, only a variable that exists by the time that op runs is found. */
 Var *block_find_var(const Block *block, Str name, const Op *user);
-/* Whether one of the blocks that an op runs is its own. Following these reaches each block once. */
+/* Whether an op is the owner of the nth block that it runs. A walk that enters only owned blocks
+ * reaches each block once. */
 bool op_owns(const Op *op, size_t nth);
 /* The variable that an op's first output names, or NULL. */
 Var *op_first_result(const Op *op);
 LayoutText var_layout_text(const Var *var);
-/* Whether a variable's dtype or shape is not declared, and could be. One that is null and cannot be
- * written belongs to a variable that is no tensor. */
+/* Whether a variable's dtype or shape is not declared, and could be. A field that is null and
+ * cannot be written belongs to a variable that is no tensor. */
 static inline bool var_lacks(const Field *layout)
 {
     return (layout->role == ROLE_DTYPE || layout->role == ROLE_SHAPE) && layout->writable &&
@@ -172,7 +173,7 @@ static inline Program *field_program(const Field *field)
                                        : field->op->block->program;
 }
 
-/* These append a path in the tree: "program", "program/blocks/0" and so on. */
+/* Each function of this group appends a path in the tree, such as "program/blocks/0". */
 void program_path(Buf *out, const Program *program);
 void block_path(Buf *out, const Block *block);
 void op_path(Buf *out, const Op *op);

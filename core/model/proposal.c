@@ -1,6 +1,6 @@
 #include "core/model/proposal.h"
 
-/* What is asked for twice keeps its first cause. */
+/* A removal that is proposed twice keeps its first cause. */
 static void propose_removal(Proposal *p, const void *op_or_var, const void *cause)
 {
     if (!proposed_removal(p, op_or_var))

@@ -51,13 +51,14 @@ static inline const void *proposed_removal(const Proposal *p, const void *op_or_
     return map_get_by_address(&p->removals, op_or_var);
 }
 
-/* These two give the model's own where nothing else is proposed. */
+/* Gives the field's own value if no other is proposed. */
 static inline const Value *proposed_value(const Proposal *p, const Field *field)
 {
     const Value *value = map_get_by_address(&p->values, field);
     return value ? value : &field->value;
 }
 
+/* Gives the tensor's own layout if no other is proposed. */
 static inline ProposedLayout proposed_layout(const Proposal *p, const Item *item)
 {
     const ProposedLayout *layout = map_get_by_address(&p->layouts, item);

@@ -10,7 +10,7 @@ typedef struct {
     Arena *arena;
     const Tensor *tensor;
     int64_t strides[MOST_DIMENSIONS]; /* the tensor's */
-    size_t axis;                      /* the next of the tensor's that is to be indexed */
+    size_t axis;                      /* the tensor's next axis to be indexed */
     /* The result, with each axis in the order in which it is stored. */
     Layout layout;
     int64_t steps[MOST_DIMENSIONS];

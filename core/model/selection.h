@@ -1,4 +1,4 @@
-/* A part of a tensor, chosen by one of NumPy's basic indexes. Below an arena guard. */
+/* A part of a tensor, chosen by one of NumPy's basic indexes. This runs below an arena guard. */
 #ifndef CKPTFS_SELECTION_H
 #define CKPTFS_SELECTION_H
 

@@ -87,7 +87,7 @@ static size_t outermost(const Transfer *t)
     return found;
 }
 
-/* Halves the box along that axis until it is worth reading. */
+/* Halves the box along its outermost axis until it is worth reading. */
 static int transfer_box(Transfer *t, uint64_t off, char *ordered, Err *err)
 {
     const Strided *v = t->strided;
@@ -105,8 +105,8 @@ static int transfer_box(Transfer *t, uint64_t off, char *ordered, Err *err)
     }
     assert(t->size[cut] > 1);
     uint64_t whole = t->size[cut], half = whole / 2, slice = extent - (whole - 1) * longest;
-    /* Slices that are read side by side can be copied across. An odd number of lines apart, they do
-     * not push each other out of the processor's cache. */
+    /* Slices that are read side by side can be copied across. They lie an odd number of cache
+     * lines apart, so that they do not push each other out of the processor's cache. */
     t->pitch[cut] = ((slice + CACHE_LINE - 1) / CACHE_LINE | 1) * CACHE_LINE;
     if (!t->target && is_worth_one_read(slice, bytes / whole) && whole <= WINDOW / t->pitch[cut]) {
         TRY(source_read_runs((Span){v->storage, off, slice}, whole, longest, t->window,
@@ -122,7 +122,7 @@ static int transfer_box(Transfer *t, uint64_t off, char *ordered, Err *err)
     return 0;
 }
 
-/* The part of the storage that has all of its elements. */
+/* The part of the storage that has all of the tensor's elements. */
 static Span extent_of(const Strided *v)
 {
     Span extent = {v->storage, v->offset, dtype_width(v->dtype)};
@@ -152,7 +152,7 @@ static int gather_part(void *division, size_t part, void *window, Err *err)
                        : 0;
 }
 
-/* Another thread could not read from a tiled blob, whose lock this one may hold. */
+/* Another thread could not read from a tiled blob, whose lock this thread may hold. */
 static bool is_divisible(const Transfer *t, uint64_t bytes)
 {
     Span extent = extent_of(t->strided);

@@ -9,15 +9,16 @@
  * sets its extent and bytes. Strides that mean C order become NULL. */
 int tensor_attach(Arena *arena, Tensor *tensor, Err *err);
 
-/* Whether its bytes are one unaltered run of its storage. */
+/* Whether a tensor's bytes are one unaltered run of its storage. */
 bool tensor_is_plain(const Tensor *tensor);
 /* Whether two tensors reach into the same stretch of a storage. */
 bool tensors_overlap(const Tensor *a, const Tensor *b);
 
 /* The tensor as it would read if its storage held `storage`. */
 Blob *tensor_over(Arena *arena, const Tensor *tensor, Blob *storage);
-/* The same for a tensor with strides, read by tiles. Each tile may take a pass over the storage, so
- * with `is_remote` a storage that is too large for a server's cache is copied to a disk first. */
+/* Like tensor_over(), for a tensor with strides, which it reads by tiles. Each tile may take a pass
+ * over the storage, so with `is_remote` a storage that is too large for a server's cache is copied
+ * to a disk first. */
 Blob *tensor_tiled_over(Arena *arena, const Tensor *tensor, Blob *storage, bool is_remote);
 /* Gives the tensor's extent of its storage as it is once the tensor holds `bytes`. Fails if
  * elements that share a place are given different values. */

@@ -2,8 +2,8 @@
  * what its variables are called, and what its inputs and outputs are. core/surgery works this out,
  * and a format only writes it down.
  *
- * It knows ops and variables by their numbers, so it also serves a program that is loaded again
- * from the same bytes. */
+ * A surgery knows ops and variables by their numbers, so it also serves a program that is loaded
+ * again from the same bytes. */
 #ifndef CKPTFS_SURGERY_H
 #define CKPTFS_SURGERY_H
 
@@ -12,13 +12,13 @@
 /* An input or an output of the program. */
 typedef struct {
     const Var *var;
-    const Op *op; /* the one that feeds or fetches it already, or NULL */
+    const Op *op; /* the op that feeds or fetches it already, or NULL */
 } End;
 
 typedef struct {
     End *at;
     size_t n, cap;
-    bool changed; /* without this the format leaves them as they are */
+    bool changed; /* if this is false, the format leaves the ends as they are */
 } Ends;
 
 /* A result that has become an input. Its op stays for the sake of its other results, and makes a
@@ -41,7 +41,7 @@ typedef struct {
     VEC(Detachment) detachments;
 } Surgery;
 
-/* One that changes nothing, for each program. */
+/* Makes one empty surgery for each program. */
 Surgery *surgeries_new(Arena *arena, Program *const *programs, size_t n);
 bool surgery_changes(const Surgery *s);
 
@@ -49,25 +49,27 @@ static inline bool op_goes(const Surgery *s, const Op *op)
 {
     return s->op_goes[op->number];
 }
-/* An op that feeds or fetches is put in its place anew when those change. */
+/* An op that feeds is placed anew when the inputs change, and an op that fetches when the outputs
+ * do. */
 static inline bool op_keeps_place(const Surgery *s, const Op *op)
 {
     return !op_goes(s, op) && !(op->role == OP_FEEDS && s->feeds.changed) &&
            !(op->role == OP_FETCHES && s->fetches.changed);
 }
-/* These two also take a variable that a format has declared since, and the first takes NULL. */
+/* `var` may be NULL, or a variable that a format has declared since the surgery was made. */
 static inline bool var_goes(const Surgery *s, const Var *var)
 {
     return var && var->number < s->program->vars.n && s->var_goes[var->number];
 }
+/* `var` may be a variable that a format has declared since the surgery was made. */
 static inline Str var_name_after(const Surgery *s, const Var *var)
 {
     bool renamed = var->number < s->program->vars.n && s->new_names[var->number].at;
     return renamed ? s->new_names[var->number] : var->name;
 }
-/* The name of what an op makes in a variable's place, which is another one if it is detached. */
+/* The name that an op's result is to have. It is not the variable's if the two are detached. */
 Str result_name_after(const Surgery *s, const Op *op, const Var *var);
-/* By a block's index: the one that it is to have. */
+/* The index that each block is to have, by its present index. */
 size_t *block_indexes_after(Arena *arena, const Surgery *s);
 
 #endif

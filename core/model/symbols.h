@@ -12,11 +12,11 @@ typedef struct {
     Str name;
 } Symbol;
 
-/* All its dimensions are the number 0, for the caller to set. */
+/* Makes a shape whose dimensions are all the number 0, for the caller to set. */
 Shape symbols_new(Arena *arena, size_t rank);
 void symbols_set(Shape shape, size_t axis, int64_t size, Symbol symbol);
 Symbol symbols_get(Shape shape, size_t axis);
-/* For two shapes of one rank. */
+/* The two shapes must have the same rank. */
 bool symbols_eq(Shape a, Shape b);
 
 /* An open dimension is "?", and a name that could be taken for anything else is in JSON's quotes.

@@ -17,7 +17,7 @@ typedef struct Storage {
     Tensor *first;
     void *own;
     uint32_t index;
-    bool shared;       /* by more than one tensor */
+    bool shared;       /* more than one tensor looks into it */
     bool rewrite_only; /* its bytes in the file mean something else too, so never patch them */
 } Storage;
 
@@ -25,11 +25,11 @@ enum {
     TENSOR_SWAPPED = 1,    /* stored big-endian */
     TENSOR_CONJUGATED = 2, /* its values are the conjugates of what is stored */
     TENSOR_NEGATED = 4,
-    TENSOR_RIGID = 8,   /* the format cannot change its shape or dtype */
-    TENSOR_ARRAY = 16,  /* a NumPy array, in a format that has other tensors too */
-    TENSOR_UNTIED = 32, /* the format has ties, but not for this one */
-    TENSOR_INNER = 64,  /* it is in a checkpoint that this one holds as bytes, so it is read-only */
-    TENSOR_DOUBLED = 128, /* another shard has a tensor of its name, so it is read-only too */
+    TENSOR_RIGID = 8,     /* the format cannot change its shape or dtype */
+    TENSOR_ARRAY = 16,    /* a NumPy array, in a format that has other tensors too */
+    TENSOR_UNTIED = 32,   /* it cannot be tied, though its format has ties */
+    TENSOR_INNER = 64,    /* it is in a checkpoint that is embedded as bytes, so it is read-only */
+    TENSOR_DOUBLED = 128, /* another shard has a tensor of its name, so it is read-only */
     TENSOR_UNCLEAR = 256, /* the file does not tell what its bytes mean, so it has no values */
 };
 
@@ -37,7 +37,7 @@ struct Tensor {
     Shape shape;
     const int64_t *strides; /* in elements; NULL means C order */
     uint64_t offset;        /* of its first element in the storage, in bytes */
-    uint64_t extent;        /* from there to the end of its furthest element */
+    uint64_t extent;        /* in bytes, from `offset` to the end of its furthest element */
     Storage *storage;
     Blob *bytes;          /* its elements in C order, little-endian */
     const Item *item;     /* its first name */
@@ -48,7 +48,7 @@ struct Tensor {
     uint16_t flags;
 };
 
-/* Why its bytes cannot change, or NULL. The tensor may be NULL. */
+/* Why the tensor's bytes cannot change, or NULL. The tensor may be NULL. */
 static inline const char *tensor_why_read_only(const Tensor *tensor)
 {
     if (tensor && (tensor->flags & TENSOR_INNER))

@@ -19,8 +19,8 @@ typedef enum {
     VALUE_TEXT,  /* something that is only shown: its lines, without the last newline */
 } ValueType;
 
-/* What Python makes of a value, or how its file is laid out, where its type does not tell. It is no
- * part of the value. */
+/* What Python makes of a value, or how its file is laid out, where its type does not tell. The form
+ * is no part of the value. */
 typedef enum {
     FORM_PLAIN,
     FORM_TUPLE,
@@ -33,7 +33,7 @@ typedef struct Value {
     uint8_t type;
     uint8_t form;
     uint8_t element; /* the type of all of a list's elements, or VALUE_NULL if they may differ */
-    uint8_t dtype; /* that of a number or a list's numbers, in a format that says so; or DT_NONE */
+    uint8_t dtype;   /* of a number or a list's numbers, if the format stores one; else DT_NONE */
     union {
         int64_t integer;
         double real;
@@ -63,21 +63,21 @@ static inline Value value_shape(Shape shape)
     return (Value){.type = VALUE_SHAPE, .shape = shape};
 }
 
-/* A list or names of `n` elements, for the caller to fill. */
+/* A VALUE_LIST or VALUE_NAMES of `n` elements, for the caller to fill. */
 Value value_list(Arena *arena, ValueType type, ValueType element, size_t n);
 Value value_complex(Arena *arena, double real, double imaginary);
 bool value_eq(const Value *a, const Value *b);
 
-/* A zero of a dtype that is a bool, an integer, float32 or float64; with DT_NONE, an empty string.
- */
+/* Gives a zero of the dtype, which must be bool, an integer, float32 or float64. DT_NONE gives an
+ * empty string. */
 Value value_of_dtype(DType dtype);
 /* Sets a value's number from an element of a tensor. */
 void value_load(Value *value, DType dtype, const void *element);
-/* An empty list of such values, with an element a line. */
+/* An empty list for values of the type of `element`. Its file has one element on each line. */
 Value value_array_of(Value element);
-/* The type of one of those, as user.dtype has it: "uint32", "string", "float32[]". The second
- * function gives an empty value of the type. */
+/* Appends a value's type as user.dtype spells it: "uint32", "string", "float32[]". */
 void value_print_type(Buf *out, const Value *value);
+/* Reads a type as user.dtype spells it, and gives an empty value of that type. */
 int value_parse_type(Str text, Value *out, Err *err);
 bool value_types_eq(const Value *a, const Value *b);
 

@@ -1,4 +1,4 @@
-/* A value as the text of its file, in both directions, which value.h declares. */
+/* Prints a value as the text of its file, and parses that text. value.h declares the functions. */
 #include "core/base/json.h"
 #include "core/base/text.h"
 #include "core/model/symbols.h"
@@ -21,7 +21,7 @@ static void print_shape(Buf *out, const Value *value)
     (value->form == FORM_SYMBOLIC ? symbols_print : shape_print)(out, value->shape);
 }
 
-/* It also escapes what reading would take for an escape, or trim. */
+/* Escapes as text_escape() does, and also what parsing would trim or take for an escape. */
 static void print_name(Buf *out, Str name)
 {
     size_t start = 0;
@@ -36,8 +36,8 @@ static void print_name(Buf *out, Str name)
     text_escape(out, str_from(name, start));
 }
 
-/* JSON cannot hold stray bytes. So in a list that has an element a line, a string is written as a
- * name is if it has any, or has what reads as the escape of one or of a backslash. */
+/* JSON cannot hold bytes that are not UTF-8. So in a FORM_LINES list, a string goes through
+ * print_name() if it has such bytes, or text that reads as the escape of one or of a backslash. */
 static bool is_escaped(const Value *list, const Value *element)
 {
     if (list->form != FORM_LINES || element->type != VALUE_STRING)
@@ -182,7 +182,7 @@ static Str text_of_json(Arena *arena, const Json *json)
     return buf_view(&text);
 }
 
-/* An element keeps the type of the one whose place it takes, or of the last. */
+/* A list's element gets the type of the old element in its place, or else of the last old one. */
 static int from_json(Arena *arena, const Value *like, Json *json, Value *out, Err *err)
 {
     ValueType found = type_of_json(json);
@@ -257,7 +257,8 @@ static Value parse_names(Arena *arena, Str text)
     return (Value){.type = VALUE_NAMES, .element = VALUE_STRING, .list = {names.at, names.n}};
 }
 
-/* What an editor adds is taken off, unless the old string had it too. */
+/* Takes off the byte-order mark and line end that an editor adds, but keeps a mark or a carriage
+ * return that the old string had too. */
 static Value parse_string(Arena *arena, Str old, Str text)
 {
     if (str_starts(text, "\xef\xbb\xbf") && !str_starts(old, "\xef\xbb\xbf"))

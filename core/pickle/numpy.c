@@ -136,7 +136,7 @@ int numpy_bytes(Arena *arena, const NumpyArray *array, Blob **out, Err *err)
     return 0;
 }
 
-/* `old` is the node that held such bytes before, or NULL. */
+/* `old` is an earlier payload, whose kind the new payload keeps, or NULL. */
 static Pk *new_payload(Pickle *p, const Pk *old, Blob *bytes)
 {
     return pk_data(p,

@@ -10,12 +10,13 @@ typedef struct {
     bool swapped;
     int64_t strides[MOST_DIMENSIONS];
     Pk *payload; /* bytes, or in protocol 2 the string that spells them */
-    bool shared; /* the payload is something else's too */
+    bool shared; /* something else in the pickle refers to the payload too */
 } NumpyArray;
 
-/* False for anything but an array of numbers. */
+/* Describes an array of numbers in `out`. Returns false for any other node. */
 bool numpy_array(const Pk *node, NumpyArray *out);
-/* The same, and false for a subclass too, which a new array should not be made like. */
+/* Whether a node is an array of numbers and of no subclass, so that a new array can be made like
+ * it. */
 bool numpy_is_plain_array(const Pk *node);
 /* The payload of an array that holds neither numbers of a known type, nor text, nor objects. NULL
  * for any other node. */
@@ -26,11 +27,11 @@ int numpy_bytes(Arena *arena, const NumpyArray *array, Blob **out, Err *err);
 
 /* Gives an array other stored bytes of the same length. */
 void numpy_set_bytes(Pickle *pickle, Pk *node, Blob *bytes);
-/* Makes `node` an array in C order, spelled as the array `like` is if that is not NULL. */
+/* Makes `node` an array in C order, spelled as the array `like` is. `like` may be NULL. */
 void numpy_set_array(Pickle *pickle, Pk *node, const Pk *like, DType dtype, Shape shape,
                      Blob *bytes);
 
-/* 1 with the dtype and the little-endian element of a scalar, or 0 if it is none. */
+/* Gives a scalar's dtype and little-endian element, and returns 1. Returns 0 for any other node. */
 int numpy_scalar(Pickle *pickle, const Pk *node, DType *dtype, char element[16], Err *err);
 /* A scalar of the same type as `like`. */
 Pk *numpy_new_scalar(Pickle *pickle, const Pk *like, const char *element);

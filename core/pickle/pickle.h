@@ -13,12 +13,14 @@ typedef enum {
     PK_INT,
     PK_FLOAT,
     PK_GLOBAL,
-    PK_BIGINT, /* this and the next four have `data` */
+    /* The kinds from PK_BIGINT to PK_BYTEARRAY have `data`. */
+    PK_BIGINT,
     PK_STR,
     PK_STR8, /* Python 2's */
     PK_BYTES,
     PK_BYTEARRAY,
-    PK_TUPLE, /* this and the next five have `items` */
+    /* The kinds from PK_TUPLE to PK_PERSID have `items`. */
+    PK_TUPLE,
     PK_LIST,
     PK_DICT, /* keys and values in turn */
     PK_SET,
@@ -84,21 +86,22 @@ typedef struct Pickle {
 
 /* Whether a file starts as a pickle of protocol 2 to 5 does. */
 bool pickle_recognizes(Str head);
-/* The same for protocols 0 and 1, which have no mark of their own. `size` is the whole file's. */
+/* Whether a file starts as a pickle of protocol 0 or 1 does. Those protocols have no mark of their
+ * own. `size` is the size of the whole file. */
 bool pickle_recognizes_early(Arena *arena, Str head, uint64_t size);
 /* If the pickle is damaged, `root` is what had been put together until then, or NULL. */
 int pickle_read(Arena *arena, Blob *blob, uint64_t start, Pickle *out, Err *err);
 
-/* Whether it names a global of a module whose name starts so. */
+/* Whether the pickle names a global of a module whose name starts with `module`. */
 bool pickle_uses(const Pickle *pickle, const char *module);
 
-/* Called just before each persistent id is written, which it may change. */
+/* The hook is called just before each persistent id is written, and may change the id. */
 typedef int (*PersidHook)(void *context, Pk *persid, Err *err);
 /* Appends the pickle, in its own protocol. What is shared stays shared. The result is read back,
  * and this fails with EINVAL unless it has the same graph and the same calls. */
 int pickle_write(const Pickle *pickle, PersidHook hook, void *context, Rope *out, Err *err);
 
-/* New nodes. They borrow what they are given. */
+/* The functions of this group make and change nodes. A node borrows what it is given. */
 Pk *pk_new(Pickle *pickle, PkKind kind);
 Pk *pk_int(Pickle *pickle, int64_t value);
 Pk *pk_bool(Pickle *pickle, bool value);
@@ -122,7 +125,8 @@ void pk_put(Pickle *pickle, Pk *dict, Pk *key, Pk *value);
 /* Closes the gaps left by a list's items, or a dict's keys, that were set to NULL. */
 void pk_compact(Pk *container);
 
-/* Questions. They take NULL and nodes of any kind, and then give false, NULL or nothing. */
+/* The functions of this group ask about nodes. For NULL or a node of the wrong kind, they give
+ * false, NULL or an empty result. */
 static inline bool pk_is_kind(const Pk *node, PkKind kind)
 {
     return node && node->kind == kind;
@@ -131,28 +135,29 @@ static inline bool pk_is_string(const Pk *node)
 {
     return pk_is_kind(node, PK_STR) || pk_is_kind(node, PK_STR8);
 }
-/* All that a node refers to, of which some may be NULL. A call's parts are put in `space`. */
+/* The nodes that `node` refers to, of which some may be NULL. A call's parts are put in `space`.
+ * `node` itself must not be NULL. */
 PkVec pk_children(const Pk *node, Pk *space[4]);
-/* The items of a tuple or list. */
+/* The number of items in a tuple or list. */
 size_t pk_count(const Pk *node);
 Pk *pk_at(const Pk *node, size_t index);
 Pk *pk_arg(const Pk *call, size_t index);
-/* A string that is loaded. */
+/* The text of a string, or an empty text if the string is not loaded. */
 Str pk_text(const Pk *node);
 bool pk_is(const Pk *node, const char *text);
-/* Whether it is this global, written "module.name". NumPy's two spellings of "core" are alike,
- * as are "builtins" and "__builtin__". */
+/* Whether the node is this global, written "module.name". NumPy's two spellings of "core" are
+ * alike, as are "builtins" and "__builtin__". */
 bool pk_names(const Pk *node, const char *global);
 bool pk_calls(const Pk *node, const char *global);
 /* The entries of a dict, or of a call that makes a mapping, as keys and values in turn. */
 PkVec pk_pairs(const Pk *mapping);
 Pk *pk_get(const Pk *mapping, const char *key);
-/* The dict of an object's attributes, which for a class with slots is the second of two. */
+/* The dict of an object's attributes. Of the two that a class with slots has, it is the second. */
 Pk *pk_attributes(const Pk *object);
 Pk *pk_attribute(const Pk *object, const char *name);
-/* For many such questions: its values by their keys. */
+/* A mapping's values by their keys, for a caller that looks up many. */
 Map pk_index(Arena *arena, const Pk *mapping);
-/* Reads up to `most` integers. False if it is anything but a tuple or list of so many at most. */
+/* Reads a tuple or list of at most `most` integers. Returns false for any other node. */
 bool pk_to_ints(const Pk *node, int64_t *values, size_t most, size_t *n);
 
 /* Gives the data of a string or of bytes, loading it if need be. */

@@ -16,7 +16,7 @@ typedef struct {
     PkVec stack, memo;
     VEC(bool) recalled; /* for each place on the stack: its node was made earlier */
     VEC(size_t) marks;
-    Pk *small_ints[256]; /* most integers are these, and one node of each will do */
+    Pk *small_ints[256]; /* most integers are below 256, and one node for each will do */
 } Machine;
 
 static int bad(const Machine *m, const char *what, Err *err)
@@ -476,8 +476,8 @@ int pickle_read(Arena *arena, Blob *blob, uint64_t start, Pickle *out, Err *err)
     return rc;
 }
 
-/* The head must start as a container or a call does, and run on to the pickle's end or its own
- * without a fault. */
+/* The head must start as a container or a call does, and have no fault before the pickle ends or
+ * the head runs out. */
 bool pickle_recognizes_early(Arena *arena, Str head, uint64_t size)
 {
     enum { FEWEST_NODES = 4 };

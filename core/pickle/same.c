@@ -2,8 +2,8 @@
 
 typedef struct {
     Arena *arena;
-    const Pk **twin;  /* by the id of a node of the graph: the one that was read for it */
-    const Pk **owner; /* the reverse */
+    const Pk **twin;  /* by the id of a node of the graph: the node that was read for it */
+    const Pk **owner; /* by the id of a node that was read: the graph's node */
     PkVec waiting;    /* pairs that are still to be compared */
 } Comparison;
 

@@ -1,4 +1,4 @@
-/* Holding a pickle that has just been written to the graph that it was written from. */
+/* Checking a pickle that has just been written against the graph that it was written from. */
 #ifndef CKPTFS_PICKLE_SAME_H
 #define CKPTFS_PICKLE_SAME_H
 

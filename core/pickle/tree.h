@@ -29,13 +29,13 @@ typedef struct Walk Walk;
 typedef struct Edit Edit;
 
 typedef struct {
-    /* Optional: the slot, within a wrapper, of what the wrapper stands for; NULL for other nodes.
-     */
+    /* Optional: gives the slot in which a wrapper holds what it stands for, or NULL if the node is
+     * no wrapper. */
     Pk **(*unwrap)(Pk *node);
-    /* Optional: 1 if the node is one of the format's own, for which it has added at most one item.
-     */
+    /* Optional: if the node is one of the format's own, adds at most one item for it and returns 1.
+     * Returns 0 for any other node. */
     int (*add)(Walk *walk, Item *folder, Str key, Pk *node, Err *err);
-    /* Optional, as is the next: makes a tensor's node hold what the draft has for it. */
+    /* Optional: makes a tensor's node hold what the draft has for it. */
     int (*update)(Edit *edit, Pk *node, const Tensor *tensor, Err *err);
     /* Optional: makes the wrappers around a tensor, from `outer` in, agree with its new dtype. */
     void (*retype)(Edit *edit, Pk *outer, DType dtype);
@@ -55,7 +55,7 @@ struct Walk {
     ValueReader values;
     Tensor **tensor_of; /* by node id */
     size_t depth, strays;
-    uint32_t root_mapping; /* a result, for Edit */
+    uint32_t root_mapping; /* set by walk_root(), for Edit.root_mapping */
 };
 
 void walk_start(Walk *walk);
@@ -63,17 +63,18 @@ void walk_start(Walk *walk);
 int walk_root(Walk *walk, Err *err);
 /* Adds the item for what is in a slot, under `key`, which is copied. `*out` may be left NULL. */
 int walk_slot(Walk *walk, Item *folder, Str key, Slot slot, Item **out, Err *err);
-/* For dialects. */
+/* Lets a dialect add an item. The key is copied. */
 Item *walk_add_item(Walk *walk, Item *folder, ItemKind kind, Str key);
-int walk_enter(Walk *walk, Pk *node, Err *err); /* 1, or 0 if the node contains itself */
+/* Returns 1, or 0 if the node contains itself. */
+int walk_enter(Walk *walk, Pk *node, Err *err);
 void walk_leave(Walk *walk, Pk *node);
 int walk_key(Walk *walk, Pk *key, size_t index, Str *out, Err *err);
 /* Adds the entries of a dict, which cannot be renamed. */
 int walk_entries(Walk *walk, Item *folder, Pk *dict, Err *err);
 /* Adds the tensors that no path led to, for which `is_tensor` holds or that are arrays. */
 int walk_strays(Walk *walk, bool (*is_tensor)(Walk *walk, Pk *node), Err *err);
-/* Last of all: names the data that may be a tensor's and is not shown. A payload that a dialect has
- * made tensors of has MARK_SEEN. It is in unshown.c. */
+/* Reports the data that may be a tensor's and is not shown. It is the last step of a walk, and is
+ * in unshown.c. A dialect must have put MARK_SEEN on each payload that it has made tensors of. */
 int walk_unshown(Walk *walk, Err *err);
 
 struct Edit {
@@ -95,11 +96,11 @@ int edit_apply(Edit *edit, Err *err);
 int edit_build(Edit *edit, const Item *root, Err *err);
 /* The node of an item's key. A string is the kind of string that `like` is, if it can be. */
 Pk *edit_key(Pickle *pickle, const Item *item, const Pk *like);
-/* For dialects: a NumPy array for a tensor. */
+/* Lets a dialect make a NumPy array for a tensor. */
 int edit_new_array(Edit *edit, const Tensor *tensor, Pk **out, Err *err);
 Blob *edit_bytes(const Edit *edit, const Tensor *tensor);
 
-/* What a node stands for once every wrapper is off, as its slot. */
+/* Gives the slot of the node that is left once every wrapper is off. */
 Pk **dialect_unwrap(const Dialect *dialect, Pk **slot);
 
 #endif

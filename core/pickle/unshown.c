@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-/* Fewer bytes than this are named only if they are an array's. */
+/* A payload of fewer bytes than this is reported only if it is an array's. */
 enum { LARGE = 1024 };
 
 typedef struct {

@@ -17,8 +17,8 @@ typedef struct {
 
 /* Fails with EFBIG once the budget is spent. */
 int pickle_spend(ValueReader *reader, uint64_t amount, Err *err);
-/* 1 if the node is a scalar, a list of such, or a class or call that can be shown in a line; else
- * 0. */
+/* Returns 1 and the value if the node is a scalar, a class or call that can be shown in a line, or
+ * a list of those. Returns 0 for any other node. */
 int pickle_to_value(ValueReader *reader, Pk *node, Value *out, Err *err);
 /* A node for `value` that has the types of `like`, which may be NULL. */
 int pickle_from_value(Pickle *pickle, const Value *value, const Pk *like, Pk **out, Err *err);

@@ -95,7 +95,7 @@ static int add_array(Walk *walk, Item *folder, Str key, Pk *node, const NumpyArr
     return 0;
 }
 
-/* A key that cannot be made again, such as an object, is known only as it is shown. */
+/* A key that cannot be made again, such as an object, is kept only as the text that shows it. */
 static int note_key(Walk *walk, Item *item, Pk *key, Err *err)
 {
     item->flags |= key->kind == PK_INT ? ITEM_NUMBERED : 0;

@@ -1,5 +1,5 @@
-/* From a graph back to a pickle. It has no frames, which every protocol allows, and uses the
- * opcodes that Python would, since restricted unpicklers know no others. */
+/* From a graph back to a pickle. The pickle has no frames, which every protocol allows, and uses
+ * the opcodes that Python would, since restricted unpicklers know no others. */
 #include "core/blob/latin1.h"
 #include "core/pickle/opcodes.h"
 #include "core/pickle/same.h"
@@ -74,8 +74,8 @@ static bool recall(Writer *w, const Pk *node)
     return index;
 }
 
-/* A cycle closes at a node that the pickle came back to, so that one is remembered even if it has
- * only one use left. */
+/* A cycle closes at a node that the pickle came back to, so such a node is remembered even if it
+ * has only one use left. */
 static void remember(Writer *w, const Pk *node)
 {
     bool object = node->kind > PK_TUPLE || node->kind == PK_GLOBAL;
@@ -174,7 +174,8 @@ static bool needs_mark(const Writer *w, const Pk *node)
            (node->kind == PK_TUPLE && node->items.n > (w->pickle->protocol < 2 ? 0U : 3U));
 }
 
-/* A node that is made from its parts: those first, and then close_node() makes it. */
+/* Begins a node that is made from its parts. The parts are written first, and then close_node()
+ * makes the node. */
 static void open_node(Writer *w, Pk *node)
 {
     int opcode = node->kind == PK_CALL ? node->opcode : 0;
@@ -234,7 +235,7 @@ static void close_node(Writer *w, Pk *node)
          0, 0);
     if (node->kind == PK_CALL)
         PUSH(w->out->arena, &w->calls, node);
-    /* A cycle through one of its parts has made it already, and that one is the one to use. */
+    /* A cycle through one of the node's parts has made the node already, so that object is used. */
     if (node->id < w->known && w->traces[node->id].memo) {
         emit(w, OP_POP, 0, 0);
         recall(w, node);

@@ -21,7 +21,7 @@ static bool makes_input(const Cut *c, const Use *use)
     return use->kind == USE_MAKES && feeding_of(c->o, use->var) == FED_NOW;
 }
 
-/* The new output that it overwrites, or NULL. */
+/* The new output that a use overwrites, or NULL. */
 static const Var *spoils(const Cut *c, const Use *use)
 {
     const Var *fetched = c->new_fetch[c->o->flow.memory[use->var->number]->number];
@@ -84,7 +84,7 @@ static bool cannot_stay(const Cut *c, const Op *op)
     return false;
 }
 
-/* One that is proposed to go is left to be judged as such, unless it could not stay anyway. */
+/* An op that is proposed to go is left to remove_proposed(), unless it could not stay anyway. */
 static void cut_block(Cut *c, const Block *block)
 {
     Operation *o = c->o;

@@ -30,8 +30,8 @@ void cycle_explain(const Proposal *proposal, const Field *slot, Err *why)
         const Var *var = flow_value(op->block, name->text, op);
         if (var && depends[var->number] && !fields_name(&op->inputs, name->text))
             err_say(why,
-                    "it would make a cycle, as no earlier op makes '%.*s': it comes of this op's "
-                    "own result",
+                    "it would make a cycle, as no earlier op makes '%.*s': it is computed from "
+                    "this op's own result",
                     STR_ARG(name->text));
     }
     arena_free(scratch);

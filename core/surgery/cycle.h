@@ -4,8 +4,8 @@
 
 #include "core/model/proposal.h"
 
-/* The proposed value of an input has been refused. If it is computed from that op's own result,
- * this puts that in `why`. */
+/* The proposed value of an op's input has been refused. If the value is computed from the op's own
+ * result, this replaces `why` with a message that says so. */
 void cycle_explain(const Proposal *proposal, const Field *slot, Err *why);
 
 #endif

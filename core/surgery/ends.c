@@ -20,7 +20,7 @@ static const Var *end_var(const Operation *o, const Op *op)
     return NULL;
 }
 
-/* Ops stand for them, or else the first block lists them. */
+/* A program has an op for each of its ends, or else its first block lists the ends. */
 static Ends stored_ends(const Operation *o, bool feeds)
 {
     const Block *top = o->program->blocks.at[0];
@@ -125,8 +125,8 @@ static Map ends_by_name(const Operation *o, Ends ends)
     return named;
 }
 
-/* A name that is listed already keeps its op. Any other is a variable's, or an output's, which then
- * stands for the value that it hands out. */
+/* A name that is listed already keeps its op. Any other name is a variable's or an output's. An
+ * output's name stands for the value that the output hands out. */
 static Ends written_ends(Operation *o, const Field *field, Ends stored, bool feeds)
 {
     Map stored_with = ends_by_name(o, stored), outputs = ends_by_name(o, stored_ends(o, false)),

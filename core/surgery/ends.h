@@ -5,7 +5,7 @@
 #include "core/surgery/operation.h"
 
 /* Sets the surgery's feeds and fetches, and the operation's `feeds`, `fetches` and `feeding`. An op
- * that fed or fetched what is left out of the written ones is marked as going. */
+ * that feeds or fetches is marked as going if the newly written list leaves its value out. */
 void ends_find(Operation *o);
 
 #endif

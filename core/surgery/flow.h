@@ -1,4 +1,4 @@
-/* Which values the ops of a program read and write. Below an arena guard. */
+/* Which values the ops of a program read and write. This runs below an arena guard. */
 #ifndef CKPTFS_SURGERY_FLOW_H
 #define CKPTFS_SURGERY_FLOW_H
 
@@ -16,17 +16,17 @@ typedef VEC(Use) Uses;
 typedef struct {
     const Program *program;
     Uses *uses; /* by the op's number */
-    /* By the variable's number: the one whose memory it has, which is itself unless an op has made
-     * it in place. */
+    /* By the variable's number: the variable whose memory it has, which is itself unless an op has
+     * made it in place. */
     const Var **memory;
 } Flow;
 
 /* The flow as it is with the proposed inputs. Fails with EINVAL if blocks nest too deep. */
 int flow_find(Arena *arena, const Proposal *proposal, const Program *program, Flow *out, Err *err);
-/* The value that a name means in a block, or NULL. With `user`, one that is there by the time that
- * op runs is preferred. */
+/* The value that a name means in a block, or NULL. If `user` is not NULL, a value that exists by
+ * the time that op runs is preferred. */
 const Var *flow_value(const Block *block, Str name, const Op *user);
-/* The values that a block hands out, where no op stands for that. */
+/* The values that a block hands out by listing them in its "fetches", and not through an op. */
 Uses block_results(Arena *arena, const Block *block);
 
 #define EACH_USE(use, flow, op) EACH (const Use, use, (flow)->uses[(op)->number])

@@ -12,13 +12,13 @@ enum { UNKNOWN_RANK = -1, MOST_AXES = 63 };
 typedef enum {
     MIXES_AXES,
     KEEPS_AXES_OF_ALL,   /* an axis of its result depends only on that axis of its inputs */
-    KEEPS_AXES_OF_FIRST, /* the same, while its other inputs are as they were */
+    KEEPS_AXES_OF_FIRST, /* it keeps the axes of its first input, if the others are unchanged */
     IS_SIZED_BY_FIRST,   /* it mixes axes, but the elements of its first input do not size it */
-    IS_SIZED_BY_SHAPES,  /* the same, for all of its inputs */
+    IS_SIZED_BY_SHAPES,  /* it mixes axes, but the elements of its inputs do not size it */
     GIVES_SHAPE,
 } OpClass;
 
-/* A last underscore, which marks an op that works in place, is left out. */
+/* The types of op in each class, without the last underscore that marks working in place. */
 static const char *const members[] = {
     [KEEPS_AXES_OF_ALL] =
         "Abs Add And BatchNormalization Cast Clip Concat DequantizeLinear Div Dropout Elu Equal "
@@ -164,8 +164,8 @@ static void follow_block(Loosening *l, const Block *block)
             follow_op(l, block->ops.at[i]);
 }
 
-/* Whether an op takes this axis, and nothing else that is open, to one that is open. The shapes
- * after it were then declared while the axis was open, and it was pinned since. */
+/* Whether an op that reads only this input and stored variables has a result with this axis open.
+ * If so, the later shapes were declared while the axis was open, and it was pinned since. */
 static bool was_open(const Loosening *l, const Var *input, size_t axis)
 {
     const Program *program = l->o->program;

@@ -5,7 +5,7 @@
 #include "core/surgery/operation.h"
 
 /* Where a number in an input's shape changes, adds edits that leave open each declared dimension
- * that may depend on it. A shape that is proposed too stays as it is proposed. */
+ * that may depend on it. A shape that has a proposed value of its own keeps that value. */
 void loosen_shapes(Operation *o);
 
 #endif

@@ -1,12 +1,13 @@
-/* One walk from the last op to the first. Where several ops write a variable, each that comes
- * before a reader is needed, as any of them may change only a part of it. */
+/* The needs are found in one walk from the last op to the first. Where several ops write a
+ * variable, each writer that comes before a reader is needed, as any of them may change only a part
+ * of it. */
 #include "core/surgery/needs.h"
 
 typedef struct {
     const Operation *o;
-    bool *needed; /* by the op's number */
-    bool *read;   /* by the variable's number, as is the next */
-    bool *memory_is_read;
+    bool *needed;         /* by the op's number */
+    bool *read;           /* by the variable's number */
+    bool *memory_is_read; /* by the number of the variable that has the memory */
 } Walk;
 
 static void note_read(Walk *w, const Var *var)

@@ -4,7 +4,8 @@
 
 #include "core/surgery/operation.h"
 
-/* By the op's number, once the ends are found. A program with no output needs all of its ops. */
+/* Gives whether each op is needed, by the op's number. ends_find() must have run. A program with no
+ * output needs all of its ops. */
 const bool *needs_find(const Operation *o);
 
 #endif

@@ -7,8 +7,8 @@
 
 /* Why one of the proposed edits cannot be made. */
 typedef struct {
-    const void *cause; /* the one that was proposed with it, or for a value its Field */
-    bool waits;        /* it is incomplete, and not wrong */
+    const void *cause; /* the cause that was proposed with the edit; for a value, its Field */
+    bool waits;        /* the edit is incomplete, and not wrong */
     const char *why;
 } Objection;
 
@@ -16,16 +16,16 @@ typedef struct {
 typedef struct {
     Surgery *surgeries; /* by the index of the program */
     VEC(Objection) objections;
-    VEC(FieldEdit) edits;      /* those that follow from the proposed ones */
-    VEC(const char *) remarks; /* for the user: what follows that they have not asked for */
+    VEC(FieldEdit) edits;      /* further edits that follow from the proposal */
+    VEC(const char *) remarks; /* for the user: effects that they have not asked for */
 } SurgeryPlan;
 
-/* What the program's inputs and outputs are to be makes of a variable. */
+/* Whether a variable is an input of the program, before the surgery and after it. */
 typedef enum {
     FED_NEVER,
     FED_STILL,
     FED_NOW,       /* it is a new input, and so is cut from what made it */
-    FED_NO_LONGER, /* it was an input, and is left out of the written ones */
+    FED_NO_LONGER, /* it was an input, and the newly written `feeds` leaves it out */
 } Feeding;
 
 typedef struct {
@@ -36,7 +36,7 @@ typedef struct {
     SurgeryPlan *plan;
     Flow flow;
     const Field *feeds, *fetches; /* the program's fields if they are written, else NULL */
-    uint8_t *feeding;             /* by the variable's number */
+    uint8_t *feeding;             /* a Feeding, by the variable's number */
 } Operation;
 
 void object(Operation *o, const void *cause, bool waits, const char *format, ...) PRINTF(4, 5);

@@ -2,7 +2,7 @@
 
 #include "core/model/nest.h"
 
-/* Gives false if the item goes, and sets `key` if it is to have another. */
+/* Returns false if the item goes. Sets `key` if the item is to have another key. */
 static bool follow_vars(const Surgery *surgeries, const Item *item, Str *key)
 {
     bool stays = false;
@@ -20,7 +20,8 @@ static int rename_item(Draft *draft, Item *copy, Str key, Err *err)
     const Item *stored = item_stored(copy->origin);
     Item *folder = copy->parent;
     if (!folder || folder->origin != copy->origin->parent || !str_eq(copy->key, copy->origin->key))
-        return REFUSE(err, "its tensor is renamed or removed in params/ too");
+        return REFUSE(
+            err, "a variable is renamed, but its tensor is also renamed or removed in params/");
     while (folder->flags & ITEM_PREFIX)
         folder = folder->parent;
     if (stored->var)

@@ -1,4 +1,4 @@
-/* Putting a surgery into a draft, and holding the result to it. */
+/* Putting a surgery into a draft, and checking the result against the surgery. */
 #ifndef CKPTFS_SURGERY_OUTCOME_H
 #define CKPTFS_SURGERY_OUTCOME_H
 

@@ -21,7 +21,8 @@ static void rename_vars(Operation *o)
             object(o, proposed->cause, false, "it is renamed, but its value is removed");
         else if (*first && program->naming == NAMES_BY_PROGRAM &&
                  !str_eq((*first)->name, proposed->name))
-            object(o, proposed->cause, false, "it is renamed to '%.*s' in another block",
+            object(o, proposed->cause, false,
+                   "it is renamed to '%.*s' in another block, and must have one name in all blocks",
                    STR_ARG((*first)->name));
         o->surgery->new_names[i] = (*first = proposed)->name;
     }

@@ -19,8 +19,8 @@ static size_t count_ops(const Op *op)
     return count;
 }
 
-/* An op that declares a variable is left to go with that. What an op makes goes with the op, and
- * counts as used here. */
+/* An op that declares a variable is left to go with the variable. What an op makes goes with the
+ * op, and counts as used here. */
 static void prune_block(Pruner *p, const Operation *o, const bool *needed, const Block *block)
 {
     bool *used = p->used[o->program->index];
@@ -109,7 +109,8 @@ static int prune_program(Pruner *p, const Program *program, SurgeryPlan *plan, E
     return 0;
 }
 
-/* The programs that share a file all declare its tensors, so one goes only when none needs it. */
+/* The programs that share a file all declare its tensors, so a tensor goes only when no program
+ * needs it. */
 static void prune_tensors(Pruner *p)
 {
     const Model *model = p->proposal->model;

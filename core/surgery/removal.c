@@ -1,5 +1,5 @@
-/* Ops are judged from the last to the first, so that one which has to stay keeps those before it in
- * the same walk. */
+/* Ops are judged from the last to the first, so that a single walk lets an op that has to stay
+ * keep the earlier ops that it needs. */
 #include "core/surgery/removal.h"
 
 /* What uses a value: an op, or else a block whose output it is. */
@@ -10,10 +10,10 @@ typedef struct {
 
 typedef struct {
     Operation *o;
-    /* By the variable's number: the next that reads it, the next that reads its memory, and any op
-     * that stays and names it. */
-    User *reader, *memory_reader;
-    const Op **maker;
+    /* The arrays are indexed by the variable's number. */
+    User *reader;        /* the next user that reads it */
+    User *memory_reader; /* the next user that reads its memory */
+    const Op **maker;    /* an op that stays and makes it */
 } Removal;
 
 static void object_to_use(Operation *o, const void *cause, User user, const char *what)

@@ -4,7 +4,8 @@
 
 #include "core/surgery/operation.h"
 
-/* Marks each that can go, and objects to the rest. The results of an op go with it. */
+/* Marks the ops and variables that can go, and objects to the rest. The results of an op go with
+ * it. */
 void remove_proposed(Operation *o);
 
 #endif
