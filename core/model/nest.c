@@ -15,7 +15,7 @@ static void free_owned(void *model)
 
 /* Replaces `*model`, which may be flat or nested, with a nested model that owns it and has no items
  * yet. Whatever happens, the caller still has to free `*model`. */
-static Model *begin(Model **model)
+static Model *begin_nested(Model **model)
 {
     Model *owned = *model, *flat = owned->flat ? owned->flat : owned,
           *nested = malloc(sizeof *nested);
@@ -118,7 +118,7 @@ static void split_folder(Model *nested, const Item *stored)
 
 int model_nest(Model **model, Err *err)
 {
-    Model *nested = begin(model);
+    Model *nested = begin_nested(model);
     const Model *flat = nested->flat;
     nested->root = add_copy(nested, NULL, flat->root, flat->root->key);
     for (size_t i = 0; i < flat->items.n; i++)
@@ -263,7 +263,7 @@ int nest_land(Flattening *f, bool keep_paths, Model **next, Err *err)
         land_by_name(f, *next, root);
         return 0;
     }
-    Model *nested = begin(next);
+    Model *nested = begin_nested(next);
     const Model *flat = nested->flat;
     root->landed = nested->root = add_copy(nested, NULL, flat->root, flat->root->key);
     copy_paths(f, nested, root, nested->root);
@@ -352,7 +352,7 @@ int nest_take_paths(Model **model, Str text, Draft *landing, Err *err)
     TRY(nest_flatten(landing, &f, err));
     draft_land_loosely(f.flat, (*model)->flat);
     Item **made = NEW_ARRAY(arena, Item *, places.n);
-    Model *nested = begin(model);
+    Model *nested = begin_nested(model);
     for (size_t i = 0; i < places.n; i++) {
         const Place *place = &places.at[i];
         Item *folder = i ? made[place->folder] : NULL;

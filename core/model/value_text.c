@@ -7,7 +7,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
 static void print_real(Buf *out, const Value *value)
 {
@@ -199,11 +198,12 @@ static int from_json(Arena *arena, const Value *like, Json *json, Value *out, Er
     out->dtype = like->dtype;
     out->form = like->form == FORM_LINES ? FORM_LINES : FORM_PLAIN;
     for (size_t i = 0; i < out->list.n; i++) {
-        Value model = {.type = like->element ? like->element : type_of_json(json_at(json, i)),
-                       .dtype = like->dtype};
+        Value like_element = {.type =
+                                  like->element ? like->element : type_of_json(json_at(json, i)),
+                              .dtype = like->dtype};
         if (!like->element && like->list.n)
-            model = like->list.at[MIN(i, like->list.n - 1)];
-        TRY(from_json(arena, &model, json_at(json, i), &out->list.at[i], err));
+            like_element = like->list.at[MIN(i, like->list.n - 1)];
+        TRY(from_json(arena, &like_element, json_at(json, i), &out->list.at[i], err));
         Buf raw = {.arena = arena};
         if (is_escaped(out, &out->list.at[i])) {
             text_unescape(&raw, out->list.at[i].text);

@@ -33,10 +33,10 @@ static int set_array(Edit *e, Pk *node, const Pk *like, const Tensor *tensor, Er
 
 int edit_new_array(Edit *e, const Tensor *tensor, Pk **out, Err *err)
 {
-    for (size_t i = 0; !e->looked && !e->array_like && i < e->pickle->nodes.n; i++)
+    for (size_t i = 0; !e->sought_array_like && !e->array_like && i < e->pickle->nodes.n; i++)
         if (numpy_is_plain_array(e->pickle->nodes.at[i]))
             e->array_like = e->pickle->nodes.at[i];
-    e->looked = true;
+    e->sought_array_like = true;
     *out = pk_new(e->pickle, PK_CALL);
     return set_array(e, *out, e->array_like, tensor, err);
 }
@@ -71,11 +71,10 @@ static int tensor_node(Edit *e, const Item *item, Pk **out, Err *err)
         *out = node_with(e, place_of(holder)->node);
         return update_tensor(e, *out, item->tensor, err);
     }
-    Str identity = {(const char *)&item->tensor, sizeof(Tensor *)};
-    if ((*out = map_get(&e->made, identity)))
+    if ((*out = map_get_by_address(&e->made, item->tensor)))
         return 0;
     TRY(e->dialect->create(e, item, out, err));
-    *map_slot(e->pickle->arena, &e->made, identity) = *out;
+    map_put_by_address(e->pickle->arena, &e->made, item->tensor, *out);
     return 0;
 }
 

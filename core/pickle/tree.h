@@ -87,7 +87,7 @@ struct Edit {
     /* The rest is the edit's own. */
     Map made; /* the nodes of tensors that had none */
     const Pk *array_like;
-    bool looked;
+    bool sought_array_like;
 };
 
 /* Changes the graph, as it was read, to what the draft has. */

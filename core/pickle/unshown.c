@@ -24,7 +24,7 @@ static const Item *holder_of(Search *s, const Pk *payload)
     return value ? map_get_by_address(&s->item_of, value) : NULL;
 }
 
-static void name(Search *s, Pk *payload, const char *what)
+static void report_unshown(Search *s, Pk *payload, const char *what)
 {
     Model *model = s->walk->model;
     const Item *item = holder_of(s, payload);
@@ -69,7 +69,7 @@ int walk_unshown(Walk *walk, Err *err)
     for (size_t i = 0; i < nodes.n; i++) {
         Pk *other = nodes.at[i]->kind == PK_CALL ? numpy_other_array(nodes.at[i]) : NULL;
         if (other)
-            name(&s, other, "a NumPy array of another type");
+            report_unshown(&s, other, "a NumPy array of another type");
         else if (numpy_array(nodes.at[i], &array) && array.payload->data.len)
             array.payload->marks |= MARK_SEEN;
     }
@@ -81,7 +81,7 @@ int walk_unshown(Walk *walk, Err *err)
         int text = is_text(walk, payload, err);
         TRY(text);
         if (!text)
-            name(&s, payload, "the bytes");
+            report_unshown(&s, payload, "the bytes");
     }
     return 0;
 }

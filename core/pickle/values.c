@@ -192,13 +192,13 @@ int pickle_from_value(Pickle *pickle, const Value *value, const Pk *like, Pk **o
     if (scalar) {
         *out = numpy_new_scalar(pickle, like, element);
     } else if (value->type == VALUE_LIST) {
-        size_t models = pk_count(like);
+        size_t like_count = pk_count(like);
         *out = pk_new(pickle, pk_is_kind(like, PK_TUPLE) || (!like && value->form == FORM_TUPLE)
                                   ? PK_TUPLE
                                   : PK_LIST);
         for (size_t i = 0; i < value->list.n; i++) {
             Pk *item;
-            TRY(pickle_from_value(pickle, &value->list.at[i], pk_at(like, MIN(i, models - 1)),
+            TRY(pickle_from_value(pickle, &value->list.at[i], pk_at(like, MIN(i, like_count - 1)),
                                   &item, err));
             PUSH(pickle->arena, &(*out)->items, item);
         }

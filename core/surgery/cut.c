@@ -11,7 +11,7 @@ typedef struct {
     const Op *first_removed;
 } Cut;
 
-static bool lacks(const Cut *c, const Use *use)
+static bool reads_missing(const Cut *c, const Use *use)
 {
     return use_reads(use) && c->missing[use->var->number];
 }
@@ -22,7 +22,7 @@ static bool makes_input(const Cut *c, const Use *use)
 }
 
 /* The new output that a use overwrites, or NULL. */
-static const Var *spoils(const Cut *c, const Use *use)
+static const Var *spoiled_output(const Cut *c, const Use *use)
 {
     const Var *fetched = c->new_fetch[c->o->flow.memory[use->var->number]->number];
     bool changes = use->kind == USE_OVERWRITES || use->kind == USE_SPOILS;
@@ -52,13 +52,13 @@ static void keep_op(Cut *c, const Op *op)
     EACH_USE (use, &o->flow, op) {
         if (use->op != op)
             continue;
-        if (lacks(c, use))
+        if (reads_missing(c, use))
             object(o, o->feeds, false,
                    "it leaves '%.*s' undefined, and the outputs need %s, which uses it",
                    STR_ARG(use->var->name), op_label(o->arena, op));
-        else if (spoils(c, use))
+        else if (spoiled_output(c, use))
             object(o, o->fetches, false, "the outputs need %s, which overwrites '%.*s' in place",
-                   op_label(o->arena, op), STR_ARG(spoils(c, use)->name));
+                   op_label(o->arena, op), STR_ARG(spoiled_output(c, use)->name));
         if (!makes_input(c, use) || op->block->index)
             continue;
         if (op_reads(&o->flow, op, use->var))
@@ -79,7 +79,7 @@ static void keep_op(Cut *c, const Op *op)
 static bool cannot_stay(const Cut *c, const Op *op)
 {
     EACH_USE (use, &c->o->flow, op)
-        if (lacks(c, use) || makes_input(c, use) || spoils(c, use))
+        if (reads_missing(c, use) || makes_input(c, use) || spoiled_output(c, use))
             return true;
     return false;
 }

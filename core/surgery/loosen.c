@@ -19,7 +19,7 @@ typedef enum {
 } OpClass;
 
 /* The types of op in each class, without the last underscore that marks working in place. */
-static const char *const members[] = {
+static const char *const op_types[] = {
     [KEEPS_AXES_OF_ALL] =
         "Abs Add And BatchNormalization Cast Clip Concat DequantizeLinear Div Dropout Elu Equal "
         "Erf "
@@ -54,9 +54,9 @@ typedef struct {
 
 static void index_classes(Loosening *l)
 {
-    for (size_t kind = KEEPS_AXES_OF_ALL; kind < COUNT(members); kind++)
-        for (Str rest = str(members[kind]), word; (word = text_token(&rest, " ")).n;)
-            *map_slot(l->o->arena, &l->classes, word) = (void *)&members[kind];
+    for (size_t kind = KEEPS_AXES_OF_ALL; kind < COUNT(op_types); kind++)
+        for (Str rest = str(op_types[kind]), word; (word = text_token(&rest, " ")).n;)
+            *map_slot(l->o->arena, &l->classes, word) = (void *)&op_types[kind];
 }
 
 static OpClass class_of(const Loosening *l, const Op *op)
@@ -68,7 +68,7 @@ static OpClass class_of(const Loosening *l, const Op *op)
         const Field *attr = fields_get(&op->attrs, transposers[i]);
         found = attr && attr->value.integer ? NULL : found;
     }
-    return found && !fields_get(&op->extras, "domain") ? (OpClass)(found - members) : MIXES_AXES;
+    return found && !fields_get(&op->extras, "domain") ? (OpClass)(found - op_types) : MIXES_AXES;
 }
 
 static bool is_first_slot(const Field *slot)
