@@ -7,7 +7,7 @@
 
 typedef struct {
     StrVec on_disk, listed;
-    size_t outcomes_seen; /* `listed` holds so many, plus one */
+    size_t outcomes_seen; /* one more than the outcomes that `listed` reflects; 0 at first */
 } Folder;
 
 Disk *disk_new(Arena *arena)
@@ -82,7 +82,7 @@ static void add_name(Disk *disk, Folder *folder, Str name)
         PUSH(disk->arena, &folder->on_disk, arena_str(disk->arena, name));
 }
 
-/* A journal was uploaded with files that a commit may have changed in part. */
+/* A journal on a server means that a commit may have changed the uploaded files in part. */
 static void list_remote(Disk *disk, const char *path, Folder *folder)
 {
     Remote *remote = remote_of(disk, path);

@@ -20,7 +20,7 @@ typedef struct Disk {
     const struct Format *const *formats; /* what a file may be; the list ends with NULL */
     bool planned;                        /* journals are not looked for */
     const char *alone;                   /* if this is set, no other file is seen */
-    Map folders;                         /* what each holds */
+    Map folders;                         /* what each folder holds, by its path */
     Map outcome_at;
     Map memos;
     VEC(Outcome *) outcomes;
@@ -40,16 +40,17 @@ void disk_lay(Disk *disk, Outcome outcome);
 
 /* The source closes with `arena`. */
 int disk_open(Disk *disk, Arena *arena, const char *path, Source **out, Err *err);
-/* The same, with one of the ways to open a source. */
+/* Like disk_open(), but opens a local file with `open`. */
 int disk_open_as(Disk *disk, Arena *arena, const char *path,
                  int (*open)(Arena *, const char *, Source **, Err *), Source **out, Err *err);
 bool disk_has_file(Disk *disk, const char *path);
 bool disk_has_folder(Disk *disk, const char *path);
 /* The names in a folder, sorted, without hidden ones and those of a commit's own files. */
 StrVec disk_list(Disk *disk, const char *folder);
-/* A server may not list a folder, which then seems empty. This fails for such a one. */
+/* A server may not list a folder, which then seems empty. This fails for such a folder. */
 int disk_check_listed(Disk *disk, const char *folder, Err *err);
-/* For such a folder, it gives those of the guesses that are files there. They end with NULL. */
+/* Like disk_list(), but for a folder that cannot be listed it gives the guesses that are files
+ * there. `guesses` ends with NULL. */
 StrVec disk_list_or_guess(Disk *disk, const char *folder, const char *const *guesses);
 /* Says that these files are to be opened next, and with `heads` that their first bytes are to be
  * read. A server is then asked for all of them at once. */

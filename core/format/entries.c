@@ -181,8 +181,8 @@ int fates_find(const Draft *draft, Fates *out, Err *err)
     return follow_entries(draft, out, draft->root, err);
 }
 
-/* Gives the fate of the key in a slot, and puts the new key there, or NULL if the entry goes. So
- * does a leftover that no entry has, if an entry is to take its key. */
+/* Gives the fate of the key in a slot, and puts the new key there, or NULL if the entry goes. A
+ * leftover key that no entry has goes too, if an entry is to take that key. */
 static const Fate *follow_key(const Fates *fates, Pickle *pickle, Pk **slot)
 {
     const Fate *fate = map_get(&fates->of_key, pk_text(*slot));

@@ -23,7 +23,7 @@ typedef struct {
 int entries_add(EntryTree *tree, Str key, const Pk *path, ItemKind kind, Item **out, Err *err);
 /* Puts the items of each list in order. With `nests`, folders can be made. */
 void entries_finish(EntryTree *tree, bool nests);
-/* Makes `to`, which has its key and kind, show an inner model's item and all below it. Its tensors
+/* Makes `to`, whose key and kind are set, show an inner model's item and all below it. Its tensors
  * are read-only, and the `own` of each item below is the inner one. */
 int entries_adopt(Spread *spread, Item *to, const Item *from, Err *err);
 
@@ -43,11 +43,11 @@ typedef struct {
 
 /* Fails if two entries would have one key. */
 int fates_find(const Draft *draft, Fates *out, Err *err);
-/* These three change a pickle's graph. The first gives a dict the new keys, and drops the entries
- * that go. The second does that for a dict of paths, and adds those of new entries. */
+/* Gives a dict in a pickle's graph the new keys, and drops the entries that go. */
 void fates_rekey(const Fates *fates, Pickle *pickle, Pk *dict);
+/* Like fates_rekey(), for a dict of paths. It also sets the paths of moved and new entries. */
 void fates_repath(const Fates *fates, Pickle *pickle, Pk *dict);
-/* The same for a dict whose keys are objects, which have an entry's key as this attribute. */
+/* Like fates_rekey(), for a dict whose keys are objects with an entry's key as `attribute`. */
 void fates_reindex(const Fates *fates, Pickle *pickle, Pk *dict, const char *attribute);
 /* For files that are each an inner checkpoint with the same keys: gives them the draft's names and
  * values. */

@@ -15,7 +15,7 @@ typedef VEC(Extent *) Extents;
 
 /* Sorts the extents of one file, and gives each a storage. Those that overlap share one. */
 void extents_share(Model *model, Part *part, Extents extents);
-/* Appends the end of their file, from `start` on, with the draft's new bytes in it. */
+/* Appends the extents' file from `start` to its end, with the draft's new bytes in it. */
 void extents_patch(Rope *out, Extents extents, Blob *file, uint64_t start, const Draft *draft);
 
 #endif

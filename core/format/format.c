@@ -1,6 +1,7 @@
 #include "core/format/format.h"
 
 #include "core/base/path.h"
+#include "core/base/text.h"
 #include "core/format/impostor.h"
 
 #include <inttypes.h>
@@ -40,6 +41,32 @@ int format_open_source(Model *model, const char *path, Source **out, Err *err)
     TRY(disk_open(model->disk, &model->arena, path, out, err));
     model_add_source(model, *out);
     return 0;
+}
+
+int format_check_path(Str path, const char *noun, const char *owner, Err *err)
+{
+    if (path_stays_inside(path))
+        return 0;
+    if (!path.n || memchr(path.at, '\0', path.n))
+        return DAMAGED(err, "the path of a %s is empty or has a NUL", noun);
+    bool leaves = path.at[0] == '/' || memmem(path.at, path.n, "://", 3);
+    const char *flaw = "doubled or final '/'";
+    int64_t depth = 0;
+    for (Str rest = path, name; (name = text_token(&rest, "/")).n;) {
+        if (str_is(name, "..")) {
+            flaw = "'..' part";
+            leaves |= --depth < 0;
+        } else if (str_is(name, ".")) {
+            flaw = "'.' part";
+        } else {
+            depth++;
+        }
+    }
+    if (leaves)
+        return DAMAGED(err, "the %s '%.*s' would lie outside the %s's folder", noun, STR_ARG(path),
+                       owner);
+    return DAMAGED(err, "the %s '%.*s' has a %s in its path; the %s must name it without one", noun,
+                   STR_ARG(path), flaw, owner);
 }
 
 /* What fails here fails again when the file is loaded. */
@@ -114,7 +141,7 @@ const Format *format_of_head(Arena *arena, const Model *outer, Str head)
     return NULL;
 }
 
-/* `format` is NULL if the blob is to tell it. */
+/* If `format` is NULL, the blob's head decides the format. */
 static int load_blob(Model *model, const Model *outer, const Format *format, Blob *blob, Err *err)
 {
     Arena *arena = &model->arena;

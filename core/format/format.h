@@ -33,12 +33,12 @@ typedef struct {
      * had, and tensors are in C order, each with a storage of its own. */
     Item *root;
     const char *program;   /* the path of the program that it must go with, or NULL */
-    const char *framework; /* that of the format that it comes from */
+    const char *framework; /* the `framework` of the format that it comes from */
 
     VEC(const char *) remarks; /* for the user: what the file could not hold */
 } Export;
 
-/* Tells the user of so many things of one kind, if there are any, by the first of them. */
+/* Adds a remark on `count` things of one kind, which names the first. Adds none if `count` is 0. */
 void export_remark(Export *export, const char *what, const char *first, size_t count);
 
 /* How the edits of one commit must agree with a model's programs. Each function looks at one edit,
@@ -57,11 +57,11 @@ typedef struct {
 
 struct Format {
     const char *name;
-    const char *suffixes;   /* by which a file to be made asks for it, separated by spaces */
+    const char *suffixes;   /* the suffixes that choose it for a new file, separated by spaces */
     const char *notes;      /* the names of the notes that it gives tensors, separated by spaces */
     const char *names_file; /* for messages: the file that has its tensors' training names */
     const char *framework;  /* Hugging Face's word for the one that writes it, or NULL */
-    const char *hub_name;   /* that of its file in a Hugging Face folder, or NULL */
+    const char *hub_name;   /* its file's name in a Hugging Face folder, or NULL */
     const char *read_only;  /* why no checkpoint of it takes an edit, or NULL */
     const ProgramRules *rules; /* NULL unless its programs can be edited or declare its tensors */
     bool ties;                 /* two names can be one tensor */
@@ -77,15 +77,15 @@ struct Format {
     /* 1 if the file is of this format or belongs to a checkpoint that is, damaged or not, else 0.
      * Fails if it cannot tell which checkpoint is meant. Reads little. */
     int (*probe)(Probe *probe, Err *err);
-    /* Optional, for a format that is known by the names of its files: the same for a folder, before
-     * any of its files is probed. `prefix` is NULL, or the start of some names that the user gave.
-     */
+    /* Optional, for a format that is known by the names of its files: like `probe`, but for a
+     * folder, before any of its files is probed. `prefix` is NULL, or the start of some names that
+     * the user gave. */
     int (*probe_folder)(Probe *probe, const char *prefix, Err *err);
     /* Adds the part's items to the model's root. Reads no tensor data. */
     int (*load)(Model *model, Part *part, Err *err);
 
-    /* In place of those two, for a file that is one pickle, which has been read: 1 if the graph is
-     * this format's, and it has loaded the part and set the part's format. Else 0. */
+    /* Replaces `probe` and `load` for a file that is one pickle, which has been read. If the graph
+     * is this format's, it loads the part, sets the part's format and returns 1. Else 0. */
     int (*load_pickle)(Model *model, Part *part, struct Pickle *pickle, Err *err);
 
     /* Whether it can store such a tensor: a new one, or one in place of `old`. */
@@ -116,26 +116,32 @@ struct Format {
 
 /* Opens one more file of the model that is being loaded. */
 int format_open_source(Model *model, const char *path, Source **out, Err *err);
+/* Fails with EBADMSG, saying why, unless path_stays_inside() takes a path that a checkpoint gives.
+ * The message calls the file a `noun`, such as "shard", and its folder that of an `owner`. */
+int format_check_path(Str path, const char *noun, const char *owner, Err *err);
 /* Says that these files of a folder are to be loaded next, so that a server can be asked for all of
  * their directories at once. */
 void format_prepare_files(Model *model, const char *folder, StrVec names);
-/* These load another checkpoint for the sake of `outer`. It is freed with `arena`. They fail with
- * ENOEXEC if it is no checkpoint, or for a blob, none of a format that can be embedded. Only a copy
- * of `outer` is searched for further checkpoints. */
+/* Loads another checkpoint for the sake of `outer`, without searching it for further checkpoints.
+ * The model is freed with `arena`. Fails with ENOEXEC if the file is no checkpoint. */
 int format_load_file(Arena *arena, const Model *outer, const char *path, Model **out, Err *err);
+/* Like format_load_file(), for a blob, which must be of a format that can be embedded. */
 int format_load_blob(Arena *arena, const Model *outer, Blob *blob, Model **out, Err *err);
+/* Like format_load_file(), for a blob that is a copy of `outer` in `format`. The copy is searched
+ * for further checkpoints. */
 int format_load_copy(Arena *arena, const Model *outer, const Format *format, Blob *blob,
                      Model **out, Err *err);
-/* The same for a file of `outer` that holds pieces of its tensors, each under its own key. */
+/* Like format_load_blob(), for a file of `outer` that holds pieces of its tensors, each under its
+ * own key. */
 int format_load_piecemeal(Arena *arena, const Model *outer, Source *source, Model **out, Err *err);
 /* An inner model with nothing in it yet. */
 Model *format_new_inner(Arena *arena, const Model *outer);
-/* The format that can be embedded and starts so, or NULL. */
+/* The format that can be embedded and recognizes `head`, or NULL. */
 const Format *format_of_head(Arena *arena, const Model *outer, Str head);
 /* Format.copy, where a rewrite of the part's one file is such a copy. */
 int format_copy_by_rewrite(const Part *part, const Draft *draft, Blob **out, Err *err);
-/* Plans a file in which only the bytes of storages change. Fails if the draft changes one of the
- * model's that does not lie in a file as it reads. */
+/* Plans a file in which only the bytes of storages change. Fails if the draft changes any storage
+ * of the model that does not lie in a file as it reads. */
 int format_plan_patched(Source *source, const Draft *draft, Plan *plan, Err *err);
 /* Notes the bytes from `end` to the end of the part's file, if there are any, as not shown. */
 void format_note_trailer(Model *model, const Part *part, uint64_t end);

@@ -67,7 +67,8 @@ static bool is_pax_header(Str head)
            utf8_valid(head);
 }
 
-/* A small version number, and then the release, as "v2.10" or a commit's hash, in 16 bytes. */
+/* A Paddle Lite model starts with a small version number, and then has the release in 16 bytes, as
+ * "v2.10" or a commit's hash. */
 static bool is_paddle_lite(Str head)
 {
     size_t n = head.n >= 26 && load_le(head.at, 2) <= 2 ? strnlen(head.at + 2, 16) : 0;
@@ -77,7 +78,7 @@ static bool is_paddle_lite(Str head)
     return n >= 4;
 }
 
-/* It is protobuf that starts with the version 1, and then come its graphs. */
+/* A SavedModel is protobuf that starts with the version 1, and then come its graphs. */
 static bool is_saved_model(Str head)
 {
     return head.n >= 16 && str_starts(head, "\x08\x01\x12");

@@ -103,7 +103,7 @@ static int load(Model *model, Part *part, Err *err)
     return 0;
 }
 
-/* The shards say all. One that is emptied stays, or the numbers would have a gap. */
+/* There is no index to write. A shard that is emptied stays, or the numbers would have a gap. */
 static int rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err)
 {
     return 0;

@@ -92,7 +92,7 @@ const Format format_npy = {
     .create = create_one,
 };
 
-/* Its first entry is an array, or it has no entry at all. */
+/* An .npz is a ZIP archive that starts with an array, has no entry at all, or is named as one. */
 static int probe_archive(Probe *probe, Err *err)
 {
     Str head = probe->head;

@@ -16,7 +16,7 @@ static int load_part(Model *model, const char *path, Err *err)
     Part *part = model_add_part(model, format, source);
     TRY(format->load(model, part, err));
     if (model->programs.n || part->format != model->parts.at[1]->format)
-        return DAMAGED(err, "it is a program, or of another format than the first shard");
+        return DAMAGED(err, "it holds a program, or is not in the same format as the first shard");
     return 0;
 }
 

@@ -1,4 +1,4 @@
-/* What the formats share whose shards are whole checkpoints of another format. */
+/* Helpers for the formats whose shards are whole checkpoints of another format. */
 #ifndef CKPTFS_PARTS_H
 #define CKPTFS_PARTS_H
 
@@ -6,7 +6,7 @@
 
 /* Loads a shard as one more part. */
 int parts_load(Model *model, const char *folder, const char *name, Err *err);
-/* Once all are loaded, makes them one tree. */
+/* Makes one tree of the shards, once all are loaded. */
 void parts_merge(Model *model);
 
 #endif

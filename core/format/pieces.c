@@ -44,9 +44,7 @@ static void prepare_alike(Spread *spread, const char *folder, const char *path)
 int spread_open(Spread *spread, const char *folder, Str name, bool later, Source **out, Err *err)
 {
     Model *model = spread->model;
-    if (!path_stays_inside(name))
-        return DAMAGED(err, "the file '%.*s' would lie outside the checkpoint's folder",
-                       STR_ARG(name));
+    TRY(format_check_path(name, "file", "checkpoint", err));
     const char *path = path_join(&model->arena, folder, arena_str(&model->arena, name).at);
     if (!disk_has_file(model->disk, path))
         return DAMAGED(err, "the file '%.*s' is missing", STR_ARG(name));
@@ -80,8 +78,8 @@ static int load_range(Arena *arena, const Spread *spread, Holder *holder, uint64
     TRY(holder->zstd ? blob_unzstd(arena, range, most, &bytes, err) : 0);
     TRY(blob_load(arena, (Span){bytes, 0, MIN(bytes->size, (uint64_t)PROBE_HEAD)}, &head, err));
     const Format *format = format_of_head(arena, spread->model, head);
-    /* A format of many tensors starts the range of each of them, and runs to the end of the file.
-     */
+    /* In a format of many tensors, the inner checkpoint starts where each tensor's range does, and
+     * runs to the end of the file. */
     if (!holder->zstd && !str_starts(head, "PK")) {
         range.len = range.blob->size - range.off;
         bytes = blob_slice(arena, range);
@@ -132,7 +130,7 @@ typedef struct {
     Arena scratch;
 } Finding;
 
-/* Of a piece that lies in its file as it reads, only the place is kept. */
+/* If a piece lies in its file as it reads, only its place is kept, and its holder is freed. */
 static int find_bytes(void *context, Err *err)
 {
     Finding *f = context;

@@ -1,4 +1,4 @@
-/* What the formats share that spread each tensor over the files of many ranks. A piece is what one
+/* Helpers for the formats that spread each tensor over the files of many ranks. A piece is what one
  * rank has saved of a tensor. It lies in an inner checkpoint of another format, which is a whole
  * file or a range of one. The pieces of a tensor make a whole. */
 #ifndef CKPTFS_PIECES_H
@@ -29,7 +29,7 @@ typedef struct {
     bool is_replica; /* an earlier piece has the same box */
 } Piece;
 
-/* Its storage's `own`. */
+/* The `own` of a gathered tensor's storage. */
 struct Whole {
     Spread *spread;
     Str key; /* by which the files know it */
@@ -53,9 +53,9 @@ Spread *spread_new(Model *model, Part *part);
 /* Opens a file of the checkpoint's folder, which must be there. With `later`, it is only looked at
  * until it is read. */
 int spread_open(Spread *spread, const char *folder, Str name, bool later, Source **out, Err *err);
-/* Loads such a file as an inner checkpoint, and adds it to `files`. */
+/* Loads a file of the checkpoint's folder as an inner checkpoint, and adds it to `files`. */
 int spread_load(Spread *spread, Str name, Holder *out, Err *err);
-/* Loads a range, which the arena then holds. It may unpack to `most` bytes. */
+/* Loads a holder's range into the arena. The range may unpack to `most` bytes. */
 int holder_load(Arena *arena, const Spread *spread, Holder *holder, uint64_t most, Err *err);
 
 /* Copies the key and the shape. */
@@ -64,7 +64,7 @@ int whole_new(Spread *spread, Str key, DType dtype, Shape shape, Whole **out, Er
  * loaded, and must otherwise have the whole's width. Copies the start and the size. */
 int whole_box(Whole *whole, Holder holder, const Tensor *tensor, const int64_t *start,
               const int64_t *size, Box *out, Err *err);
-/* Once it has all its boxes, makes the model's tensor of it. */
+/* Makes the model's tensor of a whole that has all its boxes. */
 int whole_finish(Whole *whole, Tensor **out, Err *err);
 
 /* Gives a piece's holder, loaded into the arena if need be, and its tensor there. */

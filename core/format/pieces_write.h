@@ -20,13 +20,13 @@ typedef struct {
     VEC(FutureFile *) files;
 } SpreadWriter;
 
-/* For a holder that is loaded. */
+/* The draft of a holder's inner checkpoint, made on first use. The holder must be loaded. */
 Draft *spread_inner_draft(SpreadWriter *w, const Holder *holder);
 /* Brings a storage's edit to each piece that it reaches, and to all their replicas. */
 int spread_write(SpreadWriter *w, const StorageEdit *edit, Err *err);
 /* Ends the inner drafts, and works out the files that they change. */
 int spread_settle(SpreadWriter *w, Err *err);
-/* After that, any file can be asked for and given other content. */
+/* What a file is to become. After spread_settle(), any file can be given other content here. */
 FutureFile *spread_future(SpreadWriter *w, Source *file);
 void spread_plan(const SpreadWriter *w, Plan *plan);
 

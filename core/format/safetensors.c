@@ -15,7 +15,7 @@ typedef struct {
     Item *metadata;
     Arena *scratch;
     VEC(Range) places; /* of all tensors, in the data */
-    int rc;            /* that of the last member */
+    int rc;            /* the result of adding the last member */
 } Loader;
 
 static int probe(Probe *probe, Err *err)
@@ -221,7 +221,9 @@ static int holds(const Tensor *old, DType dtype, Shape shape, Err *err)
 
 static int takes_key(const Part *part, Str key, Err *err)
 {
-    return str_is(key, METADATA) ? REFUSE(err, "safetensors keeps that name for itself") : 0;
+    return str_is(key, METADATA)
+               ? REFUSE(err, "safetensors keeps the name '" METADATA "' for itself")
+               : 0;
 }
 
 const Format format_safetensors = {

@@ -69,7 +69,7 @@ static uint64_t lay_out(Placement order)
 }
 
 /* Whether each tensor begins where it did. Only a large file grows in place, so only there may some
- * be new. */
+ * tensors be new. */
 static bool moves_nothing(Placement order, bool is_large)
 {
     for (size_t i = 0; i < order.n; i++)
@@ -133,8 +133,8 @@ static void print_tensor(Buf *header, const Placed *placed)
     buf_byte(header, '}');
 }
 
-/* Tensors that stay side by side then make one piece of the new file. A server's file is left in
- * slices, as they say how far to fetch ahead. */
+/* Gives a tensor's place in the old file, so that tensors that stay side by side make one piece of
+ * the new file. A server's file is left in slices, as they say how far to fetch ahead. */
 static Span in_old_file(const Part *part, Blob *bytes)
 {
     Span place;
@@ -143,7 +143,7 @@ static Span in_old_file(const Part *part, Blob *bytes)
                : blob_whole(bytes);
 }
 
-/* With no part and draft, it is a new file. */
+/* `part` and `draft` are NULL for a new file. */
 static int build(const Plan *plan, const Part *part, const Draft *draft, const Item *root,
                  Blob **out, Err *err)
 {

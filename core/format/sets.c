@@ -65,7 +65,7 @@ static bool has_beside(const Member *m, const char *name)
     return disk_has_file(m->disk, path_join(m->arena, m->folder, name));
 }
 
-/* Another file of the folder whose name ends so, or NULL. */
+/* Another file of the folder whose name has this ending, or NULL. */
 static const char *neighbour(const Member *m, const char *ending)
 {
     StrVec names = disk_list(m->disk, m->folder);
@@ -117,7 +117,7 @@ static const char *fellow_rank(const Member *m)
 }
 
 /* torch stores a replica once, and has a hidden .metadata. Paddle may store it in every rank's
- * file, and has a numbered one. Both repeat each name, shape and dtype there. */
+ * file, and has a numbered .metadata. Both repeat each name, shape and dtype in the metadata. */
 static const char *metadata_beside(const Member *m)
 {
     return has_beside(m, ".metadata") ? ".metadata" : neighbour(m, ".metadata");

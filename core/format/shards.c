@@ -118,8 +118,7 @@ static int probe(Probe *probe, Err *err)
 
 static int load_shard(Model *model, Index *index, Str name, Err *err)
 {
-    if (!path_stays_inside(name))
-        return DAMAGED(err, "the shard '%.*s' would lie outside the index's folder", STR_ARG(name));
+    TRY(format_check_path(name, "shard", "index", err));
     int rc = parts_load(model, path_folder(&model->arena, model->main), name.at, err);
     while (index->names.n < model->parts.n)
         PUSH(&model->arena, &index->names, name);

@@ -37,7 +37,7 @@ static uint64_t in_order(GgufStyle style, uint64_t number, size_t width)
     return style.big_endian ? __builtin_bswap64(number) >> (64 - 8 * width) : number;
 }
 
-/* Of counts, lengths and dimensions. */
+/* Counts, lengths and dimensions all have this width. */
 static size_t count_width(GgufStyle style)
 {
     return style.version == 1 ? 4 : 8;
@@ -57,7 +57,7 @@ static int read_number(Parser *p, size_t width, uint64_t *out, const char *what,
     return 0;
 }
 
-/* Each of the things that it counts takes at least a byte. */
+/* Each thing that is counted takes at least a byte, so the file's size bounds the count. */
 static int read_count(Parser *p, uint64_t *out, const char *what, Err *err)
 {
     TRY(read_number(p, count_width(p->file->style), out, what, err));
@@ -98,7 +98,7 @@ static int read_value(Parser *p, uint64_t type, int depth, Value *out, Err *err)
     TRY(read_count(p, &count, "an array", err));
     if ((p->elements += count) > MOST_ARRAY_ELEMENTS || depth == MOST_NESTING)
         return FAIL(err, EFBIG,
-                    "its arrays go past the limit of %d elements, or of %d within each other",
+                    "its arrays go past the limit of %d elements, or of %d levels of nesting",
                     MOST_ARRAY_ELEMENTS, MOST_NESTING);
     *out = value_array_of(type == TYPE_ARRAY ? (Value){0} : value_of_dtype(value_dtypes[type]));
     out->list.at = NEW_ARRAY(p->arena, Value, out->list.n = count);

@@ -17,8 +17,7 @@ typedef struct {
 typedef struct {
     Str name;
     Value value;
-    Span stored; /* its type and value as they lie in the file; no blob for one that is to be coded
-                  */
+    Span stored; /* its type and value in the file; it has no blob if `value` is to be encoded */
 } GgufKey;
 
 typedef struct {
@@ -36,17 +35,17 @@ typedef struct GgufFile {
     VEC(GgufKey) keys;
     VEC(GgufTensor) tensors;
     uint64_t end, alignment;
-    Extents extents; /* of the tensors that it has whole */
+    Extents extents; /* of the tensors that are not cut short */
 } GgufFile;
 
-/* Fills a file that has its source, but for the extents. */
+/* Reads the header of `file->source`, and fills in all of `file` but the extents. */
 int gguf_read_header(Arena *arena, GgufFile *file, Err *err);
-/* The reverse, with no padding. */
+/* Appends the file's header, with no padding. */
 int gguf_write_header(Buf *out, const GgufFile *file, Err *err);
 
 /* NULL if the file has no such key. */
 const Value *gguf_value(const GgufFile *file, const char *key);
-/* 0 unless it has such a key that is an integer. */
+/* 0 if the file has no such key, or its value is not an integer. */
 int64_t gguf_integer(const GgufFile *file, const char *key);
 /* Sets the file's alignment from its keys. */
 int gguf_find_alignment(GgufFile *file, Err *err);
@@ -56,8 +55,9 @@ static inline uint64_t gguf_padded(const GgufFile *file, uint64_t size)
     return size + -size % file->alignment;
 }
 
-/* DT_NONE for a number that is unknown, and -1 for a dtype that ggml lacks. */
+/* DT_NONE for a number that is unknown. */
 DType ggml_dtype(uint32_t type);
+/* -1 for a dtype that ggml lacks. */
 int ggml_type(DType dtype);
 
 #endif

@@ -24,7 +24,8 @@ static bool is_edited(const Item *item)
     return !item->origin || item->field != item->origin->field;
 }
 
-/* Takes the values in a folder as keys, and with `whole` leaves out those of a split model. */
+/* Takes the values in a folder as keys, and with `whole` leaves out the keys that join a split
+ * model's files. */
 static int take_keys(Builder *b, const Item *folder, const Part *part, bool whole, Err *err)
 {
     VEC(size_t) changed = {0};
@@ -205,7 +206,6 @@ int gguf_create(Export *export, Blob **out, Err *err)
                                       : take_keys(&b, item, NULL, false, err));
     PUSH(export->arena, &export->remarks,
          "ckptfs is no model converter: the tensors keep their names and layouts, and llama.cpp "
-         "runs "
-         "only a model that has its names, an architecture's keys and a tokenizer");
+         "runs only a model that has its names, an architecture's keys and a tokenizer");
     return build(&b, out, err);
 }

@@ -12,9 +12,11 @@ typedef struct {
     size_t n;
 } GgufFiles;
 
-/* The functions of the Format that have these names. A copy of a split model is one file. */
+/* Format.rewrite. */
 int gguf_rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err);
+/* Format.copy. A copy of a split model is one file. */
 int gguf_copy(const Part *part, const Draft *draft, Blob **out, Err *err);
+/* Format.create. */
 int gguf_create(Export *export, Blob **out, Err *err);
 
 #endif

@@ -8,8 +8,9 @@
 
 enum { ONNX_STRING = 8 };
 
-/* DT_NONE for strings and for a number that is unknown, and 0 for a dtype that ONNX lacks. */
+/* DT_NONE for strings and for a number that is unknown. */
 DType onnx_dtype(int64_t type);
+/* 0 for a dtype that ONNX lacks. */
 int64_t onnx_type(DType dtype);
 
 static inline Shape onnx_shape(const Ox__Tensor *tensor)

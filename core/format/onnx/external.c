@@ -11,7 +11,7 @@
 /* Writers pad to a multiple of at most this. A wider gap is data that no tensor names. */
 enum { WIDEST_PADDING = 1 << 16 };
 
-/* The last with this key, or NULL. */
+/* The tensor's last external pair with this key, or NULL. */
 static Ox__Pair *pair_of(const Ox__Tensor *tensor, const char *key)
 {
     for (size_t i = tensor->n_external; i--;)

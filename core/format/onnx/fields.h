@@ -1,4 +1,4 @@
-/* Between ONNX's attributes and declared types, and the values that program/ shows for them. */
+/* Converting ONNX's attributes and declared types to and from the values that program/ shows. */
 #ifndef CKPTFS_ONNX_FIELDS_H
 #define CKPTFS_ONNX_FIELDS_H
 
@@ -9,13 +9,14 @@
 Value onnx_attr_get(Arena *arena, const Ox__Attr *attr);
 void onnx_attr_set(Arena *arena, Ox__Attr *attr, const Value *value);
 
-/* NULL for what is no tensor. */
+/* NULL unless the declaration is of a tensor. */
 Ox__TensorType *onnx_tensor_type(const Ox__Declaration *declaration);
-/* Appends "float32 [2,N]", "sequence(int64)" and the like, or nothing if it is no type. The buffer
- * has an arena. */
+/* Appends "float32 [2,N]", "sequence(int64)" and the like, or nothing if `type` holds no type. The
+ * buffer must have an arena. */
 void onnx_print_type(Buf *out, const Ox__Type *type);
-/* The value is a shape with symbols. One without sets numbers. */
+/* Gives a shape with symbols. */
 Value onnx_shape_get(Arena *arena, const Ox__Shape *shape);
+/* If the value has no symbols, every dimension becomes a number. */
 void onnx_shape_set(Arena *arena, Ox__TensorType *type, const Value *value);
 
 /* A list of names, which it borrows. */

@@ -6,8 +6,7 @@
 
 #include <inttypes.h>
 
-/* An attribute's tensor of up to so many elements is shown in the program, and no file of params/.
- */
+/* An attribute's tensor of up to this many elements is shown in the program, not in params/. */
 enum { FEW_ELEMENTS = 8 };
 
 typedef struct {
@@ -249,8 +248,8 @@ static int add_block(Builder *b, Block *block, Ox__Graph *graph, Err *err)
     return 0;
 }
 
-/* A variable shows the first of its declarations that has a type. One that declares a name which
- * nothing makes gets a variable that no op can use. */
+/* A variable shows the first of its declarations that has a type. A name that is declared, but that
+ * nothing makes, gets a variable that no op can use. */
 static void declare(Builder *b, Block *block, Ox__Declaration **declarations, size_t n)
 {
     for (size_t i = 0; i < n; i++) {

@@ -22,14 +22,14 @@ typedef enum {
 } Holding;
 
 typedef struct {
-    Extent extent; /* in a file of external data; it is first, so that it leads here */
+    Extent extent; /* in a file of external data; first, so that it can be cast to its Weight */
     Holding holding;
     Str name;
     Block *block;
-    Op *op;             /* the one whose attribute it is, or NULL */
-    Var *var;           /* only if it is held as one */
-    Ox__Tensor *tensor; /* one of these two is NULL */
-    Ox__Sparse *sparse;
+    Op *op;             /* the op whose attribute it is, or NULL */
+    Var *var;           /* only if it is held as a variable */
+    Ox__Tensor *tensor; /* NULL for a sparse tensor */
+    Ox__Sparse *sparse; /* NULL for a dense tensor */
     Ox__Node *constant;
     Item *item; /* in the model that is loaded, unless it is not shown */
 } Weight;

@@ -51,7 +51,7 @@ static protobuf_c_boolean *presence(Ox__Model *message, unsigned number)
     return (protobuf_c_boolean *)((char *)message + field_numbered(number)->quantifier_offset);
 }
 
-/* Some writers store all of these fields, and the others only those that are not empty. A field
+/* Some writers store all the writable fields, and others only those that are not empty. A field
  * that is emptied follows its file's habit. */
 static void store_field(Ox__Model *message, const ProtobufCFieldDescriptor *field,
                         const Value *value)

@@ -6,8 +6,8 @@
 
 #include <inttypes.h>
 
-/* A model starts with its version, and then comes a string or its graph. TensorFlow's does too, but
- * with the version 1. A file that has the usual name may start with any of those fields. */
+/* A model starts with its version, and then comes a string or its graph. A TensorFlow model does
+ * too, but with the version 1. A file named *.onnx may start with any of those fields. */
 static int probe(Probe *probe, Err *err)
 {
     static const char later_tags[] = "\x12\x1a\x22\x28\x32\x3a\x42\x72";
@@ -112,7 +112,7 @@ static Span all_data(Loader *l, const Ox__Tensor *tensor)
     return blob_whole(&all->blob);
 }
 
-/* Salvaging goes past a tensor that is damaged. One that cannot be shown is named. */
+/* Salvaging goes past a tensor that is damaged. A tensor that cannot be shown is noted. */
 static int tolerate(Loader *l, const Weight *weight, int rc, Err *err)
 {
     if (rc == -ENOTSUP) {
@@ -201,7 +201,9 @@ static int holds(const Tensor *old, DType dtype, Shape shape, Err *err)
 
 static int takes_key(const Part *part, Str key, Err *err)
 {
-    return key.n ? 0 : REFUSE(err, "to ONNX, an empty name means an input that is left out");
+    return key.n ? 0
+                 : REFUSE(err, "a tensor needs a name, as ONNX takes an empty one for an input "
+                               "that is left out");
 }
 
 static int create(Export *export, Blob **out, Err *err)

@@ -63,7 +63,7 @@ void onnx_declare(Arena *arena, const Var *var)
     PUSH(arena, &own->declarations, entry);
 }
 
-/* A value that is both an input and an output is in both lists, as two messages. One that is stored
+/* A value that is both an input and an output is in both lists, as two messages. A stored value
  * need have no declaration, and then has its tensor's layout. */
 static Ox__Declaration *declaration_for_end(Arena *arena, const Var *var)
 {
@@ -89,7 +89,7 @@ static Map index_by_name(Arena *arena, Ox__Declaration *const *declarations, siz
     return named;
 }
 
-/* An entry that is left out joins the other declarations, and one that is new leaves them. The
+/* An end that is dropped joins the graph's other declarations, and a new end leaves them. The
  * inputs that have an initializer are not listed in feeds, and stay. */
 static void set_ends(Arena *arena, const Block *top, const Ends *ends, bool feeds)
 {

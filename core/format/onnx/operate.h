@@ -7,9 +7,9 @@
 #include "core/model/surgery.h"
 
 /* Fails with EINVAL if a value of `block` with this name would hide another, or be hidden. `var` is
- * the one that is to have the name, or NULL for a new one. */
+ * the variable that is to have the name, or NULL for a new variable. */
 int onnx_check_free(const Surgery *s, const Block *block, const Var *var, Str name, Err *err);
-/* Gives a variable a declaration, of a tensor of which nothing is known, unless it has one. */
+/* Declares a variable as a tensor of unknown dtype and shape, unless it has a declaration. */
 void onnx_declare(Arena *arena, const Var *var);
 void onnx_operate(Arena *arena, const Program *program, const Surgery *s);
 

@@ -3,8 +3,8 @@
 #include "core/format/onnx/data.h"
 #include "core/format/onnx/graphs.h"
 
-/* Declarations follow their tensor by themselves, so only one that is edited can disagree. One that
- * the file does not have can say nothing but the tensor's own shape. */
+/* Declarations follow their tensor by themselves, so only an edited declaration can disagree. A
+ * variable that has no declaration in the file can be given only its tensor's own shape. */
 static int check_layout(const Proposal *proposal, const Item *item, Err *err)
 {
     const Var *var = item->var;

@@ -5,8 +5,8 @@
 #include "core/format/format.h"
 
 extern const ProgramRules onnx_rules;
-/* The key of the folder that holds a subgraph's tensors. Its `own` is the Block, and that of an
- * attribute's tensor is the Op. */
+/* The key of the folder that holds a subgraph's tensors. The folder's `own` is the Block. The `own`
+ * of an attribute's tensor is the Op. */
 Str onnx_block_key(Arena *arena, size_t index);
 
 #endif

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 
-/* The index has the place of every so many elements. */
+/* The index has one entry for each stretch of this many elements. */
 enum { STRETCH = 4096 };
 
 typedef struct {

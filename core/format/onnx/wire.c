@@ -251,12 +251,10 @@ int onnx_read(Arena *arena, Blob *blob, bool salvage, OnnxFile *out, Err *err)
 typedef struct {
     const OnnxFile *file;
     Str packed;    /* the outline */
-    Reader reader; /* of that */
+    Reader reader; /* of `packed` */
 } Filler;
 
-/* Sets the size that a message's fields have with their data, and appends them unless `out` is
- * NULL.
- */
+/* Sets the size of a message's fields with their data, and appends them unless `out` is NULL. */
 static int fill_fields(Filler *f, Type *type, Range fields, Rope *out, uint64_t *size, Err *err)
 {
     *size = 0;

@@ -38,15 +38,16 @@ typedef struct {
 int onnx_read(Arena *arena, Blob *blob, bool salvage, OnnxFile *out, Err *err);
 int onnx_write(Arena *arena, const OnnxFile *file, Blob **out, Err *err);
 
-/* The payloads of one of a tensor's fields: how many there are, and each. */
+/* How many runs a tensor has in one of its fields of data. */
 size_t onnx_run_count(const Ox__Tensor *tensor, DataField field);
+/* The payload of one run of a tensor's field. */
 Span onnx_payload(const OnnxFile *file, const Ox__Tensor *tensor, DataField field, size_t index);
-/* Drops all of a tensor's data, and unless `payload` is NULL gives it that in one field. */
+/* Drops all of a tensor's data, and then puts `payload`, unless it is NULL, in `field`. */
 void onnx_set_payload(Arena *arena, OnnxFile *file, Ox__Tensor *tensor, DataField field,
                       Blob *payload);
 
-/* Returns the length of the varint, which is at most LONGEST_VARINT. */
 enum { LONGEST_VARINT = 10 };
+/* Returns the length of the varint, which is at most LONGEST_VARINT. */
 size_t varint_put(uint8_t *to, uint64_t value);
 
 #endif

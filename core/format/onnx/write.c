@@ -23,7 +23,7 @@ static Weight *fresh_weight(const Writer *w, const Weight *old)
     return &w->graphs.weights.at[old - w->old->graphs.weights.at];
 }
 
-/* The tensor that a weight is to have, or NULL if it goes or is none. */
+/* The tensor that a weight is to have, or NULL if the weight goes or is not shown as a tensor. */
 static const Tensor *future_tensor(const Writer *w, const Weight *old)
 {
     const Item *item = old->item ? draft_kept(w->draft, old->item) : NULL;
@@ -91,7 +91,7 @@ static void store_inside(Writer *w, Ox__Tensor *message, const Tensor *tensor)
     onnx_set_payload(w->arena, &w->file, message, RAW_DATA, draft_bytes(w->draft, tensor));
 }
 
-/* External data is seen to later. */
+/* External data is left to plan_data() and onnx_copy(). */
 static int edit_weight(Writer *w, const Weight *old, Err *err)
 {
     const Item *item = draft_kept(w->draft, old->item);
@@ -173,7 +173,7 @@ static int edit_model(Writer *w, const Part *part, Err *err)
     return add_initializers(w, err);
 }
 
-/* The largest power of two that all its tensors start at a multiple of. */
+/* The largest power of two that divides the offsets of all the file's tensors. */
 static uint64_t alignment_of(const DataFile *file)
 {
     uint64_t bits = LARGEST_ALIGNMENT;
@@ -182,8 +182,8 @@ static uint64_t alignment_of(const DataFile *file)
     return bits & -bits;
 }
 
-/* The tensors keep their order, and their places too up to the first that changes its size. NULL if
- * none is left. */
+/* The tensors keep their order, and their places too up to the first that changes its size. Gives
+ * NULL if no tensor is left. */
 static Blob *lay_out(Writer *w, const DataFile *file)
 {
     Rope *rope = rope_new(w->arena);
@@ -253,15 +253,14 @@ int onnx_rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err)
     return 0;
 }
 
-/* No mount has judged this draft. */
+/* The draft of a copy has not been judged by a mount, so its dtypes are checked here. */
 static int check_copy(const Writer *w, const Weight *old, Err *err)
 {
     const Tensor *tensor = future_tensor(w, old);
     int rc = 0;
     if (tensor && tensor->dtype != old->item->tensor->dtype)
-        rc = REFUSE(
-            err,
-            "its ops need all their operands in one dtype, and ckptfs adds no casts to a graph");
+        rc = REFUSE(err, "the ops that use it need all their operands in one dtype, and ckptfs "
+                         "adds no casts to a graph");
     return rc < 0 ? FAIL_WITHIN(err, rc, "cannot convert '%.*s'", STR_ARG(old->name)) : 0;
 }
 

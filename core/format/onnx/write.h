@@ -11,8 +11,9 @@ typedef struct {
     DataFiles data;
 } Onnx;
 
-/* The functions of the Format that have these names. A copy has its external data within it. */
+/* Format.rewrite. */
 int onnx_rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err);
+/* Format.copy. A copy has its external data within it. */
 int onnx_copy(const Part *part, const Draft *draft, Blob **out, Err *err);
 
 #endif
