@@ -15,12 +15,16 @@ void export_remark(Export *export, const char *what, const char *first, size_t c
                           first, count - 1));
 }
 
+int probe_read_head(Arena *arena, Blob *blob, Str *head, Err *err)
+{
+    return blob_load(arena, (Span){blob, 0, MIN(blob->size, (uint64_t)PROBE_HEAD)}, head, err);
+}
+
 int probe_start(Probe *probe, Disk *disk, Arena *arena, Source *source, Err *err)
 {
     *probe = (Probe){.disk = disk, .arena = arena, .blob = &source->blob};
     probe->path = probe->main = arena_str(disk->arena, str(source->path)).at;
-    return blob_load(arena, (Span){probe->blob, 0, MIN(probe->blob->size, (uint64_t)PROBE_HEAD)},
-                     &probe->head, err);
+    return probe_read_head(arena, probe->blob, &probe->head, err);
 }
 
 int format_probe(Probe *probe, bool with_groups, const Format **format, Err *err)
@@ -146,7 +150,7 @@ static int load_blob(Model *model, const Model *outer, const Format *format, Blo
 {
     Arena *arena = &model->arena;
     Str head;
-    TRY(blob_load(arena, (Span){blob, 0, MIN(blob->size, (uint64_t)PROBE_HEAD)}, &head, err));
+    TRY(probe_read_head(arena, blob, &head, err));
     return load_inner(model, format ? format : format_of_head(arena, outer, head),
                       source_stand_in(arena, outer->main, blob, &(struct stat){0}), err);
 }
@@ -160,9 +164,7 @@ int format_load_piecemeal(Arena *arena, const Model *outer, Source *source, Mode
 {
     Str head;
     (*out = format_new_inner(arena, outer))->piecemeal = true;
-    TRY(blob_load(&(*out)->arena,
-                  (Span){&source->blob, 0, MIN(source->blob.size, (uint64_t)PROBE_HEAD)}, &head,
-                  err));
+    TRY(probe_read_head(&(*out)->arena, &source->blob, &head, err));
     return load_inner(*out, format_of_head(&(*out)->arena, outer, head), source, err);
 }
 

@@ -147,6 +147,8 @@ int format_plan_patched(Source *source, const Draft *draft, Plan *plan, Err *err
 void format_note_trailer(Model *model, const Part *part, uint64_t end);
 /* Sets `format` to NULL if none recognizes what the probe holds. */
 int format_probe(Probe *probe, bool with_groups, const Format **format, Err *err);
+/* Reads the first PROBE_HEAD bytes of a blob, or all of a shorter one. */
+int probe_read_head(Arena *arena, Blob *blob, Str *head, Err *err);
 /* Fills a probe for an open file. */
 int probe_start(Probe *probe, Disk *disk, Arena *arena, Source *source, Err *err);
 

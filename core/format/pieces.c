@@ -2,7 +2,6 @@
 
 #include "core/base/path.h"
 #include "core/blob/unzstd.h"
-#include "core/model/strides.h"
 
 #include <inttypes.h>
 
@@ -76,14 +75,14 @@ static int load_range(Arena *arena, const Spread *spread, Holder *holder, uint64
     Str head;
     blob_is_reading(range);
     TRY(holder->zstd ? blob_unzstd(arena, range, most, &bytes, err) : 0);
-    TRY(blob_load(arena, (Span){bytes, 0, MIN(bytes->size, (uint64_t)PROBE_HEAD)}, &head, err));
+    TRY(probe_read_head(arena, bytes, &head, err));
     const Format *format = format_of_head(arena, spread->model, head);
     /* In a format of many tensors, the inner checkpoint starts where each tensor's range does, and
      * runs to the end of the file. */
     if (!holder->zstd && !str_starts(head, "PK")) {
         range.len = range.blob->size - range.off;
         bytes = blob_slice(arena, range);
-        TRY(blob_load(arena, (Span){bytes, 0, MIN(range.len, (uint64_t)PROBE_HEAD)}, &head, err));
+        TRY(probe_read_head(arena, bytes, &head, err));
         format = format_of_head(arena, spread->model, head);
     }
     return format ? format_load_blob(arena, spread->model, bytes, &holder->model, err)

@@ -36,7 +36,6 @@ FutureFile *spread_future(SpreadWriter *w, Source *file)
 typedef struct {
     Arena *arena;
     const Blob *gathered;
-    uint64_t off; /* of the patch in hand */
     Map stage_of, checked;
     VEC(Piece *) pieces;
 } Scatter;

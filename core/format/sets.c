@@ -123,13 +123,18 @@ static const char *metadata_beside(const Member *m)
     return has_beside(m, ".metadata") ? ".metadata" : neighbour(m, ".metadata");
 }
 
-static void note_distributed(Model *model, const Member *m)
+static void warn_of_one_rank(Model *model, const Member *m)
 {
-    const char *metadata = metadata_beside(m), *fellow = neighbour(m, ".distcp");
     model_warn(model,
                "'%s' is one file of a distributed checkpoint, and only its own pieces are shown; "
                "name its folder to open all of it",
                m->name);
+}
+
+static void note_distributed(Model *model, const Member *m)
+{
+    const char *metadata = metadata_beside(m), *fellow = neighbour(m, ".distcp");
+    warn_of_one_rank(model, m);
     if (metadata)
         model_fix(
             model,
@@ -185,10 +190,7 @@ void set_note(Model *model)
                    "tensors are not beside it",
                    m.name);
     } else if (is_safetensors_of_rank(&m)) {
-        model_warn(model,
-                   "'%s' is one file of a distributed checkpoint, and only its own pieces are "
-                   "shown; name its folder to open all of it",
-                   m.name);
+        warn_of_one_rank(model, &m);
         model_fix(model, "the other ranks' files would be out of step");
     } else if (shard_name_parse(m.name, &shard)) {
         model_warn(model,
