@@ -102,7 +102,7 @@ static void begin_changes(Commit *commit, const Plan *plan)
         source_begin_commit(plan->keystone);
 }
 
-/* After a failure that has left the checkpoint as it was. */
+/* Reverses begin_changes(), after a failure that has left the checkpoint as it was. */
 static void end_changes(Commit *commit, const Plan *plan)
 {
     commit->unfinished = false;
@@ -344,10 +344,10 @@ static int spare_readers(Commit *commit, Plan *plan, Err *err)
         SourceUse use = source_use(plan->files.at[i].old);
         used = use == USED_BY_OTHERS ? name : NULL;
         if (use == USE_UNKNOWN)
-            commit->remark = arena_printf(
-                plan->arena,
-                "'%s' was patched in place, as nothing tells here whether another program uses it",
-                name);
+            commit->remark = arena_printf(plan->arena,
+                                          "'%s' was patched in place, as ckptfs cannot tell here "
+                                          "whether another program uses it",
+                                          name);
     }
     if (!used)
         return 0;

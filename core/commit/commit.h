@@ -25,8 +25,8 @@ typedef struct {
     const Io *io;
     const char *journal; /* its path */
     Replacing replacing;
-    /* Results. */
-    const char *remark; /* on what other programs' use of a file has meant, or NULL */
+    /* The fields below are results. */
+    const char *remark; /* how other programs' use of a file affected the commit, or NULL */
     bool replaced;
     bool retracted;  /* it failed, and the files have their old bytes but new dates */
     bool unfinished; /* it failed after the checkpoint began to change */

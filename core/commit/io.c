@@ -77,7 +77,8 @@ static int copy_by_kernel(Output *out, Span leaf, int fd, uint64_t off, size_t *
     return blob_read(leaf.blob, &byte, 1, leaf.off, err);
 }
 
-/* As blob_resolve(), and with as much of the span as follows on in the same blob, up to a step. */
+/* Like blob_resolve(), but takes in as much of the span as follows on in the same blob, up to
+ * KERNEL_STEP. */
 static Span next_run(Span span)
 {
     Span run = blob_resolve(span);

@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-/* Each behaves as the system call does. */
+/* Each member behaves as the system call of its name does. */
 typedef struct {
     int (*open)(const char *path, int flags, mode_t mode);
     int (*close)(int fd);
@@ -37,7 +37,8 @@ int output_bytes(Output *out, const void *bytes, size_t len, uint64_t off, Err *
 int output_span(Output *out, Span span, uint64_t off, Err *err);
 int output_truncate(Output *out, uint64_t size, Err *err);
 int output_sync(Output *out, Err *err);
-/* Closes it if it is open. Returns `rc` if that is a failure already, else how the closing went. */
+/* Closes the file if it is open. Returns `rc` if that is a failure already, else how the closing
+ * went. */
 int output_close(Output *out, int rc, Err *err);
 
 int io_rename(const Io *io, const char *from, const char *to, Err *err);

@@ -8,7 +8,7 @@
 #include <xxhash.h>
 
 static const char MAGIC[16] = "ckptfs journal\n";
-/* Only a commit that changes a file's size needs the second version. */
+/* Only a commit that changes a file's size needs RESIZING_VERSION. */
 enum { PLAIN_VERSION = 1, RESIZING_VERSION = 2, CHECKSUM = 8 };
 
 const char *journal_path(Arena *arena, const char *main)

@@ -7,10 +7,11 @@
 #include "core/blob/source.h"
 #include "core/commit/io.h"
 
-/* Added to a file's name: its journal, its replacement before that is installed, and a keystone
- * while it is moved aside. */
+/* Added to a file's name, to name its journal. */
 #define JOURNAL_SUFFIX ".ckptfs-journal"
+/* Added to the name of a file's replacement, until that is installed. */
 #define NEW_SUFFIX ".ckptfs-new"
+/* Added to a keystone's name while it is moved aside. */
 #define OLD_SUFFIX ".ckptfs-old"
 
 /* How many of a patch's first bytes are its witness: their old values are in the journal too. */
@@ -22,11 +23,12 @@ typedef struct {
     Action action;
     bool keystone;
     const char *path, *new_path, *old_path, *folder;
-    /* What tells the file before and after from any other. A patched file has only the second. */
+    /* The stamps tell the old and the new file from any other. A patched file has only
+     * `stamp_after`. */
     uint64_t stamp_before, stamp_after;
     Patches patches;
     Blob *witness; /* the old bytes under the first WITNESS bytes of the patches */
-    /* For a patched file that changes its size; otherwise these are all 0. */
+    /* The sizes and `extension` are all 0, except for a patched file that changes its size. */
     uint64_t size_before, size_after;
     Span extension; /* the bytes that it gains at its end */
 } JournalFile;
@@ -50,12 +52,12 @@ JournalFile *journal_add(Arena *arena, Journal *journal, const char *path, Actio
 
 /* A hash of a blob's size and of samples of its bytes, and of `mtime` unless that is NULL. */
 int journal_stamp(Blob *blob, const struct timespec *mtime, uint64_t *stamp, Err *err);
-/* The same for a file as it is now, with its mtime. Gives -ENOENT if it is missing. */
+/* Like journal_stamp(), for a file as it is now, with its mtime. Gives -ENOENT if it is missing. */
 int journal_stamp_file(Arena *arena, const char *path, uint64_t *stamp, Err *err);
 
 /* Creates the journal's file and leaves it open in `out`, locked and not yet synced. */
 int journal_write(Arena *arena, const Journal *journal, const Io *io, Output *out, Err *err);
-/* Fails with EBADMSG for one that was not written to its end. */
+/* Fails with EBADMSG for a journal that was not written to its end. */
 int journal_read(Arena *arena, const char *path, Journal **out, Err *err);
 
 #endif

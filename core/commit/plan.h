@@ -12,10 +12,10 @@
 enum { LARGE_FILE = 64 << 20 };
 
 typedef struct {
-    const char *path; /* the real one */
+    const char *path; /* the real path */
     Source *old;      /* NULL, or a stand-in, for a file that is not there yet */
     Blob *content;    /* NULL removes the file */
-    /* Set by the engine. */
+    /* The engine sets the fields below. */
     Patches patches; /* of the bytes that the old and the new file both have room for */
     int fd; /* the installed file, open for reading and locked; -1 if it was not replaced */
 } PlanFile;
@@ -26,7 +26,7 @@ typedef struct {
     Source *keystone;    /* see Model */
     bool patch_keystone; /* see Model */
     mode_t new_mode;     /* for files that are not there yet */
-    bool is_copy;        /* its files are to take the place of none */
+    bool is_copy;        /* its files are copies, and do not take the place of the model's */
     bool moves_items;    /* the old model cannot read the new files */
     bool all_large;      /* see StoreOptions */
 } Plan;

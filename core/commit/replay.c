@@ -268,7 +268,7 @@ int replay_recover(Arena *arena, const Io *io, const Recovery *recovery, Err *er
         return io_rename(io, journal->path, aside, err);
     }
     if (recovery->state == JOURNAL_DUE) {
-        /* A writer that was killed may have left it only in the cache. */
+        /* A writer that was killed may have left the journal only in the cache. */
         Output out;
         int rc = output_open(&out, io, journal->path, err);
         TRY(output_close(&out, rc == 0 ? output_sync(&out, err) : rc, err));

@@ -7,7 +7,7 @@
 typedef enum {
     JOURNAL_VOID,    /* incomplete, or its patch never began: the checkpoint is the old one */
     JOURNAL_DUE,     /* the files are those that it was written for, anywhere between old and new */
-    JOURNAL_FOREIGN, /* they are not, and it must never be applied to them */
+    JOURNAL_FOREIGN, /* it was written for other files, and must never be applied to these */
 } JournalState;
 
 /* A file as it is once its journal is carried out. */
@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     Journal *journal;
     JournalState state;
-    VEC(Outcome) outcomes; /* of one that is due */
+    VEC(Outcome) outcomes; /* of a journal that is due */
 } Recovery;
 
 /* Reads a journal that was left behind and compares it with the files. Changes nothing. */
@@ -28,10 +28,12 @@ int replay_examine(Arena *arena, const char *path, Recovery *out, Err *err);
 /* Finishes, drops or sets aside the journal. Fails with EBUSY if its writer is still at work. */
 int replay_recover(Arena *arena, const Io *io, const Recovery *recovery, Err *err);
 
-/* These three allocate no arena memory, and repeating them is harmless. The first adds the bytes
- * that files gain, which is where a disk may fill up. */
+/* replay_extend(), replay_retract() and replay_apply() allocate no arena memory, and repeating them
+ * is harmless. */
+
+/* Adds the bytes that files gain, which is where a disk may fill up. */
 int replay_extend(const Io *io, const Journal *journal, Err *err);
-/* Takes those bytes away again, durably, if nothing else has been done. */
+/* Takes away what replay_extend() added, durably, if nothing else has been done. */
 int replay_retract(const Io *io, const Journal *journal, Err *err);
 /* After replay_extend(): brings the files to their new state, durably. */
 int replay_apply(const Io *io, const Journal *journal, Err *err);

@@ -93,7 +93,7 @@ static Map redo_paths(Arena *arena, const HistoryFolder *place)
     return paths;
 }
 
-/* Two mounts that do this at once agree on what is oldest, so they need no lock between them. */
+/* Two mounts that evict at once agree on what is oldest, so they need no lock between them. */
 static void evict_steps(Arena *arena, const HistoryFolder *place)
 {
     const glob_t *found = folder_glob(arena, place->root, ALL_STEPS);

@@ -7,8 +7,8 @@
 
 enum { HISTORY_VERSION = 1, SIGNATURE_SIZE = 16 };
 
-/* A step, as the number in its file's name and how many of that file's commits count. No step has
- * no commits. */
+/* A step, as the number in its file's name and how many of that file's commits count. Where
+ * `commits` is 0, there is no step. */
 typedef struct {
     uint64_t id, commits;
 } StepRef;

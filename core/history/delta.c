@@ -160,7 +160,7 @@ static int add_through(Arena *arena, DeltaFile *file, Piece piece, const Delta *
                : 0;
 }
 
-/* Composing halves, and not one delta after another, keeps a long step from taking square time. */
+/* Composing halves, and not one delta after another, avoids quadratic time for a long step. */
 int delta_compose(Arena *arena, const Delta *deltas, size_t n, Delta *out, Err *err)
 {
     Delta first, second;

@@ -1,5 +1,6 @@
-/* How to make the files of one state of a checkpoint out of those of another: the ones that a
- * commit has left, and the bytes that it has lost. All of this runs below an arena guard. */
+/* How to make the files of one state of a checkpoint out of those of another. It takes the files
+ * that a commit has left, and the bytes that the commit has lost. All of this runs below an arena
+ * guard. */
 #ifndef CKPTFS_HISTORY_DELTA_H
 #define CKPTFS_HISTORY_DELTA_H
 
@@ -8,9 +9,9 @@
 
 typedef struct {
     uint64_t at, len; /* in the file that is made */
-    uint64_t off;     /* in one of the next two */
+    uint64_t off;     /* in `file` or in `lost` */
     const char *file; /* a file of the state that the delta is applied to, or NULL */
-    Blob *lost;       /* or bytes that no such file has */
+    Blob *lost;       /* without `file`: bytes that no file of that state has */
 } Piece;
 
 typedef struct {
@@ -22,7 +23,7 @@ typedef struct {
     VEC(Piece) pieces;
 } DeltaFile;
 
-/* A file that it does not name is the same in both states. */
+/* A file that a delta does not name is the same in both states. */
 typedef struct {
     VEC(DeltaFile *) files;
     Map file_at;
@@ -39,8 +40,8 @@ void delta_add_piece(Arena *arena, DeltaFile *file, Piece piece);
 int delta_of_plan(const Plan *plan, const Model *model, Delta *out, Err *err);
 /* The delta that does what `n` deltas do when they are applied in turn. */
 int delta_compose(Arena *arena, const Delta *deltas, size_t n, Delta *out, Err *err);
-/* Puts each of its files in a plan, as made from the present files. Those that `model` has are read
- * through it, and `model` may be NULL. Fails with EBADMSG if a result is not as it was. */
+/* Puts each of the delta's files in a plan, as made from the present files. Those that `model` has
+ * are read through it, and `model` may be NULL. Fails with EBADMSG if a result is not as it was. */
 int delta_plan(const Delta *delta, const Model *model, Plan *plan, Err *err);
 
 #endif

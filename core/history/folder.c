@@ -56,7 +56,7 @@ bool history_folder_exists(const HistoryFolder *place)
     return place->folder && folder_is_private(place->folder);
 }
 
-/* Root may write whatever the mode says, but a mode with no write bit is still a wish. */
+/* Root may write whatever the mode says, but a mode with no write bit still asks for no writes. */
 static int make_private(Arena *arena, const Io *io, const char *folder, Err *err)
 {
     struct stat st;
@@ -76,10 +76,11 @@ int history_folder_make(Arena *arena, const HistoryFolder *place, Err *err)
                                : "there is no folder for the history; set HOME or CKPTFS_HISTORY");
     TRY(make_private(arena, place->io, place->root, err));
     TRY(make_private(arena, place->io, place->folder, err));
-    return folder_is_private(place->folder)
-               ? 0
-               : FAIL(err, EPERM, "'%s' is not a folder that only this user can enter",
-                      place->folder);
+    return folder_is_private(place->folder) ? 0
+                                            : FAIL(err, EPERM,
+                                                   "'%s' is not a folder that only this user can "
+                                                   "enter; it must be your own, with mode 700",
+                                                   place->folder);
 }
 
 const char *history_step_path(Arena *arena, const HistoryFolder *place, uint64_t id)

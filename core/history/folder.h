@@ -18,13 +18,13 @@ typedef struct {
 typedef struct {
     const Io *io;
     const char *main;          /* the real path of the checkpoint's main file or folder */
-    const char *base;          /* the folder above that, to which its files' paths are relative */
+    const char *base;          /* the folder above `main`, to which the files' paths are relative */
     const char *root, *folder; /* both NULL if no history is kept */
-    bool off;                  /* that is so because the user wants none */
+    bool off;                  /* the user has turned the history off */
     const uint64_t *budget;    /* NULL for the default */
 } HistoryFolder;
 
-/* Makes nothing. */
+/* Only works out the paths, and makes nothing on disk. */
 HistoryFolder history_folder_of(Arena *arena, const Io *io, const char *main,
                                 const HistoryOptions *options);
 bool history_folder_exists(const HistoryFolder *place);

@@ -22,8 +22,8 @@ typedef struct {
     Arena *arena;
     Present present;
     Record record;
-    bool joins;  /* the open step */
-    Stack stack; /* on which its step goes */
+    bool joins;  /* the commit joins the open step */
+    Stack stack; /* the stack on which the commit's step goes */
     KeptSteps dropped;
 } Recording;
 
@@ -162,7 +162,7 @@ static int write_record(void *recording, Err *err)
     return rc;
 }
 
-/* A second link costs no room, and the commit then takes the first away. */
+/* A hard link costs no room, and the commit then takes the file's old name away. */
 static int copy_old_file(Recording *r, const DeltaFile *file, RecordFile *extra, Err *err)
 {
     const Io *io = r->place->io;
@@ -199,7 +199,8 @@ static int copy_old_files(Recording *r, Err *err)
 
 static int refuse_unforced(Err *err)
 {
-    return FAIL_WITHIN(err, -EINVAL, "this could not be redone, so give --force to undo it");
+    return FAIL_WITHIN(err, -EINVAL,
+                       "this undo could not be redone, so give --force to do it anyway");
 }
 
 int history_check_travel(Arena *arena, const HistoryFolder *place, Travel travel, Err *err)

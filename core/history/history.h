@@ -4,8 +4,8 @@
  * 2. A record counts only once `present` names it, and `present` is written after the commit, with
  *    marks of the files as that left them. So a history fits the checkpoint, or is seen not to.
  * 3. A step is kept whole or not at all, and one that is not kept ends all older steps.
- * 4. No failure of the history fails a commit, but for an undo that is not forced, and a commit
- * that empties the checkpoint. */
+ * 4. No failure of the history fails a commit, but for an undo that is not forced, and a
+ *    commit that empties the checkpoint. */
 #ifndef CKPTFS_HISTORY_H
 #define CKPTFS_HISTORY_H
 
@@ -19,7 +19,7 @@ typedef struct {
         STEP_OPEN, /* the next commit joins it */
         STEP_LOST, /* it cannot be undone, so its further commits need no record */
     } state;
-    /* Of an open step. Its file is locked, so that nobody evicts it. */
+    /* The fields below describe an open step. Its file is locked, so that nobody evicts it. */
     uint64_t id, size;
     StepRef below;
     int lock;
@@ -29,9 +29,9 @@ typedef struct {
 typedef struct {
     enum { TO_EDIT, TO_UNDO, TO_REDO } purpose;
     KeptStep step; /* the facts of an edit, or the step that is undone or redone */
-    bool force;    /* undo even if that cannot be redone */
+    bool force;    /* undo even if the step could not then be redone */
     bool more;     /* another undo or redo follows at once, whose step must not be evicted */
-    /* Results, which last as long as the plan's arena. */
+    /* The fields below are results, which last as long as the plan's arena. */
     const char *lost;   /* why its step cannot be taken back after all, or NULL */
     const char *copies; /* the folder to which old files were moved, or NULL */
 } Intent;
@@ -47,13 +47,15 @@ typedef struct {
  * arena guard. */
 int history_check_travel(Arena *arena, const HistoryFolder *place, Travel travel, Err *err);
 /* Plans the undoing or redoing of one step, and prepares the plan. `commit` has its `io` set, and
- * `model` is as for delta_plan(). It runs below an arena guard, as does the next function. */
+ * `model` is as for delta_plan(). It runs below an arena guard. */
 int history_plan(History *history, Stack stack, const Model *model, Commit *commit, Plan *plan,
                  Intent *intent, Err *err);
-/* Does what commit_run() does, and records it. `model` is the one that is edited, or NULL. */
+/* Does what commit_run() does, and records it. `model` is the one that is edited, or NULL. It runs
+ * below an arena guard. */
 int history_commit(History *history, const Model *model, Commit *commit, Plan *plan, Intent *intent,
                    Err *err);
-/* The next commit begins a new step. Only now are older steps evicted to make room for this one. */
+/* The next commit begins a new step. Only now are older steps evicted to make room for the step
+ * that ends. */
 void history_end_step(History *history);
 /* Removes the checkpoint's folder of history, with all that is in it. */
 int history_clear(History *history, Err *err);

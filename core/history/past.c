@@ -13,7 +13,8 @@ static int check_marked(const Present *present, const char *path, Err *err)
                : DAMAGED(err, "it names a file that is not the checkpoint's");
 }
 
-/* With `deltas`, it appends those of the step's commits, in the order in which they are applied. */
+/* With `deltas`, it appends the deltas of the step's commits, in the order in which they are
+ * applied. */
 static int read_step(Arena *arena, const HistoryFolder *place, const Present *present,
                      KeptStep *step, Deltas *deltas, Err *err)
 {
@@ -25,7 +26,7 @@ static int read_step(Arena *arena, const HistoryFolder *place, const Present *pr
         Record record;
         TRY(record_decode(scratch, place, file, step->size, deltas, &record, err));
         if (i == 0 && record.serial != step->ref.id)
-            return DAMAGED(err, "it has another step in the place of one");
+            return DAMAGED(err, "a step's file holds another step");
         step->below = record.below;
         step->size += record.size;
         step->facts.time = record.facts.time;

@@ -16,7 +16,7 @@ typedef struct {
 } KeptStep;
 typedef VEC(KeptStep) KeptSteps;
 
-/* To a user, each of those three is a refusal like any other. */
+/* To a user, ESTALE, EBADMSG and ENOTSUP are refusals like any other. */
 static inline int past_refusal(int rc)
 {
     return rc == -ESTALE || rc == -EBADMSG || rc == -ENOTSUP ? -EINVAL : rc;

@@ -86,14 +86,15 @@ int present_read(Arena *arena, const HistoryFolder *place, Present *out, Err *er
     return d->rc < 0 ? FAIL_WITHIN(err, d->rc, "cannot use the history in '%s'", place->folder) : 0;
 }
 
-/* The file is written over in place, which takes one sync. A cut in that leaves no history. */
+/* The file is written over in place, which takes one sync. A crash during the write leaves no
+ * history. */
 int present_write(Arena *arena, const HistoryFolder *place, Present *present, Err *err)
 {
     const char *path = present_path(arena, place);
     Buf bytes = {.arena = arena};
     Output out;
     if (getrandom(&present->serial, sizeof present->serial, 0) < 0)
-        return FAIL_ERRNO(err, "cannot draw a number");
+        return FAIL_ERRNO(err, "cannot get a random number for the history");
     put_signature(&bytes, SIGNATURE);
     buf_le(&bytes, present->serial, 8);
     for (Stack stack = 0; stack < STACKS; stack++)

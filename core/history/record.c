@@ -158,7 +158,8 @@ static int open_copy(Arena *arena, const RecordFile *extra, Blob **out, Err *err
     return stamp == extra->copy_stamp ? 0 : DAMAGED(err, "'%s' has changed", extra->copy);
 }
 
-/* Lost bytes in the record get offsets that count from its first, and `step` as their blob. */
+/* Lost bytes in the record get offsets that count from the first lost byte, and `step` as their
+ * blob. */
 static void take_file(Decoder *d, Record *record, size_t index, bool whole, uint64_t *lost)
 {
     DeltaFile *file = record->delta.files.at[index];

@@ -23,11 +23,11 @@ typedef struct {
 
 /* What a record has on a file beside its delta. */
 typedef struct {
-    /* These tell the file that the commit leaves from any other. */
+    /* `probe` and `evidence` tell the file that the commit leaves from any other. */
     Range probe;
-    uint64_t evidence; /* 0 if it leaves none */
+    uint64_t evidence; /* 0 if the commit leaves no file */
     /* A whole copy of the old file outside the history, from which its lost bytes are read. */
-    const char *copy; /* NULL if they are in the record */
+    const char *copy; /* NULL if the lost bytes are in the record */
     uint64_t copy_stamp;
 } RecordFile;
 
@@ -45,7 +45,7 @@ typedef struct {
 int record_evidence(Blob *content, Range probe, uint64_t *evidence, Err *err);
 
 void record_measure(Arena *arena, const HistoryFolder *place, Record *record);
-/* It is not synced. */
+/* Writes the record at `off`, and does not sync it. */
 int record_store(Arena *arena, const HistoryFolder *place, const Record *record, Output *out,
                  uint64_t off, Err *err);
 /* Opens a step's file, until the arena is freed. Fails with ENOENT if it is gone or too old. */

@@ -12,7 +12,7 @@ static const char *own_folder(Arena *arena)
     return arena_printf(arena, "%s/ckptfs-unsaved-%u", path_real(arena, spill_folder()), geteuid());
 }
 
-/* What a folder's name there starts with, or NULL if that place is not there, or not safe. */
+/* What the path of a folder in `place` starts with, or NULL if that place is missing or unsafe. */
 static const char *stem_in(Arena *arena, const HistoryFolder *history, const char *main,
                            UnsavedPlace place)
 {
@@ -36,8 +36,8 @@ static bool is_finished(Arena *arena, const char *folder, const struct stat *st)
     struct stat manifest;
     if (!S_ISDIR(st->st_mode))
         return false;
-    /* Whether another user's is finished cannot be told, and restoring it says what is in the way.
-     */
+    /* Another user's folder cannot be looked into, so it counts as finished. Restoring it then says
+     * what is in the way. */
     return lstat(path_join(arena, folder, MANIFEST), &manifest) < 0 ? errno != ENOENT
                                                                     : manifest.st_size > 0;
 }
@@ -85,7 +85,7 @@ static int prepare_place(Arena *arena, const HistoryFolder *history, const char 
         return io_make_folders(io, path_folder(arena, main), err);
     if (io->mkdir(own, 0700) == 0)
         return io_sync_folder(io, path_folder(arena, own), err);
-    return errno == EEXIST ? 0 : FAIL_ERRNO(err, "cannot make '%s'", own);
+    return errno == EEXIST ? 0 : FAIL_ERRNO(err, "cannot make the folder '%s'", own);
 }
 
 int unsaved_make(Arena *arena, const HistoryFolder *history, const char *main, UnsavedPlace place,
@@ -95,11 +95,13 @@ int unsaved_make(Arena *arena, const HistoryFolder *history, const char *main, U
     TRY(prepare_place(arena, history, main, place, err));
     const char *stem = stem_in(arena, history, main, place);
     if (!stem)
-        return FAIL(err, EPERM, "'%s' is not a folder that only this user can enter",
+        return FAIL(err, EPERM,
+                    "'%s' is not a folder that only this user can enter; it must be your own, with "
+                    "mode 700",
                     own_folder(arena));
     const char *path = numbered(arena, stem, survey(arena, history, main, 0, &ignored) + 1);
     if (history->io->mkdir(path, 0700) < 0)
-        return FAIL_ERRNO(err, "cannot make '%s'", path);
+        return FAIL_ERRNO(err, "cannot make the folder '%s'", path);
     *out = path;
     return io_sync_folder(history->io, path_folder(arena, path), err);
 }

@@ -10,13 +10,13 @@
 #define MANIFEST "manifest.json"
 
 typedef enum {
-    UNSAVED_BESIDE,     /* the checkpoint */
+    UNSAVED_BESIDE,     /* beside the checkpoint */
     UNSAVED_ELSEWHERE,  /* with the pending bytes, for when another place takes no more */
     UNSAVED_IN_HISTORY, /* for what `ckptfs edit` did not commit */
     UNSAVED_PLACES
 } UnsavedPlace;
 
-/* `main` is the checkpoint's path as its model has it. */
+/* In the functions below, `main` is the checkpoint's path as its model has it. */
 
 /* The newest finished folder of edits in any of the first `places` places, or NULL. */
 const char *unsaved_newest(Arena *arena, const HistoryFolder *history, const char *main,

@@ -31,8 +31,7 @@ void ahead_announce(Ahead *ahead, RemoteFile *file, Range range)
     uint64_t after = ahead->announced_bytes;
     ahead->announced_bytes += range.end - range.start;
     ahead->announcements++;
-    /* Small pieces from many files take turns. They merge all the same, as far as the cache holds.
-     */
+    /* Small ranges of many files may take turns. They still merge, as far as the cache holds. */
     if (last && last->file == file &&
         (file->announced + 1 == ahead->n || ahead->announced_bytes - last->after <= FURTHEST / 2) &&
         range.start >= last->range.start && range.start <= last->range.end + SHORTEST_REQUEST) {
@@ -105,8 +104,7 @@ static Run *run_at(Ahead *ahead, RemoteFile *file, uint64_t off)
     Run *run = inside ? inside : near ? near : oldest;
     if (!inside && !near)
         *run = (Run){.file = file, .start = off, .pos = off};
-    /* What is fetched for a sweep that has to wait so long for its turn would leave the cache
-     * unread. */
+    /* If a sweep waits this long for its turn, what is fetched for it leaves the cache unread. */
     else if (ahead->bytes_read - run->used > FURTHEST / 4)
         run->extents = MIN(run->extents, 1U);
     run->used = ++ahead->bytes_read;
@@ -151,8 +149,8 @@ Run ahead_note_read(Ahead *ahead, RemoteFile *file, Range read)
     return *run;
 }
 
-/* Several threads, or the pieces of a gathered tensor, share the room. Each is a run that has not
- * come to its end, and was used of late. */
+/* Several threads, or the pieces of a gathered tensor, share the room. A reader is a run that has
+ * not come to its end, and was used recently. */
 static uint64_t reach_of_each(const Ahead *ahead)
 {
     uint64_t readers = 0;
@@ -209,8 +207,8 @@ Transfer *ahead_fetch_missing(Ahead *ahead, const Run *run, Range read)
     return fetcher_start(ahead->fetcher, run->file, gap, is_eager ? gap.end : read.start, true);
 }
 
-/* Fetches the segments of a range that start within `reach` of its own start. False if it cannot.
- */
+/* Fetches the segments of a range that start within `reach` of its own start. Returns false if a
+ * transfer cannot be started. */
 static bool fetch_segments(Ahead *ahead, RemoteFile *file, Range range, uint64_t reach,
                            uint64_t segment)
 {

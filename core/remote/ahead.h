@@ -1,5 +1,5 @@
-/* Decides which ranges to fetch, from what is known of the reads to come. From most to least, that
- * is:
+/* Decides which ranges to fetch, from what is known of the reads to come. From the most knowledge
+ * to the least, that is:
  *
  * - The ranges that a command has announced, in order. They are fetched ahead and in parallel.
  * - A sweep, which is a reader that has gone through several neighbouring tensors. What follows in
@@ -21,15 +21,15 @@ enum { MOST_RUNS = 64 };
 typedef struct {
     RemoteFile *file;
     uint64_t start, pos;
-    Range extent;     /* the last one that it was in */
-    unsigned extents; /* how many it has been in */
-    uint64_t used;    /* when it was last, by the count of bytes read */
+    Range extent;     /* the last extent that the run was in */
+    unsigned extents; /* how many extents it has been in */
+    uint64_t used;    /* the value of `bytes_read` at its last use */
 } Run;
 
 typedef struct {
     RemoteFile *file;
     Range range;
-    uint64_t after; /* so many announced bytes come before it */
+    uint64_t after; /* how many announced bytes come before it */
 } Announced;
 
 /* Ready when zeroed, but for its fetcher. */
@@ -42,7 +42,7 @@ typedef struct {
     Announced *announced; /* neighbours are merged */
     size_t n, cap, announcements;
     uint64_t announced_bytes;
-    Announced **by_place; /* NULL until the first read after them */
+    Announced **by_place; /* NULL until a read follows the announcements */
 } Ahead;
 
 /* Forgets what was announced, and frees its memory. */

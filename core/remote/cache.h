@@ -38,7 +38,7 @@ void cache_free(Cache *cache);
 /* An empty block that is in no file yet, for the caller to put or to drop. It takes its room in the
  * cache at once. NULL without memory. */
 Block *cache_new_block(Cache *cache, uint64_t off, size_t room);
-/* For a block that was never put, or NULL. */
+/* Frees a block that was never put. `block` may be NULL. */
 void cache_drop(Cache *cache, Block *block);
 /* Takes over the block, and drops those that it overlaps. False without memory. */
 bool cache_put(Cache *cache, Blocks *file, Block *block);

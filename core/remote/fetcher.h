@@ -1,5 +1,4 @@
-/* Starts the transfers of a site, and tells what they are to bring. The callers of all but the
- * first four functions hold the fetcher's lock. */
+/* Starts the transfers of a site, and tells what they are to bring. */
 #ifndef CKPTFS_REMOTE_FETCHER_H
 #define CKPTFS_REMOTE_FETCHER_H
 
@@ -8,12 +7,14 @@
 void fetcher_init(Fetcher *fetcher, Site *site);
 /* Ends all transfers, and waits for their threads. */
 void fetcher_stop(Fetcher *fetcher);
-/* The same, and then it empties the cache. */
+/* Like fetcher_stop(), and then empties the cache. */
 void fetcher_close(Fetcher *fetcher);
 void remote_file_free(RemoteFile *file);
 
+/* The callers of the functions below hold the fetcher's lock. */
+
 /* Starts to fetch a range, as far as `wanted` whether or not anyone reads it. Gives NULL if that
- * cannot be done now. One that is `urgent` then has a paused transfer end, to make room. */
+ * cannot be done now. With `urgent`, it then cancels a paused transfer to make room. */
 Transfer *fetcher_start(Fetcher *fetcher, RemoteFile *file, Range range, uint64_t wanted,
                         bool urgent);
 /* The transfer that is soon to bring the first byte of a range, or NULL. It is told that the range
@@ -21,7 +22,7 @@ Transfer *fetcher_start(Fetcher *fetcher, RemoteFile *file, Range range, uint64_
 Transfer *fetcher_want(Fetcher *fetcher, const RemoteFile *file, Range range);
 /* Whether a transfer that started at the file's first byte is still under way. */
 bool fetcher_is_asking(const Fetcher *fetcher, const RemoteFile *file);
-/* The first bytes of a range that are neither cached nor on their way. They may be none. */
+/* The first bytes of a range that are neither cached nor on their way. The result may be empty. */
 Range fetcher_gap(const Fetcher *fetcher, const RemoteFile *file, Range range);
 /* Gives the failure of a transfer that has only just failed. Whoever needs more then fails too, and
  * does not sit through all of its retries again. */

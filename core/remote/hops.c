@@ -11,7 +11,7 @@ void hops_note(Hops *hops, uint64_t off)
     hops->landed = off;
 }
 
-/* For how many of the newest hops the one `period` before was as long. */
+/* Counts the newest hops that are each as long as the hop `period` before them. */
 static size_t count_repeats(const Hops *hops, size_t period)
 {
     const uint64_t *now = hops->lengths, *then = now + period;

@@ -15,9 +15,9 @@ typedef struct {
     size_t n;
 } Hops;
 
-/* Notes a read that is far from all others. One that lies before the last starts a new walk. */
+/* Notes a read that is far from all others. A read before the previous one starts a new walk. */
 void hops_note(Hops *hops, uint64_t off);
-/* Gives how many places it has guessed, which is more the longer the hops have been repeating. */
+/* Returns the number of guesses. The longer the hops have been repeating, the more it makes. */
 size_t hops_guess(const Hops *hops, uint64_t places[MOST_GUESSES]);
 
 #endif

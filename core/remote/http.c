@@ -12,8 +12,8 @@
 enum {
     USUAL_PATIENCE = 15000,
     MOST_REDIRECTS = 10,
-    FIRST_WAIT = 500,     /* each later one is twice as long */
-    WAITS_IN_ALL = 4,     /* may take so many times the patience */
+    FIRST_WAIT = 500,     /* each later wait is twice as long */
+    WAITS_IN_ALL = 4,     /* a call's waits may add up to this many times the patience */
     SIGN_OF_LIFE = 1024,  /* fewer bytes than this do not end a silence */
     PROGRESS = 32 * 1024, /* after so many bytes, a call has all of its retries again */
 };
@@ -29,7 +29,7 @@ typedef struct {
     bool is_origin, is_redirected;
     int64_t silent_since;
     size_t unremarked, complained; /* counts of bytes */
-    int rc;                        /* of the call's own functions */
+    int rc;                        /* from the call's callbacks */
     Err *err;
     Trouble trouble;
     int64_t asked_wait; /* in milliseconds */

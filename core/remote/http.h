@@ -13,7 +13,7 @@ typedef struct Call Call;
 typedef struct Client Client;
 
 struct Client {
-    const char *origin;       /* a URL of the one host that is sent the next three */
+    const char *origin;       /* a URL of the only host that gets `headers` and a signature */
     const char *headers[2];   /* whole lines, or NULL */
     const char *scope, *keys; /* for AWS's signature, or NULL */
     const char *authorities;  /* a file of certificates, or NULL for the system's */
@@ -24,7 +24,7 @@ struct Client {
     void (*advise)(const Client *client, const Call *call, Buf *advice);
 
     _Atomic bool has_answered;
-    pthread_mutex_t lock; /* guards the rest */
+    pthread_mutex_t lock; /* guards the idle connections */
     CURL *idle[MOST_CONNECTIONS];
     size_t idle_count;
 };
@@ -36,16 +36,16 @@ struct Call {
     /* Where the URL's redirects last led, or NULL. The call tries that first, and brings it up to
      * date. It is on the heap. */
     char *shortcut;
-    const char *etag;  /* that the file must have, or NULL */
+    const char *etag;  /* the ETag that the file must have, or NULL */
     uint64_t from, to; /* the range, unless `to` is 0. A retry asks from where `from` then is. */
 
     /* Sees the headers of each answer that is a success, or that says the range is not there. */
     int (*begin)(Call *call, Err *err);
     int (*take)(Call *call, const char *bytes, size_t n, Err *err);
-    /* Asked often. If it fails, the call ends with that failure. */
+    /* This is asked often. If it fails, the call ends with that failure. */
     int (*go_on)(Call *call, int64_t silence, Err *err);
 
-    /* Of the answer in hand. */
+    /* The fields below describe the answer in hand. */
     CURL *connection;
     long status;
     char complaint[LONGEST_COMPLAINT + 1]; /* how the body of a refusal starts */

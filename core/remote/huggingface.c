@@ -44,7 +44,7 @@ static void advise(const Client *client, const Call *call, Buf *advice)
                                "or gated");
 }
 
-/* The file is where 'hf auth login' leaves the token. */
+/* With no token in the environment, reads the file in which 'hf auth login' leaves one. */
 static const char *find_token(Arena *arena)
 {
     const char *token = client_setting(arena, "HF_TOKEN HUGGING_FACE_HUB_TOKEN"),
@@ -65,8 +65,8 @@ static const char *find_token(Arena *arena)
     return saved.n ? arena_str(arena, saved).at : NULL;
 }
 
-/* Takes the revision off what follows the @. Those of pull requests and conversions have slashes.
- */
+/* Takes the revision off what follows the @. The revisions of pull requests and conversions have
+ * slashes in them. */
 static Str take_revision(const char **rest)
 {
     const char *start = *rest;

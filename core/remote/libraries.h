@@ -33,8 +33,9 @@ extern struct ExpatTable {
     EXPAT_FUNCTIONS(EXPAT_MEMBER)
 } expat;
 
-/* Each fills its table, or says which package to install. */
+/* Fills `curl`, or says which package to install. */
 int curl_load(Err *err);
+/* Fills `expat`, or says which package to install. */
 int expat_load(Err *err);
 
 #endif

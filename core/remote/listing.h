@@ -1,4 +1,4 @@
-/* Asks a site for all that one of its folders holds, page by page. Below an arena guard. */
+/* Asks a site for all that a folder holds, page by page. This runs below an arena guard. */
 #ifndef CKPTFS_REMOTE_LISTING_H
 #define CKPTFS_REMOTE_LISTING_H
 

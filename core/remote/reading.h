@@ -25,10 +25,10 @@ typedef struct {
 
 void remote_blob_init(RemoteBlob *blob, Reading *reading, const char *address, const char *below);
 
-/* Starts to fetch the first bytes of a file, unless it is known not to be there. This waits only
- * for a turn. */
+/* Starts to fetch the first bytes of a file, unless it is known not to be there. It waits only
+ * until a transfer is free. */
 int reading_start_head(RemoteBlob *blob, uint64_t len, Err *err);
-/* Gives the state of a file, after asking the server if it is unknown, or else fails. */
+/* Returns a file's FileState, or a failure. If the state is unknown, it asks the server first. */
 int reading_find(RemoteBlob *blob, Err *err);
 /* Keeps a failure that the caller has no way to give, unless one is kept already. */
 void reading_keep_failure(Reading *reading, int rc, const Err *err);

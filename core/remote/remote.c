@@ -12,7 +12,7 @@
 
 typedef struct {
     int rc;          /* of asking for its list */
-    const char *why; /* that failed */
+    const char *why; /* the message, if `rc` is a failure */
     StrVec names;
     Map entries; /* by name, of its files */
     bool has_entries;
@@ -66,7 +66,7 @@ const char *remote_named(const Remote *remote)
     return remote->site.named;
 }
 
-/* Empty for the root, and NULL outside it. */
+/* The part of a path below the site's root. It is empty for the root, and NULL outside it. */
 static const char *below_root(const Remote *r, const char *path)
 {
     const char *below = path_below(r->site.root, path);
@@ -119,7 +119,7 @@ static Folder *list(Remote *r, const char *path)
     return folder;
 }
 
-/* A list pins the version of each file in it, where it tells that. */
+/* A folder's list pins each file's version, as far as the list gives it. */
 static void take_from_list(RemoteFile *file, const SiteEntry *entry)
 {
     file->state = !entry ? FILE_MISSING : entry->is_folder ? FILE_IS_FOLDER : FILE_PRESENT;
@@ -129,7 +129,7 @@ static void take_from_list(RemoteFile *file, const SiteEntry *entry)
     version_set_etag(&file->version, entry->etag);
 }
 
-/* A server that calls the named file HTML may call every file so. */
+/* A server that calls the named file HTML may call every file HTML. */
 static bool named_is_page(Remote *r)
 {
     const RemoteBlob *named = map_get(&r->file_at, str(r->site.named));

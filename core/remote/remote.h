@@ -2,8 +2,8 @@
  * address too, and none outside the site's root is ever found. One thread at a time calls these
  * functions, below an arena guard, while any number may read the files.
  *
- * Some of them can only say "no" when the server fails. They keep the failure for remote_check().
- */
+ * Some of the functions can only say "no" when the server fails. They keep the failure for
+ * remote_check(). */
 #ifndef CKPTFS_REMOTE_H
 #define CKPTFS_REMOTE_H
 
@@ -20,8 +20,8 @@ bool remote_covers(const Remote *remote, const char *path);
 int remote_source(Remote *remote, Arena *arena, const char *path, Source **out, Err *err);
 bool remote_has_file(Remote *remote, const char *path);
 bool remote_has_folder(Remote *remote, const char *path);
-/* Gives all the names in a folder, in no order. If the server will not list it, they are none, and
- * the result says why. */
+/* Gives all the names in a folder, in no order. If the server will not list the folder, it gives no
+ * names and fails with the reason. */
 int remote_list(Remote *remote, const char *folder, StrVec *names, Err *err);
 /* Starts to open many files at once. With `heads`, their first bytes are fetched too. */
 void remote_prepare(Remote *remote, StrVec paths, bool heads);
@@ -32,8 +32,8 @@ int remote_check(Remote *remote, int rc, Err *err);
 /* Many servers deny access to a file that is not there, so one that is denied counts as missing.
  * This says what the server said of the first such file, or gives NULL. */
 const char *remote_denial(Remote *remote);
-/* From now on, a read that fails is no reason for the next one to. Gives the address of a file
- * whose changes the server would not show, or NULL. */
+/* From now on, a failed read does not make later reads fail. Gives the address of a file whose
+ * changes the server would not show, or NULL. */
 const char *remote_end_loading(Remote *remote);
 
 #endif

@@ -30,9 +30,10 @@ typedef struct {
     /* `site` has its client set up, and `named` as url_shown() gives it. */
     int (*open)(Arena *arena, Site *site, const char *typed, Err *err);
     void (*url_of)(Site *site, const char *below, Buf *url);
-    /* These two are NULL if it cannot list a folder. The second adds the entries of a page, and
-     * appends the URL of the next page, if there is one. */
+    /* This is NULL if the server cannot list a folder. */
     void (*url_of_list)(Site *site, const char *below, Buf *url);
+    /* Adds the entries of a page, and appends the URL of the next page, if there is one. This is
+     * NULL if `url_of_list` is. */
     int (*read_page)(Arena *arena, Site *site, const char *below, SitePage page, SiteEntries *out,
                      Buf *next, Err *err);
     bool writes_in_place; /* a file can change while one answer is being sent */
@@ -44,7 +45,7 @@ struct Site {
     const char *root;       /* the address of the folder that has all of its files */
     const char *named;      /* the address that was given, which is the root or lies below it */
     _Atomic bool is_frozen; /* its URLs lead to one revision, whose files never change */
-    void *own;              /* the kind's */
+    void *own;              /* the kind's own data */
 };
 
 extern const SiteKind site_http, site_https, site_hub, site_s3;

@@ -188,8 +188,8 @@ static int close_block(Job *job, Err *err)
     return holds ? 0 : publish(job, err);
 }
 
-/* Whether it is further ahead of its readers than so much of its lead. The caller holds the lock.
- */
+/* Whether the transfer is ahead of its readers by at least `halves` halves of its lead. The caller
+ * holds the lock. */
 static bool is_ahead(const Job *job, unsigned halves)
 {
     const Transfer *t = job->transfer;

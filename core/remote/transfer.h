@@ -23,14 +23,14 @@ typedef enum {
 typedef struct {
     const char *address, *below;
     FileState state;
-    char *why; /* for one that is missing or denied; on the heap, like the next */
-    char *shortcut;
+    char *why;      /* the message for a missing or denied file; on the heap */
+    char *shortcut; /* see Call */
     Version version;
-    bool was_answered; /* so its version is not only a list's */
+    bool was_answered; /* its version comes from an answer, and not only from a list */
     bool is_no_page;   /* a web page in its place means that it is missing */
     Blocks blocks;
-    size_t
-        announced; /* for ahead.c: the index of its last announced range, if that is still there */
+    /* For ahead.c: the index of its last announced range, if that range is still there. */
+    size_t announced;
 } RemoteFile;
 
 typedef enum { TRANSFER_NONE, TRANSFER_RUNS, TRANSFER_CANCELLED, TRANSFER_ENDED } TransferState;
@@ -41,7 +41,7 @@ typedef struct {
     pthread_t thread;
     RemoteFile *file;
     uint64_t start, pos, end; /* the bytes before `pos` have been put in the cache */
-    uint64_t wanted;          /* how far readers have asked for them */
+    uint64_t wanted;          /* how far readers have asked for bytes */
     int64_t heard;            /* when it last had news */
     bool is_paused;
     pthread_cond_t resume;
@@ -65,8 +65,8 @@ void *transfer_run(void *transfer);
 void transfer_cancel(Transfer *transfer);
 /* Notes in the file or in the fetcher why the transfer has failed. */
 void transfer_fail(const Transfer *transfer, int rc, const Err *err);
-/* Lets go of the lock for a signal of the condition, or until a time of the real clock. False then.
- */
+/* Lets go of the lock until the condition is signalled. Returns false if `deadline`, a time of the
+ * real clock, comes first. */
 bool transfers_wait(Fetcher *fetcher, pthread_cond_t *condition, int64_t deadline);
 
 #endif

@@ -80,7 +80,7 @@ static char *part_of(const char *text, CURLUPart which)
     return part;
 }
 
-/* Whether that part of `b` is that part of `a`, followed by `more`. */
+/* Whether the part `which` of `b` is the same part of `a` followed by `more`. */
 static bool part_follows(const char *a, const char *b, CURLUPart which, const char *more)
 {
     char *x = part_of(a, which), *y = part_of(b, which);

@@ -1,4 +1,5 @@
-/* The text of addresses. All but the first two functions need libcurl to be loaded. */
+/* The text of addresses. Except for url_shown() and url_hide_secrets(), the functions need libcurl
+ * to be loaded. */
 #ifndef CKPTFS_REMOTE_URL_H
 #define CKPTFS_REMOTE_URL_H
 
@@ -13,8 +14,9 @@ const char *url_shown(Arena *arena, const char *typed);
  * typed. */
 void url_hide_secrets(Buf *out, const char *message);
 
-/* Appends the text percent-encoded. The second function leaves its slashes as they are. */
+/* Appends the text percent-encoded. */
 void url_add_text(Buf *url, Str text);
+/* Like url_add_text(), but leaves slashes as they are. */
 void url_add_path(Buf *url, const char *path);
 Str url_decode(Arena *arena, Str text);
 

@@ -23,7 +23,7 @@ static Str bare(Str etag)
                : etag;
 }
 
-/* One that is too long to keep is told by its hash. */
+/* An ETag that is too long to keep is replaced by its hash. */
 void version_set_etag(Version *version, const char *etag)
 {
     Str text = text_trim(str(etag ? etag : ""));
@@ -81,7 +81,7 @@ int version_read(const Call *call, Version *out, Range *body, Err *err)
     curl.easy_getinfo(call->connection, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
     out->size = length < 0 ? SIZE_UNKNOWN : (uint64_t)length;
     *body = (Range){0, out->size};
-    /* Some servers answer so when the range is all of the file. */
+    /* Some servers answer with 200 when the range is all of the file. */
     bool is_asked_for = call->from == 0 && out->size <= call->to;
     return length > HEAD_SIZE && !is_asked_for ? version_fail_ranges(call, err) : 0;
 }

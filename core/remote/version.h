@@ -6,8 +6,8 @@
 #include "core/base/ranges.h"
 #include "core/remote/http.h"
 
-/* So much of a file is fetched when it is opened. A server that ignores ranges will do for a file
- * that is no larger. */
+/* HEAD_SIZE bytes of a file are fetched when it is opened. A server that ignores ranges will do for
+ * a file that is no larger. */
 enum { HEAD_SIZE = 256 * 1024, LONGEST_ETAG = 255 };
 #define SIZE_UNKNOWN UINT64_MAX
 
@@ -23,8 +23,9 @@ void version_set_etag(Version *version, const char *etag);
  * is SIZE_UNKNOWN if the body is all of the file, and does not say how long it is. */
 int version_read(const Call *call, Version *out, Range *body, Err *err);
 int version_fail_ranges(const Call *call, Err *err);
-/* Whether `now` is the pinned version, which takes from it what it lacks. An answer that leaves out
- * what the pinned version is told by is taken for another, unless the file cannot change. */
+/* Whether `now` is the pinned version. If so, `pinned` gains from `now` what it lacks. An answer
+ * that leaves out the ETag or date that identifies the pinned version counts as another version,
+ * unless the file cannot change. */
 bool version_confirm(Version *pinned, const Version *now, bool is_frozen);
 /* The ETag to send as a condition, or NULL. */
 const char *version_condition(const Version *version);

@@ -11,7 +11,7 @@ bool earlier_parse(Arena *arena, const char *text, const char **path, size_t *st
 /* Finds the history of the checkpoint that `path` names. `program` may be NULL. */
 int earlier_find(Arena *arena, const char *path, const char *program, const HistoryOptions *options,
                  HistoryFolder *out, Err *err);
-/* Makes the disk show that checkpoint's files as they were so many steps ago. */
+/* Makes the disk show the files of the checkpoint at `path` as they were `steps` steps ago. */
 int earlier_lay(Disk *disk, const char *path, const char *program, const HistoryOptions *options,
                 size_t steps, Err *err);
 

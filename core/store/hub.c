@@ -136,7 +136,7 @@ bool hub_is_head(Str key)
     return false;
 }
 
-/* Configs spell a float type in many ways, so the others are ruled out. */
+/* Configs spell a float type in many ways, so this rules out the other types. */
 static bool names_float(Str name)
 {
     return name.n && !strcasestr(name.at, "int") && !strcasestr(name.at, "bool") &&

@@ -9,10 +9,10 @@
  * "CKPT@N", if nothing has that name, is CKPT as it was N steps ago. `program` may be NULL. Writes
  * nothing. */
 int model_open(const char *path, const char *program, bool salvage, Model **out, Err *err);
-/* The same, with a history that is not the default one. */
+/* Like model_open(), with a history that is not the default one. */
 int model_open_with(const char *path, const char *program, const HistoryOptions *history,
                     Model **out, Err *err);
-/* The same for one file, as if no other lay beside it. */
+/* Like model_open(), for one file, as if no other lay beside it. */
 int model_open_alone(const char *path, Model **out, Err *err);
 /* Loads a checkpoint whose place is known, with `outcomes` laid over the disk. If the location has
  * no format, that is found out. */

@@ -27,7 +27,8 @@ static const char *output_path(Arena *arena, const Model *model, const char *out
                                         : path_join(arena, output, below ? below : path_name(path));
 }
 
-/* The first commit makes the folders that are missing, so it needs the nearest one that is not. */
+/* The first commit makes the folders that are missing, so the nearest folder that exists must be
+ * writable. */
 static int check_folder(Arena *arena, const char *folder, Err *err)
 {
     struct stat st;

@@ -15,7 +15,7 @@ typedef struct {
     const StoreOptions *options;
 } Opening;
 
-/* Root passes access() whatever the mode, but a mode with no write bit is still a wish. */
+/* Root passes access() whatever the mode, but a mode with no write bit still asks for no writes. */
 static bool may_write(const char *path)
 {
     struct stat st;
@@ -23,7 +23,7 @@ static bool may_write(const char *path)
            ((st.st_mode & 0222) && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) == 0);
 }
 
-/* Such a file is named by its hash, and may be shared by several revisions. */
+/* A blob in a Hugging Face cache is named by its hash, and may be shared by several revisions. */
 static bool is_cache_blob(Arena *arena, const char *real)
 {
     const char *name = path_name(real);
@@ -119,7 +119,7 @@ static void find_history(Store *store, const StoreOptions *options)
     store->history.place = history_folder_of(&store->arena, store->io, main, &options->history);
 }
 
-/* The companions are copied by the first commit. What will not be is said now. */
+/* The companions are copied by the first commit. The user is told now which of them will not be. */
 static int prepare_output_folder(Store *store, const char *output, Err *err)
 {
     const Model *model = store->model;
@@ -221,7 +221,7 @@ int store_check_whole(const Store *store, Err *err)
     if (store->unfinished)
         return FAIL(err, EIO,
                     "an earlier commit failed midway; end this mount with 'fusermount3 -u', and "
-                    "the next one finishes it");
+                    "the next mount finishes the commit");
     return 0;
 }
 

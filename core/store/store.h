@@ -6,8 +6,8 @@
 #include "core/store/load.h"
 
 typedef struct {
-    const char *program; /* these two may be NULL */
-    const char *output;
+    const char *program; /* may be NULL */
+    const char *output;  /* may be NULL */
     bool read_only, nest;
     Replacing replacing;
     HistoryOptions history;
@@ -38,11 +38,12 @@ void store_close(Store *store);
 int store_check_whole(const Store *store, Err *err);
 /* Fails with ESTALE if another program has changed any of its files. */
 int store_check(const Store *store, Err *err);
-/* The same, for just the file that a tensor lies in, or with NULL for the main file. */
+/* Like store_check(), for just the file that a tensor lies in, or with NULL for the main file. */
 int store_check_tensor(const Store *store, const Tensor *tensor, Err *err);
 
-/* One commit, in three steps, so that readers of the model need be kept out of the last alone.
- * The first two run below an arena guard, and all that they make goes with the draft's arena. */
+/* One commit, in three steps: store_plan(), store_write() and store_adopt(). Readers of the model
+ * need be kept out of store_adopt() alone. Planning and writing run below an arena guard, and all
+ * that they make goes with the draft's arena. */
 typedef struct {
     Draft *draft;
     Plan plan;
@@ -61,7 +62,8 @@ int store_plan_past(Store *store, Draft *draft, Stack stack, Transaction *t, Err
  * from the draft, and lasts as long as its arena. */
 int draft_preview(Draft *draft, const Model **out, Err *err);
 int store_write(Store *store, Transaction *t, Err *err);
-/* After a successful write. The model that was replaced lasts as long as the draft's arena. */
+/* Goes on with the new state, after a successful store_write(). The model that was replaced lasts
+ * as long as the draft's arena. */
 void store_adopt(Store *store, Transaction *t);
 
 #endif

@@ -32,7 +32,8 @@ static bool has_indirect_input(const Store *store)
     return false;
 }
 
-/* Its bytes must lie in files as they read, unless its format places the patches itself. */
+/* A storage's bytes must lie in files just as they read, unless its format places the patches
+ * itself. */
 static bool can_be_patched(const Storage *storage)
 {
     Blob *blob = storage->blob;
