@@ -173,7 +173,7 @@ static int add_patched_file(const Plan *plan, const PlanFile *file, Journal *jou
     uint64_t before = file->old->blob.size, after = file->content->size;
     EACH (const Patch, each, file->patches)
         rope_add(witness, (Span){&file->old->blob, each->off,
-                                 MIN(each->bytes.len, WITNESS - witness->blob.size)});
+                                 MIN(each->bytes.len, WITNESS_SIZE - witness->blob.size)});
     entry->patches = file->patches;
     entry->witness = &witness->blob;
     if (before != after) {

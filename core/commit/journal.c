@@ -148,7 +148,7 @@ static int decode_patches(Arena *arena, Reader *r, JournalFile *file, Err *err)
         total += patch.bytes.len;
         PUSH(arena, &file->patches, patch);
     }
-    Span witness = {r->blob, r->pos, MIN(total, (uint64_t)WITNESS)};
+    Span witness = {r->blob, r->pos, MIN(total, (uint64_t)WITNESS_SIZE)};
     file->witness = blob_slice(arena, witness);
     return reader_skip(r, witness.len, "the old bytes", err);
 }

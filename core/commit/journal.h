@@ -15,7 +15,7 @@
 #define OLD_SUFFIX ".ckptfs-old"
 
 /* How many of a patch's first bytes are its witness: their old values are in the journal too. */
-enum { WITNESS = 1 << 16 };
+enum { WITNESS_SIZE = 1 << 16 };
 
 typedef enum { ACTION_PATCH = 1, ACTION_REPLACE, ACTION_CREATE, ACTION_REMOVE, ACTION_KEEP } Action;
 
@@ -27,7 +27,7 @@ typedef struct {
      * `stamp_after`. */
     uint64_t stamp_before, stamp_after;
     Patches patches;
-    Blob *witness; /* the old bytes under the first WITNESS bytes of the patches */
+    Blob *witness; /* the old bytes under the first WITNESS_SIZE bytes of the patches */
     /* The sizes and `extension` are all 0, except for a patched file that changes its size. */
     uint64_t size_before, size_after;
     Span extension; /* the bytes that it gains at its end */

@@ -70,9 +70,9 @@ static int write_patches(const Io *io, const JournalFile *file, uint64_t from, u
 static int apply_patches(const Io *io, const Journal *journal, Err *err)
 {
     for (size_t i = 0; i < journal->files.n; i++)
-        TRY(write_patches(io, &journal->files.at[i], 0, WITNESS, err));
+        TRY(write_patches(io, &journal->files.at[i], 0, WITNESS_SIZE, err));
     for (size_t i = 0; i < journal->files.n; i++)
-        TRY(write_patches(io, &journal->files.at[i], WITNESS, UINT64_MAX, err));
+        TRY(write_patches(io, &journal->files.at[i], WITNESS_SIZE, UINT64_MAX, err));
     EACH (const JournalFile, file, journal->files)
         if (file->size_after < file->size_before)
             TRY(shorten(io, file->path, file->size_after, err));
@@ -172,8 +172,8 @@ static int examine_patch(Arena *arena, const JournalFile *file, Outcome *outcome
         return 0;
     *begun |= file->extension.len && source->blob.size > file->size_before;
     TRY(journal_stamp(outcome->content, NULL, &stamp, err));
-    for (size_t i = 0; i < patches.n && seen < WITNESS; i++) {
-        size_t len = MIN(patches.at[i].bytes.len, WITNESS - seen);
+    for (size_t i = 0; i < patches.n && seen < WITNESS_SIZE; i++) {
+        size_t len = MIN(patches.at[i].bytes.len, WITNESS_SIZE - seen);
         Str old, now, new;
         TRY(blob_load(arena, (Span){file->witness, seen, len}, &old, err));
         TRY(blob_load(arena, (Span){&source->blob, patches.at[i].off, len}, &now, err));

@@ -4,13 +4,13 @@
 
 enum {
     SHORTEST_REQUEST = 1 << 16,
-    SEGMENT = 4 << 20,      /* the longest of the requests that are made in parallel */
-    FURTHEST = 24 << 20,    /* ahead, for all readers together; well within the cache */
-    MOST_RANGES_AHEAD = 64, /* of those that are announced */
-    GAP = 1 << 18,          /* a read that skips no more than this goes on with its run */
-    OVERTAKING = 1 << 19,   /* the kernel's reads come out of order by less than this */
-    TRAILER = 1 << 12,      /* after an extent, where a format may have a few more small things */
-    SWEEP = 3,              /* extents */
+    SEGMENT = 4 << 20,           /* the longest of the requests that are made in parallel */
+    MOST_BYTES_AHEAD = 24 << 20, /* for all readers together; well within the cache */
+    MOST_RANGES_AHEAD = 64,      /* of those that are announced */
+    LONGEST_SKIP = 1 << 18,      /* a read that skips no more than this goes on with its run */
+    OVERTAKING = 1 << 19,        /* the kernel's reads come out of order by less than this */
+    TRAILER = 1 << 12, /* after an extent, where a format may have a few more small things */
+    SWEEP_EXTENTS = 3, /* a run that has been in this many extents is a sweep */
 };
 
 void ahead_forget(Ahead *ahead)
@@ -33,7 +33,8 @@ void ahead_announce(Ahead *ahead, RemoteFile *file, Range range)
     ahead->announcements++;
     /* Small ranges of many files may take turns. They still merge, as far as the cache holds. */
     if (last && last->file == file &&
-        (file->announced + 1 == ahead->n || ahead->announced_bytes - last->after <= FURTHEST / 2) &&
+        (file->announced + 1 == ahead->n ||
+         ahead->announced_bytes - last->after <= MOST_BYTES_AHEAD / 2) &&
         range.start >= last->range.start && range.start <= last->range.end + SHORTEST_REQUEST) {
         last->range.end = MAX(last->range.end, range.end);
         return;
@@ -97,7 +98,7 @@ static Run *run_at(Ahead *ahead, RemoteFile *file, uint64_t off)
         if (run->file == file && has(run->extent, off) && (!inside || run->used > inside->used))
             inside = run;
         if (run->file == file && off >= run->start && off + OVERTAKING >= run->pos &&
-            off <= run->pos + GAP && (!near || run->used > near->used))
+            off <= run->pos + LONGEST_SKIP && (!near || run->used > near->used))
             near = run;
         oldest = run->used < oldest->used ? run : oldest;
     }
@@ -105,7 +106,7 @@ static Run *run_at(Ahead *ahead, RemoteFile *file, uint64_t off)
     if (!inside && !near)
         *run = (Run){.file = file, .start = off, .pos = off};
     /* If a sweep waits this long for its turn, what is fetched for it leaves the cache unread. */
-    else if (ahead->bytes_read - run->used > FURTHEST / 4)
+    else if (ahead->bytes_read - run->used > MOST_BYTES_AHEAD / 4)
         run->extents = MIN(run->extents, 1U);
     run->used = ++ahead->bytes_read;
     return run;
@@ -125,9 +126,9 @@ void ahead_note_extent(Ahead *ahead, RemoteFile *file, Range extent)
 static void fetch_guesses(Ahead *ahead, RemoteFile *file, uint64_t landed)
 {
     uint64_t places[MOST_GUESSES], size = file->version.size;
-    if (ahead->walked != file)
+    if (ahead->hops_file != file)
         ahead->hops = (Hops){0};
-    ahead->walked = file;
+    ahead->hops_file = file;
     hops_note(&ahead->hops, landed);
     for (size_t i = 0, n = hops_guess(&ahead->hops, places); i < n && places[i] < size; i++) {
         uint64_t start = places[i] - MIN(places[i], TRAILER);
@@ -155,9 +156,10 @@ static uint64_t reach_of_each(const Ahead *ahead)
 {
     uint64_t readers = 0;
     for (const Run *run = ahead->runs; run < ahead->runs + MOST_RUNS; run++)
-        readers += (run->pos + GAP < run->extent.end || (run->extents >= SWEEP && !ahead->n)) &&
-                   ahead->bytes_read - run->used < FURTHEST / 2;
-    return FURTHEST / MAX(readers, 1UL);
+        readers += (run->pos + LONGEST_SKIP < run->extent.end ||
+                    (run->extents >= SWEEP_EXTENTS && !ahead->n)) &&
+                   ahead->bytes_read - run->used < MOST_BYTES_AHEAD / 2;
+    return MOST_BYTES_AHEAD / MAX(readers, 1UL);
 }
 
 /* A sweep earns its reach: it is fetched no further ahead than it has come. */
@@ -177,7 +179,7 @@ static Range choose(const Ahead *ahead, const Run *run, Range read, bool *is_eag
 {
     const Announced *announced = announced_at(ahead, run->file, read.start);
     uint64_t at = read.start, size = run->file->version.size;
-    *is_eager = planned_at(ahead, run->file, at) || (!announced && run->extents >= SWEEP);
+    *is_eager = planned_at(ahead, run->file, at) || (!announced && run->extents >= SWEEP_EXTENTS);
     if (*is_eager && announced) {
         uint64_t start = at - announced->range.start < OVERTAKING ? announced->range.start : at;
         return (Range){start, MIN(at + MIN(reach_of_each(ahead), SEGMENT), announced->range.end)};
@@ -227,7 +229,7 @@ static bool fetch_segments(Ahead *ahead, RemoteFile *file, Range range, uint64_t
 void ahead_fetch_next(Ahead *ahead, const Run *run, uint64_t off)
 {
     const Announced *first = planned_at(ahead, run->file, off);
-    if (!first && run->extents >= SWEEP && !announced_at(ahead, run->file, off)) {
+    if (!first && run->extents >= SWEEP_EXTENTS && !announced_at(ahead, run->file, off)) {
         uint64_t reach = reach_of_sweep(ahead, run);
         fetch_segments(ahead, run->file, (Range){off, run->file->version.size}, reach,
                        MIN(reach, SEGMENT));

@@ -37,7 +37,7 @@ typedef struct {
     Fetcher *fetcher;
     Run runs[MOST_RUNS];
     uint64_t bytes_read;
-    const RemoteFile *walked; /* the file that the hops are in */
+    const RemoteFile *hops_file;
     Hops hops;
     Announced *announced; /* neighbours are merged */
     size_t n, cap, announcements;

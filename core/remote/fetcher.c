@@ -113,7 +113,7 @@ Transfer *fetcher_want(Fetcher *fetcher, const RemoteFile *file, Range range)
     return bringing;
 }
 
-bool fetcher_is_asking(const Fetcher *fetcher, const RemoteFile *file)
+bool fetcher_is_fetching_head(const Fetcher *fetcher, const RemoteFile *file)
 {
     for (const Transfer *t = fetcher->transfers; t < fetcher->transfers + MOST_CONNECTIONS; t++)
         if (t->state == TRANSFER_RUNS && t->file == file && t->start == 0)

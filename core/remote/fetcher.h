@@ -21,7 +21,7 @@ Transfer *fetcher_start(Fetcher *fetcher, RemoteFile *file, Range range, uint64_
  * is wanted. */
 Transfer *fetcher_want(Fetcher *fetcher, const RemoteFile *file, Range range);
 /* Whether a transfer that started at the file's first byte is still under way. */
-bool fetcher_is_asking(const Fetcher *fetcher, const RemoteFile *file);
+bool fetcher_is_fetching_head(const Fetcher *fetcher, const RemoteFile *file);
 /* The first bytes of a range that are neither cached nor on their way. The result may be empty. */
 Range fetcher_gap(const Fetcher *fetcher, const RemoteFile *file, Range range);
 /* Gives the failure of a transfer that has only just failed. Whoever needs more then fails too, and

@@ -1,7 +1,6 @@
 #include "core/remote/http.h"
 
 #include "core/base/clock.h"
-#include "core/base/text.h"
 #include "core/remote/url.h"
 
 #include <inttypes.h>
@@ -10,7 +9,6 @@
 #include <unistd.h>
 
 enum {
-    USUAL_PATIENCE = 15000,
     MOST_REDIRECTS = 10,
     FIRST_WAIT = 500,     /* each later wait is twice as long */
     WAITS_IN_ALL = 4,     /* a call's waits may add up to this many times the patience */
@@ -28,88 +26,12 @@ typedef struct {
     const char *url;
     bool is_origin, is_redirected;
     int64_t silent_since;
-    size_t unremarked, complained; /* counts of bytes */
-    int rc;                        /* from the call's callbacks */
+    size_t bytes_in_silence, complaint_size;
+    int rc; /* from the call's callbacks */
     Err *err;
     Trouble trouble;
     int64_t asked_wait; /* in milliseconds */
 } Exchange;
-
-const char *client_setting(Arena *arena, const char *names)
-{
-    Str rest = str(names);
-    for (Str name; (name = text_token(&rest, " ")).n;) {
-        const char *value = getenv(arena_str(arena, name).at);
-        if (value && text_trim(str(value)).n)
-            return arena_str(arena, text_trim(str(value))).at;
-    }
-    return NULL;
-}
-
-int client_endpoint(Arena *arena, const char *names, const char *usual, const char **out, Err *err)
-{
-    const char *given = client_setting(arena, names), *last_name = strrchr(names, ' ');
-    Str url = str(given ? given : "");
-    while (str_ends(url, "/"))
-        url.n--;
-    *out = given ? arena_str(arena, url).at : usual;
-    if (given && (strncasecmp(given, "http", strlen("http")) != 0 || !url_same_origin(*out, *out)))
-        return FAIL(err, ENOEXEC, "%s must be a URL that starts with https:// or http://",
-                    last_name ? last_name + 1 : names);
-    return 0;
-}
-
-int client_add_header(Arena *arena, Client *client, const char *start, const char *value, Err *err)
-{
-    if (strpbrk(value, "\r\n"))
-        return FAIL(err, ENOEXEC, "the token has a line break in it");
-    client->headers[client->headers[0] != NULL] = arena_printf(arena, "%s %s", start, value);
-    return 0;
-}
-
-static void client_close(void *client)
-{
-    Client *c = client;
-    while (c->idle_count)
-        curl.easy_cleanup(c->idle[--c->idle_count]);
-}
-
-int client_init(Arena *arena, Client *client, Err *err)
-{
-    enum { DAY = 86400 };
-    const char *timeout = client_setting(arena, "CKPTFS_TIMEOUT");
-    char *rest = NULL;
-    double seconds = timeout ? strtod(timeout, &rest) : USUAL_PATIENCE / 1000.0;
-    if (!(seconds >= 0.1 && seconds <= DAY) || (rest && *rest))
-        return FAIL(err, ENOEXEC, "CKPTFS_TIMEOUT must be a number of seconds from 0.1 to %d", DAY);
-    TRY(curl_load(err));
-    *client = (Client){.authorities =
-                           client_setting(arena, "CURL_CA_BUNDLE SSL_CERT_FILE REQUESTS_CA_BUNDLE"),
-                       .patience = (int64_t)(seconds * 1000),
-                       .lock = PTHREAD_MUTEX_INITIALIZER};
-    arena_defer(arena, client_close, client);
-    return 0;
-}
-
-static CURL *take_connection(Client *client)
-{
-    pthread_mutex_lock(&client->lock);
-    CURL *connection = client->idle_count ? client->idle[--client->idle_count] : NULL;
-    pthread_mutex_unlock(&client->lock);
-    return connection ? connection : curl.easy_init();
-}
-
-static void give_back(Client *client, CURL *connection)
-{
-    curl.easy_reset(connection);
-    pthread_mutex_lock(&client->lock);
-    bool has_room = client->idle_count < MOST_CONNECTIONS;
-    if (has_room)
-        client->idle[client->idle_count++] = connection;
-    pthread_mutex_unlock(&client->lock);
-    if (!has_room)
-        curl.easy_cleanup(connection);
-}
 
 const char *http_header(const Call *call, const char *name)
 {
@@ -149,19 +71,19 @@ static size_t on_body(char *bytes, size_t one, size_t n, void *exchange)
         x->rc = hear(x);
     if (x->rc == 0 && is_success(call)) {
         x->rc = call->take(call, bytes, n, x->err);
-        x->unremarked += n;
+        x->bytes_in_silence += n;
     } else {
-        size_t at = MIN(x->complained, (size_t)LONGEST_COMPLAINT);
+        size_t at = MIN(x->complaint_size, (size_t)LONGEST_COMPLAINT);
         *(char *)mempcpy(call->complaint + at, bytes, MIN(n, LONGEST_COMPLAINT - at)) = '\0';
-        x->complained += n;
+        x->complaint_size += n;
     }
     /* The time for which the call has kept the server waiting is no silence of the server's. */
     x->silent_since += clock_steady() - began;
-    if (x->unremarked >= SIGN_OF_LIFE) {
+    if (x->bytes_in_silence >= SIGN_OF_LIFE) {
         x->silent_since = clock_steady();
-        x->unremarked = 0;
+        x->bytes_in_silence = 0;
     }
-    return x->rc < 0 || x->complained > LONGEST_REFUSAL ? 0 : n;
+    return x->rc < 0 || x->complaint_size > LONGEST_REFUSAL ? 0 : n;
 }
 
 static int on_tick(void *exchange, curl_off_t size, curl_off_t got, curl_off_t up, curl_off_t sent)
@@ -404,10 +326,10 @@ static int get_with_retries(Call *call, Err *err)
 
 int http_get(Call *call, Err *err)
 {
-    if (!(call->connection = take_connection(call->client)))
+    if (!(call->connection = client_take_connection(call->client)))
         return FAIL_MEMORY(err);
     int rc = get_with_retries(call, err);
-    give_back(call->client, call->connection);
+    client_give_back(call->client, call->connection);
     call->connection = NULL;
     if (rc < 0 && rc != -ECANCELED) {
         free(call->shortcut);

@@ -127,7 +127,7 @@ static int fetch_head(RemoteBlob *b, uint64_t len, bool until_known, Err *err)
                             blocks_find(&file->blocks, 0)))
             return 0;
         TRY(check_usable(b, err));
-        bool is_coming = fetcher_is_asking(fetcher, file);
+        bool is_coming = fetcher_is_fetching_head(fetcher, file);
         if (!is_coming)
             TRY(fetcher_check(fetcher, err));
         if ((is_coming || fetcher_start(fetcher, file, head, head.end, true)) && !until_known)

@@ -7,7 +7,6 @@
 #include "core/remote/reading.h"
 #include "core/remote/url.h"
 
-#include <stdio.h>
 #include <unistd.h>
 
 typedef struct {
@@ -154,7 +153,7 @@ static RemoteBlob *file_at(Remote *r, const char *path)
         blob->file.state = FILE_IS_FOLDER;
     } else if (!is_named(r, path)) {
         const Folder *folder = list(r, path_folder(r->arena, path));
-        blob->file.is_no_page = !named_is_page(r);
+        blob->file.page_means_missing = !named_is_page(r);
         if (!is_unlisted(folder))
             take_from_list(&blob->file, map_get(&folder->entries, str(path_name(path))));
     }

@@ -86,8 +86,8 @@ static int check_no_page(const Job *job, Err *err)
     const Transfer *t = job->transfer;
     pthread_mutex_lock(&t->fetcher->lock);
     bool is_unknown = t->file->state == FILE_UNKNOWN,
-         is_no_page =
-             is_unknown ? t->file->is_no_page : t->file->was_answered && !t->file->version.is_page;
+         is_no_page = is_unknown ? t->file->page_means_missing
+                                 : t->file->was_answered && !t->file->version.is_page;
     pthread_mutex_unlock(&t->fetcher->lock);
     if (!job->seen.is_page || !is_no_page)
         return 0;

@@ -26,8 +26,8 @@ typedef struct {
     char *why;      /* the message for a missing or denied file; on the heap */
     char *shortcut; /* see Call */
     Version version;
-    bool was_answered; /* its version comes from an answer, and not only from a list */
-    bool is_no_page;   /* a web page in its place means that it is missing */
+    bool was_answered;       /* its version comes from an answer, and not only from a list */
+    bool page_means_missing; /* a web page in its place shows that it is not there */
     Blocks blocks;
     /* For ahead.c: the index of its last announced range, if that range is still there. */
     size_t announced;

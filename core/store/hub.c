@@ -42,7 +42,7 @@ const char *hub_weights_stem(const char *name)
     return NULL;
 }
 
-bool hub_is_trainers(const char *name)
+bool hub_is_trainer_state(const char *name)
 {
     return matches(
         name, "optimizer[._-]* scheduler.pt scheduler*.bin scheduler.pdparams scaler.p* rng_state* "
@@ -235,7 +235,7 @@ static int copy_companion(Copier *k, const char *name, Err *err)
     if (model_source(k->model, path) || !disk_has_file(k->model->disk, path) ||
         path_is_backup(str(name)))
         return 0;
-    if (is_weights(name) || hub_is_trainers(name)) {
+    if (is_weights(name) || hub_is_trainer_state(name)) {
         PUSH(k->arena, &k->left, str(name));
         return 0;
     }

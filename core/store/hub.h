@@ -9,7 +9,7 @@
 /* The stem of a standard name for weights, for a shard or for their index. It is NULL for any other
  * name. */
 const char *hub_weights_stem(const char *name);
-bool hub_is_trainers(const char *name);
+bool hub_is_trainer_state(const char *name);
 /* Whether the name is that of a config, a tokenizer, a text or a picture, and so of no checkpoint.
  */
 bool hub_is_companion(const char *name);

@@ -116,7 +116,7 @@ static void pass_over_trainers(Search *s)
     EACH (const Location, found, s->found)
         has_weights |= hub_weights_stem(path_name(found->main)) != NULL;
     EACH (const Location, found, s->found)
-        if (!has_weights || !hub_is_trainers(path_name(found->main)))
+        if (!has_weights || !hub_is_trainer_state(path_name(found->main)))
             s->found.at[kept++] = *found;
     s->found.n = kept;
 }
