@@ -13,10 +13,11 @@ typedef struct {
     /* Optional: fails with EBADMSG if the program, which loads here, would not in Paddle. */
     int (*verify)(Arena *arena, Str bytes, Err *err);
 
-    /* These change what `own` leads to, in a program that was loaded for the purpose. */
+    /* declare, set and operate change what `own` leads to, in a program that was loaded for the
+     * purpose. */
     void (*declare)(Arena *arena, Program *program, Str name, DType dtype, Shape shape);
     void (*set)(Arena *arena, const Field *field, const Value *value);
-    /* It comes after those two. */
+    /* Is called after every call of declare and set. */
     void (*operate)(Arena *arena, Program *program, const Surgery *surgery);
     Str (*save)(Arena *arena, const Program *program);
 } ProgramCodec;
@@ -26,7 +27,7 @@ Field *codec_add_attr(Arena *arena, Op *op, Str name, Value value, bool writable
 
 /* Feeds or fetches, gathered by position. */
 typedef VEC(Value) Columns;
-/* A gap stays an empty name, and a repeat overwrites. */
+/* A column that is skipped has an empty name. One that is set twice keeps the later name. */
 int columns_set(Arena *arena, Columns *columns, int64_t column, Str name, Err *err);
 /* Adds the files that every Paddle program has at its top. The hash is of `canonical`. */
 void codec_add_facts(Arena *arena, Program *program, int64_t version, Str canonical,

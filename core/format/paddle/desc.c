@@ -34,7 +34,7 @@ typedef struct {
     bool marks_parameters;
 } Loader;
 
-/* The first block: its length, then an index of 0 and a parent. */
+/* A program starts with its first block: a length, then an index of 0 and a parent. */
 bool desc_recognizes(Str head)
 {
     size_t i = 1;
@@ -92,7 +92,8 @@ Var *desc_add_var(Arena *arena, Block *block, Declaration *d)
         var_set_layout(var, dtype, shape_copy(arena, (Shape){tensor->dims, tensor->n_dims}),
                        dtype != DT_NONE);
     }
-    /* Python saves those of every block, and the C++ predictor expects those of the first. */
+    /* Python saves the persistable variables of every block, and the C++ predictor expects those of
+     * the first block. */
     if (d->var->persistable && kind != KIND_FEED && kind != KIND_FETCH && kind != KIND_READER &&
         kind != KIND_RAW)
         var->stored = block->index == 0 ? STORED_ALWAYS : STORED_SOMETIMES;
@@ -185,7 +186,8 @@ static int fill_block(Loader *l, Block *block, const Pd__Block *desc, Err *err)
     return 0;
 }
 
-/* Paddle's own tests. An export for inference clears the mark, and then they tell nothing. */
+/* Tells the kinds apart as Paddle does. An export for inference clears `is_parameter`, and then the
+ * kinds cannot be told. */
 static void set_kinds(const Program *program)
 {
     for (size_t b = 0; b < program->blocks.n; b++) {

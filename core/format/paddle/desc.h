@@ -14,7 +14,7 @@ typedef struct {
     Pd__EarlyVar *early; /* what is saved, if the file has that schema */
 } Declaration;
 
-/* NULL for what is no tensor. */
+/* Gives NULL if the type is not that of a tensor. */
 Pd__Tensor *desc_tensor_of(const Pd__VarType *type);
 Pd__Var *desc_new_var(Arena *arena, Str name, int kind, bool persistable);
 Var *desc_add_var(Arena *arena, Block *block, Declaration *d);

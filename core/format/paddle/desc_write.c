@@ -199,8 +199,8 @@ static size_t place_of_output(const Pd__Block *block, size_t place, bool to_move
     return str_is(proto_str(scale->type), "scale") ? at : place;
 }
 
-/* jit.load gives the outputs in the order of those ops. If that is not the order of the fetch ops,
- * each scale moves to just before its own. */
+/* jit.load gives the outputs in the order of the ops that place_of_output() finds. If that is not
+ * the order of the fetch ops, each scale moves to just before its fetch op. */
 static void order_outputs(Pd__Block *block)
 {
     bool in_order = true;

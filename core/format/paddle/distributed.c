@@ -177,8 +177,8 @@ static int add_piece(const Loader *l, Whole *whole, ListedPiece piece, const Map
 }
 
 /* Paddle 2 saves a replica in every rank's file, and lists only the first. The ranks are a mesh, so
- * the replicas of each piece follow its first file at the same distances. Should that be wrong,
- * they are found to disagree before anything is written to them. */
+ * the replicas of each piece follow its first file at the same distances. If that guess is wrong,
+ * the replicas are found to disagree before anything is written to them. */
 static void find_replicas(const Loader *l, Str key, ListedPieces *pieces)
 {
     VEC(const DataFile *) holders = {0};

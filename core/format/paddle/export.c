@@ -87,8 +87,8 @@ static int add_record(Model *model, Part *part, Record *record, Var *var, Str na
 }
 
 /* With combine_params the file holds what all the functions use, but releases differ in how they
- * name it, and some leave each function a file of its own too. Gives 1 if the programs beside this
- * one account for the records, and sets `rival` to one that has such a file. */
+ * name it, and some leave each function a file of its own too. Gives 1 if the programs beside the
+ * model's account for the records, and sets `rival` to a program that has a file of its own. */
 static int add_kin(Model *model, Part *part, size_t records, const char **rival, Err *err)
 {
     StrVec paths = paddle_programs_beside(model->disk, model->program_path);
@@ -142,7 +142,8 @@ static int load_combined(Model *model, Part *part, const char **rival, Err *err)
     TRY(model_tolerate(model, rc, err));
     for (size_t i = records.n; i < vars.n; i++)
         PUSH(&model->arena, &model->lost, vars.at[i]->name);
-    /* Names are worthless if there are too many records for them, or all fit but too few. */
+    /* The names are used if there are as many records. With fewer records, they are used only if
+     * the last record fits the shape of its variable. */
     bool named = records.n == vars.n || (records.n < vars.n && records.n &&
                                          shape_fits(records.at[records.n - 1]->shape,
                                                     vars.at[records.n - 1]->shape.value.shape));
@@ -240,7 +241,7 @@ static int load_separate(Model *model, Part *part, Err *err)
     return 0;
 }
 
-/* An export of a copy of a layer has no .info, but still tells the names of the original's. */
+/* An export of a copy of a layer has no .info, but its variables' names tell the original's. */
 static void note_originals(Model *model)
 {
     Arena *scratch = arena_child(&model->arena);
@@ -384,10 +385,11 @@ static int takes_key(const Part *part, Str key, Err *err)
     if (str_is(key, "@EMPTY@"))
         return REFUSE(err, "Paddle takes that name to mean no variable");
     if (separate && !file_name)
-        return REFUSE(err, "each variable of this model is a file, and that cannot be its name");
+        return REFUSE(err, "each variable of this model is a file, so its name cannot be empty, "
+                           "start with '.' or '__model__.', or hold '/', NUL or '.ckptfs-'");
     return key.n && !memchr(key.at, '\0', key.n)
                ? 0
-               : REFUSE(err, "a Paddle variable cannot have that name");
+               : REFUSE(err, "the name of a Paddle variable cannot be empty or hold NUL");
 }
 
 const Format format_paddle_export = {

@@ -19,7 +19,7 @@ typedef struct {
 int export_find_copies(Model *model, PaddleExport *export, Err *err);
 typedef VEC(const Item *) Items;
 Items export_children(Arena *arena, const Item *folder, bool sorted);
-/* Their records, one after another. The draft is NULL for new tensors. */
+/* Joins the items' records, one after another. The draft is NULL for new tensors. */
 Blob *export_combine(Arena *arena, const Draft *draft, Items items);
 
 int export_rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err);

@@ -7,14 +7,14 @@
 /* A variable of the program. */
 typedef struct {
     const Var *var;
-    Str key; /* the one that it had in its layer's state dict, or empty if that is not known */
+    Str key; /* its key in its layer's state dict, or empty if that is not known */
 } Wanted;
 
 typedef struct {
     Export *export;
     Arena *arena;
     VEC(Wanted) wanted;
-    bool are_copies;     /* each is a copy of another variable, and tells that one's name */
+    bool are_copies;     /* each variable is a copy, whose name tells its original's */
     Map by_key, by_name; /* the input's tensors; `by_name` has SEVERAL where two have one name */
 } Matcher;
 
@@ -83,8 +83,8 @@ static bool fits(const Item *item, const Var *var)
            shape_fits(item->tensor->shape, var->shape.value.shape);
 }
 
-/* With no .info, Paddle's own names lead to keys. Those count, less the first part that they share,
- * so that a sibling of the layer that they are in is noticed. */
+/* With no .info, each variable's key is found through Paddle's own name for it. The first part that
+ * all the keys share is dropped, so that a sibling of the layer that they are in is noticed. */
 static void infer_keys(Matcher *m)
 {
     Str prefix = {0};

@@ -49,7 +49,7 @@ bool paddle_named_as_params(const char *path)
            str_is(name, "params");
 }
 
-/* Such a program names its parameters by convention, and not by its stem. */
+/* The parameter file of a program with a fixed name is named by convention, not by its stem. */
 static bool has_fixed_name(const char *program)
 {
     return str_is(path_stem(program), "__model__") || strcmp(path_name(program), "model") == 0;
@@ -280,7 +280,8 @@ bool paddle_list_variables(Disk *disk, const char *folder, const char *below, Va
     return true;
 }
 
-/* A pickle that belongs to an export: its .info, or the list of feeds that __model__ once was. */
+/* Gives a file of the export that a pickle belongs to, or NULL. Such a pickle is the export's
+ * .info, or the list of feeds that __model__ once was. */
 static const char *principal_of(Disk *disk, const char *path)
 {
     static const char *const suffixes[] = {".pdiparams", ".pdmodel", ".json"};
@@ -329,7 +330,7 @@ static bool is_identifier(Str name)
     return name.n;
 }
 
-/* PREFIX.METHOD has no .info of its own, as a model that was exported by itself does. */
+/* PREFIX.METHOD has no .info of its own, unlike a model that was exported by itself. */
 static bool is_method(Disk *disk, const char *path, Str prefix)
 {
     Str stem = path_stem(path);

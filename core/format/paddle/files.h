@@ -17,13 +17,14 @@ StrVec paddle_programs_beside(Disk *disk, const char *program);
 const char *paddle_info_of(Disk *disk, const char *main);
 /* The files of a model that has one for each variable, by their paths below its folder. */
 typedef struct {
-    StrVec names; /* of those that are one record, or the start of one */
-    size_t whole; /* how many of them have a whole header */
+    StrVec names; /* of the files that hold one record, or the start of one */
+    size_t whole; /* how many of those files have a whole header */
     StrVec empty;
 } VariableFiles;
-/* False if a file holds several records. Backups are passed over. */
+/* Returns false if a file holds several records, is a program, or is named as a combined file.
+ * Backups are not listed. */
 bool paddle_list_variables(Disk *disk, const char *folder, const char *below, VariableFiles *out);
-/* The other parameter files that jit.load takes along with this one: one for each method. */
+/* The other parameter files that jit.load takes along with `params`: one for each method. */
 StrVec paddle_params_of_methods(Disk *disk, const char *params);
 bool paddle_is_one_record(Disk *disk, const char *path);
 bool paddle_named_as_params(const char *path);

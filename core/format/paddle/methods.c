@@ -10,8 +10,8 @@ static bool is_declared_tensor(const Item *item)
     return item && item->kind == ITEM_TENSOR && item->var;
 }
 
-/* A file whose program is this very one is a spare copy of the model, and no method. One that has
- * another shape under the same name is another model's. */
+/* A file with the same program as the model is a spare copy of it, and no method. A file that has
+ * another dtype or shape under the same name is another model's. */
 static bool is_method(Model *model, const Model *other, const Map *item_named)
 {
     const Field *mine = fields_get(&model->programs.at[0]->facts, "hash"),

@@ -304,7 +304,7 @@ int pir_load(Arena *arena, Arena *scratch, Str bytes, Program *program, Err *err
     return 0;
 }
 
-/* Paddle 3.3 writes a NaN so, and then cannot read it. */
+/* Paddle 3.3 writes a NaN as "NaN", and then cannot read it. */
 int pir_verify(Arena *arena, Str bytes, Err *err)
 {
     static const char *const spellings[] = {"\"VD\":\"NaN\"", "\"VD\": \"NaN\""};

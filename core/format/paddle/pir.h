@@ -30,18 +30,20 @@ typedef struct {
     Json *value; /* with the id and the type */
     Json *op;    /* NULL for a block's argument */
     int64_t id;
-    bool retyped; /* its type has changed, or for a result of an op, one of that op's inputs */
+    bool retyped; /* its type has changed, or an input of the op that makes it has */
 } Definition;
 
-/* `list` is "A" or "OA". NULL if the op has no such attribute. */
+/* `list` is "A" or "OA". Gives NULL if the op has no such attribute. */
 Json *pir_attr_named(Json *op, const char *list, const char *name);
 bool pir_is_op(Json *op, const char *tag);
 bool pir_is_input(Json *op);
 Json *pir_top_block(Json *root);
 Var *pir_add_var(Arena *arena, Block *block, Str name, Definition *definition, bool persistable);
-/* The names of values that have none of their own. The first counts the op in `ordinals`. */
+/* Counts the op in `ordinals`, and gives its ordinal among the ops of its type. */
 size_t pir_count_op(Arena *arena, Map *ordinals, const Op *op);
+/* The name of an op's result that has none of its own. */
 Str pir_result_name(Arena *arena, const Op *op, size_t ordinal, size_t nth);
+/* The name of a block's argument that has none of its own. */
 Str pir_argument_name(Arena *arena, size_t block, size_t nth);
 
 /* The functions of the ProgramCodec that have these names. */

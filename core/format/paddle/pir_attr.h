@@ -10,10 +10,10 @@ Value pir_attr_get(Arena *arena, Json *attr, bool *writable);
 /* The value must be of the type that pir_attr_get() gave. */
 void pir_attr_set(Arena *arena, Json *attr, const Value *value);
 
-/* Field.choices */
+/* Gives the attribute's Field.choices. */
 const char *pir_attr_choices(Json *attr);
 Json *pir_ints(Arena *arena, Shape ints);
-/* {"#": tag} */
+/* Makes the object {"#": tag}. */
 Json *pir_tagged(Arena *arena, const char *tag);
 
 #endif

@@ -8,7 +8,7 @@ static bool is_trainable(const Program *program)
     return json_is_true(json_get(json_get(document->root, "base_code"), "trainable"));
 }
 
-/* For a text that is made here. */
+/* The text is made in this file, so it always parses. */
 static Json *parsed(Arena *arena, const char *text)
 {
     Json *json;
@@ -30,7 +30,7 @@ void pir_declare(Arena *arena, Program *program, Str name, DType dtype, Shape sh
     buf_printf(&text, "],\"NCHW\",[],0]}},%s\"QA\":[]}",
                is_trainable(program) ? "\"OA\":[1,0,1]," : "");
     Json *op = parsed(arena, text.at), *ops = json_get(pir_top_block(document->root), "ops");
-    /* It goes first: each op moves one place along. */
+    /* The new op goes first, so the others move one place along. */
     json_push(arena, ops, NULL);
     for (size_t i = json_count(ops) - 1; i > 0; i--)
         json_put(ops, i, json_at(ops, i - 1));
@@ -80,7 +80,7 @@ static Definition *definition_of(const Writer *w, const Var *var)
     return w->program->vars.at[var->number]->own;
 }
 
-/* It is as the edits have left it, which the op's slots do not tell. */
+/* Gives the operand as the edits have left it, which the op's slots do not tell. */
 static const Var *operand_of(const Writer *w, Json *op, size_t nth)
 {
     int64_t id = json_int64(json_get(json_at(json_get(op, "I"), nth), "%"));

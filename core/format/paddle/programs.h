@@ -5,7 +5,7 @@
 #include "core/format/format.h"
 #include "core/format/paddle/codec.h"
 
-/* NULL if the bytes start no program. */
+/* Gives NULL if the bytes are not the start of a program. */
 const ProgramCodec *codec_for(Str head);
 
 /* `codec` may be NULL. */

@@ -13,7 +13,7 @@ typedef struct {
     const char *tag; /* in PIR */
 } PaddleType;
 
-/* Each gives a row whose dtype is DT_NONE if Paddle has no such type. */
+/* Every lookup gives a row whose dtype is DT_NONE if Paddle has no such type. */
 const PaddleType *paddle_type(DType dtype);
 const PaddleType *paddle_type_coded(int code);
 const PaddleType *paddle_type_tagged(Str tag);

@@ -127,7 +127,7 @@ static int read_vocab(Arena *arena, Reader *r, Record *out, Err *err)
     return 0;
 }
 
-/* With no program to say, a dense tensor is likeliest. The others count only if they fit well. */
+/* With no program to say, a dense tensor is likeliest. Other kinds must fit well to count. */
 static int read_any(Arena *arena, Reader *r, Record *out, Err *err)
 {
     uint64_t start = r->pos;

@@ -27,7 +27,7 @@ Str paddle_original_name(Str name)
 int paddle_check_dtype(const Program *program, DType dtype, Err *err)
 {
     if (program->lacks_float8 && (dtype == DT_E4M3FN || dtype == DT_E5M2))
-        return REFUSE(err, "this program is of a release of Paddle that has no %s",
+        return REFUSE(err, "this program was written by a release of Paddle that has no %s",
                       dtype_name(dtype));
     return 0;
 }
@@ -52,7 +52,7 @@ static int check_layout(const Proposal *proposal, const Item *item, Err *err)
             (retyped && dtype->integer != layout->dtype))
             return REFUSE(err,
                           "the tensor '%.*s' is %s, and its declaration in block %zu is %s; change "
-                          "the other one too",
+                          "both, so that they agree",
                           STR_ARG(item->key), layout_text(layout->dtype, layout_shape(layout)).at,
                           var->block->index, layout_text((DType)dtype->integer, shape->shape).at);
     }
@@ -77,9 +77,9 @@ static bool is_made_within(const Var *var, const Op *user, const Op *around)
     return false;
 }
 
-/* Whether a variable has its value by the time that an op runs. In a block around the op's, that is
- * the time at which the op that runs the inner block has begun. One that no op of its block makes
- * is given to the block from outside. */
+/* Whether a variable has its value by the time that an op runs. For a variable of an outer block,
+ * that time is when the op that runs the inner block has begun. A variable that no op of its block
+ * makes is given to the block from outside. */
 static bool is_made_before(const Var *var, const Op *user)
 {
     const Block *block = var->block;
@@ -176,7 +176,7 @@ static const Op *first_user(const Proposal *proposal, Str name)
     return NULL;
 }
 
-/* A variable comes with its first use. */
+/* A new variable is declared only once an op uses it. */
 static int check_addition(const Proposal *proposal, Str key, Err *err)
 {
     if (item_named(proposal->model, key))

@@ -17,7 +17,7 @@ typedef struct {
     Pickle pickle;
     Slices slices;
     Pk *table_key, *table; /* from a state dict's keys to Paddle's names for them; or NULL */
-    Map name_of;           /* the same, by table_key() */
+    Map name_of;           /* the names in `table`, by table_key() */
     Map pair_name;         /* by the address of an array: the name that it is paired with */
     Map first_named;       /* by folder and name: the first tensor that has them */
     bool has_pairs;        /* its tensors are (name, array) */
@@ -207,7 +207,8 @@ static void warn_of_bfloat16(Model *model, const Part *part, const Saved *saved)
     }
 }
 
-/* paddle.save leaves no mark on a dict of arrays, so a pickle that it could have written is its. */
+/* paddle.save leaves no mark on a dict of arrays, so any pickle that it could have written is taken
+ * for Paddle's. */
 static bool may_be_paddles(const Pickle *p)
 {
     return pk_get(p->root, NAME_TABLE) || pickle_uses(p, "paddle") ||
@@ -261,7 +262,8 @@ static void put_table(Saved *saved, const Part *part, const Item *root)
 }
 
 /* Protocol 4 has bytes as they are, so that a later edit is a patch, and needs no slices. It does
- * not know Python 2's names, so a pickle that has one whose name has changed keeps its protocol. */
+ * not know Python 2's names, so a pickle keeps its protocol if it has a global that may have been
+ * renamed since. */
 static int modernize(Pickle *p, Err *err)
 {
     NumpyArray array;

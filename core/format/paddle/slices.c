@@ -112,7 +112,7 @@ int slices_split(Pickle *p, const Slices *slices, Err *err)
         if (!pk_is_string(key) || !numpy_array(node, &array))
             continue;
         uint64_t count = shape_count(layout_shape(&array.layout));
-        /* One that was whole in the file stays so; only an edited one has a blob to itself. */
+        /* An array that was whole in the file stays so. Only an edited one has its own blob. */
         bool too_large = count > LARGEST_PIECE / dtype_width(array.layout.dtype) &&
                          array.payload->data.off == 0 &&
                          array.strides[array.layout.rank - 1] == 1 && !array.swapped;

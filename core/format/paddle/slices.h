@@ -17,7 +17,7 @@ typedef VEC(Joined) Slices;
 
 /* Takes the pieces and their table out of the root. The joined bytes are made in `arena`. */
 int slices_join(Arena *arena, Pickle *pickle, Slices *out, Err *err);
-/* Cuts up again what was joined, and whatever else Paddle would. */
+/* Cuts up again the arrays that were joined, and any others that Paddle would cut. */
 int slices_split(Pickle *pickle, const Slices *slices, Err *err);
 
 #endif

@@ -52,7 +52,8 @@ static int read_text(const Loader *l, const ZipEntry *entry, Str *out, Err *err)
     return 0;
 }
 
-/* `folders` are where its storages may be. An entry that is a storage already is shared. */
+/* The pickle's storages may be in either of `folders`. An entry that is a storage already is
+ * shared. */
 static int read_pickle(const Loader *l, const ZipEntry *entry, const char *const folders[2],
                        Storage **of_entry, Pickle *pickle, TorchScope *scope, Err *err)
 {
@@ -92,7 +93,7 @@ static int read_pickle(const Loader *l, const ZipEntry *entry, const char *const
 }
 
 /* An archive for older runtimes has each constant twice, once for each pickle. They are paired by
- * content, in order. One of the bytecode's that has no fellow is listed by itself. */
+ * content, in order. A constant of the bytecode that has no match is listed by itself. */
 static void pair_copies(const Loader *l, const TorchScope *constants, const TorchScope *bytecode,
                         Part *part)
 {
@@ -297,7 +298,7 @@ const Format format_torch_zip = {
     .create = archive_create,
 };
 
-/* Only a way of making one: what it makes loads as the format above. */
+/* This format only creates files. They load as format_torch_zip. */
 const Format format_torch_mobile = {
     .name = "mobile",
     .notes = TORCH_NOTES,

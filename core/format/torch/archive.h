@@ -25,7 +25,7 @@ extern const Format format_torch_zip;
 /* The first half of loading: reads data.pkl into `scratch`, and gives its storages their bytes. */
 int archive_open(Model *model, Part *part, Arena *scratch, Pickle *out, Err *err);
 int archive_rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err);
-/* A new archive of a pickle that has been written, and its storages. */
+/* Makes a new archive of a pickle that has been written, and its storages. */
 int archive_pack(const TorchOutput *output, Blob **out, Err *err);
 int archive_create(Export *export, Blob **out, Err *err);
 int archive_create_mobile(Export *export, Blob **out, Err *err);

@@ -111,8 +111,8 @@ static bool is_gap(const Archive *a, const ZipEntry *entry)
     return zip_is_gap(entry, a->gaps);
 }
 
-/* This entry promises torch's own layout. With calculate_storage_offsets, torch relies on that, and
- * would load other bytes without a word. */
+/* The entry .format_version promises torch's own layout. With calculate_storage_offsets, torch
+ * relies on that, and would load other bytes without a word. */
 static bool promises_layout(const Archive *a, const ZipEntry *entry)
 {
     return str_is_nocase(inner_name(a, entry), ".format_version");

@@ -5,7 +5,8 @@
 #include "core/model/model.h"
 #include "core/pickle/pickle.h"
 
-/* Each finds or adds the model's one program. */
+/* The version, the sources and the methods go to the model's one program, which is added if the
+ * model has none. */
 void bytecode_set_version(Model *model, int64_t version);
 void bytecode_add_source(Model *model, Str path, Str text);
 Block *bytecode_add_method(Model *model, Str name);

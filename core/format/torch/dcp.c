@@ -79,7 +79,7 @@ static int read_place(Loader *l, const Pk *index, const Pk *info, Err *err)
     return 0;
 }
 
-/* Its file may be missing or short only if the checkpoint is being salvaged. */
+/* The holder's file may be missing or short only if the checkpoint is being salvaged. */
 static int find_holder(const Loader *l, Known *entry, const Layout *start, Holder *out, Err *err)
 {
     const Holder *holder = map_get(&l->place_of, place_key(l, entry->key, start));
@@ -207,7 +207,9 @@ static int read_all_metadata(Loader *l, Err *err)
               data = rank_files(model->disk, model->main, DATA);
     if (disk_has_file(model->disk, path_join(l->scratch, model->main, METADATA))) {
         if (own.n)
-            model_warn(model, "'" METADATA "' and '%s' are of two saves, and the first is followed",
+            model_warn(model,
+                       "'" METADATA "' and '%s' are of two saves, and ckptfs goes by '" METADATA
+                       "'",
                        own.at->name.at);
         return read_metadata(l, str(METADATA), err);
     }
@@ -224,7 +226,7 @@ static int by_start(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-/* Gives 1 if two of its ranges share bytes. */
+/* Gives 1 if two of the file's ranges share bytes. */
 static int check_file(const Loader *l, DcpFile *file, Err *err)
 {
     const char *name = path_name(file->source->path);
@@ -377,7 +379,7 @@ static int probe_folder(Probe *probe, const char *prefix, Err *err)
                                     "' is missing: the save did not finish, or a copy left out "
                                     "that hidden file",
                                     probe->path);
-    /* Other programs use that name too. */
+    /* Other programs have a file named .metadata too. */
     char head[64] = {0};
     Arena *scratch = arena_child(probe->arena);
     TRY(disk_open(probe->disk, scratch, path, &source, err));

@@ -203,7 +203,9 @@ static int repack(Writer *w, Pickle *p, const Repacking *r, Err *err)
         if (!pk_count(pk_attribute(range->info, "transform_descriptors")))
             TRY(blob_read(&r->source->blob, head, sizeof head, range->off, err));
         if (memcmp(head, "PK", sizeof head) != 0)
-            return REFUSE(err, "'%s' holds a piece that is no archive, so it cannot lose another",
+            return REFUSE(err,
+                          "'%s' holds a piece that is not a torch archive, so no other piece can "
+                          "be removed from that file or stored anew",
                           path_name(r->source->path));
         for (size_t i = 0; i < state.n; i += 2)
             if (pk_is(state.at[i], "offset"))

@@ -1,6 +1,6 @@
 /* torch.save's first format: a tar archive. Its member `storages` has the bytes, `tensors` the
- * layouts, and `pickle` the object, in which a persistent id is the number of either. Those ids are
- * turned into the calls and ids of later formats before the graph is walked. */
+ * layouts, and `pickle` the object, in which a persistent id is the number of a storage or a
+ * tensor. Those ids become the calls and ids of later formats before the graph is walked. */
 #include "core/blob/reader.h"
 #include "core/codec/tar.h"
 #include "core/format/format.h"
@@ -14,7 +14,7 @@ typedef struct {
     Part *part;
     Pickle *object;
     Map node_of;  /* by number, as text: what stands for a storage or a tensor in the object */
-    Map bytes_of; /* the same, for the blob of a storage that is no view */
+    Map bytes_of; /* by number, as text: the blob of a storage that is no view */
 } Loader;
 
 static int probe(Probe *probe, Err *err)
@@ -192,7 +192,7 @@ static int load(Model *model, Part *part, Err *err)
     return 0;
 }
 
-/* Only the bytes of tensors change, so the file is the old one with those laid over it. */
+/* Only the bytes of tensors change, so the file is the old one with the edits laid over it. */
 static int rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err)
 {
     return format_plan_patched(part->source, draft, plan, err);

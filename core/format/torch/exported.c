@@ -18,8 +18,8 @@ typedef struct {
     Arena *scratch;
     Str prefix; /* the folder that every entry is in, with its slash */
     bool big_endian;
-    Storage **storage_of; /* these two by the index of an entry */
-    bool *known;
+    Storage **storage_of; /* by the index of an entry */
+    bool *known;          /* by the index of an entry: whether find() has given it */
 } Loader;
 
 static bool has_format_entry(const Probe *probe)
@@ -32,8 +32,8 @@ static bool has_format_entry(const Probe *probe)
     return false;
 }
 
-/* The first entry's name tells it from torch's other archives. One that was zipped anew may start
- * with any entry, and is looked into if it has the usual suffix. */
+/* The first entry's name tells an export from torch's other archives. An export that was zipped
+ * anew may start with any entry, and is looked into if it has the usual suffix. */
 static int probe(Probe *probe, Err *err)
 {
     static const char *const marks[] = {"/data/weights/", "/data/constants/", "/models/",
@@ -87,7 +87,7 @@ static bool read_integers(Json *list, int64_t *out, size_t n)
     return valid;
 }
 
-/* A tensor that is pickled, or has no data, is left to be named with its entry. */
+/* A tensor that is pickled, or has no data, is only noted as unshown. */
 static int add_tensor(const Loader *l, Item *folder, const char *kind, const char *name, Json *json,
                       Err *err)
 {
@@ -175,7 +175,7 @@ static StrVec list_models(Loader *l)
     return names;
 }
 
-/* Of several models, each has a folder. */
+/* If the archive has several models, each gets a folder. */
 static int load(Model *model, Part *part, Err *err)
 {
     Loader l = {.model = model, .part = part, .scratch = arena_child(&model->arena)};
@@ -206,7 +206,7 @@ static int load(Model *model, Part *part, Err *err)
     return 0;
 }
 
-/* Only bytes that cannot be patched, such as deflated ones, need this. */
+/* Only bytes that cannot be patched, such as deflated ones, need a rewrite. */
 static int rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err)
 {
     const Zip *loaded = part->own;

@@ -5,8 +5,9 @@
 #include "core/num/dtype.h"
 #include "core/pickle/pickle.h"
 
-/* The items of a storage's id, and the arguments that every tensor's call starts with. */
+/* The items of a storage's id. */
 enum { ID_KIND, ID_CLASS, ID_KEY, ID_LOCATION, ID_COUNT, ID_VIEW };
+/* The arguments that every tensor's call starts with. */
 enum { ARG_STORAGE, ARG_OFFSET, ARG_SHAPE, ARG_STRIDES };
 
 /* The tuple of a persistent id that names a storage, or NULL for any other node. */
@@ -19,7 +20,7 @@ typedef struct {
 } Rebuild;
 
 bool torch_find_call(Pk *node, Rebuild *out);
-/* The same, only if it makes a dense tensor from a storage. */
+/* Like torch_find_call(), but finds only a call that makes a dense tensor from a storage. */
 bool torch_find_rebuild(Pk *node, Rebuild *out);
 
 /* Sets the rank and the dimensions from a torch.Size or a tuple. False for any other node. */
@@ -35,7 +36,7 @@ typedef enum {
 
 /* Sets `parts` to the place of the tuple whose first item is what the node wraps. */
 Wrapper torch_wrapper(Pk *node, Pk ***parts);
-/* Dialect.unwrap */
+/* The Dialect.unwrap of torch's pickles. */
 Pk **torch_unwrap(Pk *node);
 
 #endif

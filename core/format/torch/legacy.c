@@ -12,7 +12,8 @@ enum { HEADER_PICKLES = 3, VERSION = 1001 };
 /* The part's `own`. */
 typedef struct {
     TorchScope scope;
-    uint64_t object, end; /* where the fourth pickle starts, and the last storage ends */
+    uint64_t object; /* where the fourth pickle starts */
+    uint64_t end;    /* where the last storage ends */
 } Legacy;
 
 static int probe(Probe *probe, Err *err)

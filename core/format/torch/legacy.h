@@ -5,15 +5,15 @@
 
 #include "core/format/torch/pickled.h"
 
-/* Reads the fourth pickle, which starts at `start`, and the fifth, after which the storages come.
- */
+/* Reads the fourth pickle into `object`, and sets `start` to where it starts. Reads the fifth into
+ * `keys`. The storages follow the fifth. */
 int legacy_read(Arena *arena, Blob *file, uint64_t *start, Pickle *object, Pickle *keys, Err *err);
 /* Appends the three pickles that come first. */
 int legacy_write_head(Rope *out, Err *err);
 /* Appends the fifth pickle and the storages. */
 int legacy_write_storages(Rope *out, int protocol, const WrittenStorage *const *storages, size_t n,
                           Err *err);
-/* Format.holds */
+/* The Format.holds of legacy files and plain pickles. */
 int legacy_holds(const Tensor *old, DType dtype, Shape shape, Err *err);
 
 #endif

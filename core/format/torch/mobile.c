@@ -64,7 +64,7 @@ static Value number_at(Flat *f, unsigned tag, uint64_t at)
     return value;
 }
 
-/* False for what is, or holds, more than numbers and strings. */
+/* Returns false for a value that is, or holds, more than numbers and strings. */
 static bool plain_value(Loader *l, Tagged v, int depth, Value *out)
 {
     static const unsigned element_tags[] = {
@@ -257,7 +257,8 @@ static void add_source(Loader *l, uint64_t file)
     bytecode_add_source(l->model, str(path), string_of(l, file, 1));
 }
 
-/* A frozen module's weights are constants. Those that only the bytecode has are numbered on. */
+/* A frozen module's weights are constants. The tensors that only the bytecode has get the numbers
+ * that follow. */
 static int load_module(Loader *l, uint64_t module, Err *err)
 {
     Flat *f = &l->flat;

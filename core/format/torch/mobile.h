@@ -1,5 +1,5 @@
 /* torch's mobile flatbuffer, PTMF: a module, or parameters saved as one. mobile.c loads it, and
- * mobile_write.c builds the second kind anew. */
+ * mobile_write.c builds a file of parameters anew. */
 #ifndef CKPTFS_TORCH_MOBILE_H
 #define CKPTFS_TORCH_MOBILE_H
 

@@ -28,7 +28,9 @@ static int put_ints(Buf *out, size_t slot, const int64_t *ints, size_t n, Err *e
     size_t vector = flat_put_vector(out, slot, n);
     for (size_t i = 0; i < n; i++) {
         if (ints[i] > INT32_MAX)
-            return REFUSE(err, "a flatbuffer cannot hold so large a tensor");
+            return REFUSE(err,
+                          "a flatbuffer cannot hold a tensor with a dimension or a stride above %d",
+                          INT32_MAX);
         flat_set(out, field(vector, i), (uint64_t)ints[i]);
     }
     return 0;

@@ -59,7 +59,7 @@ typedef struct {
     VEC(WrittenStorage *) storages; /* a result: in the order of their first mention */
 } TorchOutput;
 
-/* Writes the pickle, which is as it was read, as the draft has it. */
+/* Applies the draft to a pickle that is as it was read, and writes the result. */
 int torch_rewrite_pickle(const Part *part, const Draft *draft, Pickle *pickle,
                          const TorchScope *scope, TorchOutput *output, Err *err);
 /* Writes the items in a folder. */

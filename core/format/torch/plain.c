@@ -111,7 +111,7 @@ static int place(Model *model, Part *part, const Inlined *inlined, Err *err)
     return 0;
 }
 
-/* It takes any pickle that no other format has. */
+/* This format takes any pickle that no other format has. */
 static int load_pickle(Model *model, Part *part, Pickle *pickle, Err *err)
 {
     TorchScope *scope = part->own = NEW(&model->arena, TorchScope);

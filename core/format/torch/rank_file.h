@@ -12,7 +12,7 @@ typedef struct {
     const char *name;
 } RankArchive;
 
-/* Adds the file to the spread's. The graph lasts as long as `scratch`. */
+/* Adds the file to the spread's files. The graph lasts as long as `scratch`. */
 int rank_open(Spread *spread, Arena *scratch, const char *folder, const char *name,
               RankArchive *out, Err *err);
 /* Makes an item of a node, in a folder of the holder's model. It may give NULL. */

@@ -33,7 +33,7 @@ typedef struct {
     Spread *spread;
     Arena *scratch;
     Map sharded;
-    Map tensor_of; /* by the addresses of its pieces: ties are so in every file */
+    Map tensor_of; /* by the addresses of a tensor's pieces, as a tie is a tie in every file */
 } Merger;
 
 static int add_sharded(Walk *walk, Item *folder, Str key, Pk *node, Err *err)
@@ -189,7 +189,7 @@ static bool is_of_set(const RankFile *a, const RankFile *b)
     return str_eq(a->wild, b->wild) && a->number[WORLD] == b->number[WORLD];
 }
 
-/* How well a set answers to a prefix, or without one to "model". */
+/* How well a set's name matches the prefix, or "model" if there is no prefix. */
 static int fitness(Arena *arena, const RankFile *file, const char *prefix)
 {
     if (prefix)

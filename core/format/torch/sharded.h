@@ -17,7 +17,7 @@ typedef struct {
 } Sharded;
 
 bool sharded_recognizes(Pk *node);
-/* For such a node. The result is made in `arena`. */
+/* The node must be one that sharded_recognizes() accepts. The result is made in `arena`. */
 int sharded_read(Arena *arena, RankArchive *rank, Pk *node, Sharded **out, Err *err);
 
 #endif

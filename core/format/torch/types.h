@@ -8,10 +8,10 @@ typedef struct {
     DType dtype;
     int scalar_type;
     const char *storage; /* its storage class, less "Storage" */
-    bool typed;          /* Python has that class too; it saves the others as untyped bytes */
+    bool typed;          /* Python has that class too, and otherwise saves untyped bytes */
 } TorchType;
 
-/* Each gives a row whose dtype is DT_NONE if torch has no such type. */
+/* Every lookup gives a row whose dtype is DT_NONE if torch has no such type. */
 const TorchType *torch_type(DType dtype);
 const TorchType *torch_type_numbered(int scalar_type);
 const TorchType *torch_type_of_storage(Str class_name);
@@ -20,7 +20,7 @@ const TorchType *torch_type_of_storage(Str class_name);
 #define TORCH_NOTES "kind scale zero_point"
 #define TORCH_FRAMEWORK "pt"
 
-/* Format.holds, for the formats that have all of them. */
+/* Format.holds, for the formats that have all of torch's dtypes. */
 int torch_holds(const Tensor *old, DType dtype, Shape shape, Err *err);
 
 /* Gives the tensors of each optimizer's state_dict() their kind. */

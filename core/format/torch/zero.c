@@ -45,7 +45,7 @@ static Pk *about_model(const Loader *l, size_t rank, const char *key)
     return pk_get(l->models.at[rank]->pickle.root, key);
 }
 
-/* It may be an enum's member, or one of a list that has it for each group. */
+/* The number may be an enum's member, or be in a list that repeats it for each group. */
 static int64_t number_in(const Pk *node)
 {
     node = pk_is_kind(node, PK_CALL) ? pk_arg(node, 0) : pk_count(node) ? pk_at(node, 0) : node;
@@ -103,7 +103,7 @@ static int open_optimizers(Loader *l, Err *err)
     return 0;
 }
 
-/* In stage 3 each rank has a model's file, and only frozen parameters need more than the first. */
+/* In stage 3 each rank has a model's file, and only frozen parameters need more than rank 0's. */
 static int open_models(Loader *l, Err *err)
 {
     for (size_t rank = 0; rank == 0 || (rank < l->ranks && l->stage == 3 &&
@@ -140,7 +140,7 @@ static Pk *weights_of(const Loader *l, size_t rank)
 }
 
 /* Gives 1 if every rank has such a vector for every group. The name is empty for the weights.
- * Those alone leave out the padding at the end of a group. */
+ * Only the weights leave out the padding at the end of a group. */
 static int add_flat(Loader *l, Str name, Err *err)
 {
     size_t n = l->stage < 3 ? l->groups : l->ranks;
