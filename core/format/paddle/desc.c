@@ -128,7 +128,7 @@ static int add_blocks(Loader *l, Op *op, const Pd__Attr *attr, Err *err)
 }
 
 /* Unless its condition is one value, a conditional block runs if its inputs are not empty. */
-static void mark_list(Op *op)
+static void mark_inputs_used_as_lists(Op *op)
 {
     const Field *scalar = fields_get(&op->attrs, "is_scalar_condition");
     bool branches =
@@ -157,7 +157,7 @@ static int add_op(Loader *l, Block *block, Pd__Op *desc, Err *err)
             attr->use = USE_READS;
         TRY(add_blocks(l, op, desc->attrs[i], err));
     }
-    mark_list(op);
+    mark_inputs_used_as_lists(op);
     bool feed = str_is(op->type.value.text, "feed"), fetch = str_is(op->type.value.text, "fetch");
     const Field *slot = feed ? fields_get(&op->outputs, "Out") : fields_get(&op->inputs, "X");
     const Field *column = fields_get(&op->attrs, "col");

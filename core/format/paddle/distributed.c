@@ -4,8 +4,6 @@
 #include "core/format/entries.h"
 #include "core/format/sets.h"
 
-#include <inttypes.h>
-
 #define METADATA "#.metadata"
 #define OTHER_SAVE "so one of the two is left from another save"
 

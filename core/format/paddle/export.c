@@ -89,7 +89,8 @@ static int add_record(Model *model, Part *part, Record *record, Var *var, Str na
 /* With combine_params the file holds what all the functions use, but releases differ in how they
  * name it, and some leave each function a file of its own too. Gives 1 if the programs beside the
  * model's account for the records, and sets `rival` to a program that has a file of its own. */
-static int add_kin(Model *model, Part *part, size_t records, const char **rival, Err *err)
+static int add_programs_beside(Model *model, Part *part, size_t records, const char **rival,
+                               Err *err)
 {
     StrVec paths = paddle_programs_beside(model->disk, model->program_path);
     const char *with_own_file = NULL;
@@ -124,7 +125,8 @@ static int load_combined(Model *model, Part *part, const char **rival, Err *err)
     if (rc == 0 && model->declared && records.n != vars.n) {
         Vars fewer =
             export_stored_vars(&model->arena, model->programs.at, model->programs.n, STORED_ALWAYS);
-        int shared = records.n > vars.n ? add_kin(model, part, records.n, rival, err) : 0;
+        int shared =
+            records.n > vars.n ? add_programs_beside(model, part, records.n, rival, err) : 0;
         TRY(shared);
         /* The programs that have the other records may be there, under names that cannot be told.
          */

@@ -282,7 +282,7 @@ bool paddle_list_variables(Disk *disk, const char *folder, const char *below, Va
 
 /* Gives a file of the export that a pickle belongs to, or NULL. Such a pickle is the export's
  * .info, or the list of feeds that __model__ once was. */
-static const char *principal_of(Disk *disk, const char *path)
+static const char *export_file_of_pickle(Disk *disk, const char *path)
 {
     static const char *const suffixes[] = {".pdiparams", ".pdmodel", ".json"};
     Str name = str(path_name(path));
@@ -365,7 +365,7 @@ int paddle_probe(Probe *probe, Err *err)
         return probe_folder(probe);
     Content content = content_of(probe);
     if (content == IS_PICKLE) {
-        if (!(path = principal_of(disk, path)))
+        if (!(path = export_file_of_pickle(disk, path)))
             return 0;
         content = sniff(disk, path);
     }

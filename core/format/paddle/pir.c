@@ -2,8 +2,6 @@
 
 #include "core/base/text.h"
 
-#include <inttypes.h>
-
 typedef struct {
     Arena *arena, *scratch;
     Program *program;

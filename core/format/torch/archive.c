@@ -195,7 +195,7 @@ static int read_directory(const Loader *l, Err *err)
 }
 
 /* Entries that no pickle names are kept, but not shown. */
-static void name_others(const Loader *l, Storage *const *of_entry)
+static void note_unshown_entries(const Loader *l, Storage *const *of_entry)
 {
     enum { LARGE = 1024 };
     const Archive *a = l->archive;
@@ -251,7 +251,7 @@ static int load(Model *model, Part *part, Err *err)
     for (Item *item = model->root; a->flavor == FLAVOR_CPP && item;
          item = item_after(item, model->root))
         item->flags &= item == model->root ? ~ITEM_NESTS : ~(ITEM_NESTS | ITEM_OPEN);
-    name_others(&l, of_entry);
+    note_unshown_entries(&l, of_entry);
     if (a->scope.big_endian)
         model->why_fixed = "the file is big-endian; 'ckptfs convert' makes a little-endian one";
     else if (a->flavor == FLAVOR_PYTHON)

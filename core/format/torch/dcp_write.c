@@ -138,7 +138,7 @@ static void list_archive(Writer *w, DcpMetadata *m, const Fate *fate)
 }
 
 /* Notes which ranges stay, and drops those of the entries that get a new archive. */
-static void sort_ranges(Writer *w, DcpMetadata *m)
+static void keep_or_drop_ranges(Writer *w, DcpMetadata *m)
 {
     PkVec pairs = m->places->items;
     for (size_t i = 0; i < pairs.n; i += 2) {
@@ -166,7 +166,7 @@ static void edit_metadata(Writer *w, DcpMetadata *m)
 {
     Pickle *p = &m->pickle;
     PkVec pairs = m->entries->items;
-    sort_ranges(w, m);
+    keep_or_drop_ranges(w, m);
     for (size_t i = 0; i < pairs.n; i += 2) {
         const Fate *fate = map_get(&w->fates.of_key, pk_text(pairs.at[i]));
         if (fate && fate->own && fate->item->kind == ITEM_TENSOR)

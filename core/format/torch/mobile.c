@@ -221,7 +221,7 @@ static int add_value(Loader *l, Item *folder, Str key, Tagged v, Err *err)
     return 0;
 }
 
-static int add_method(Loader *l, uint64_t function, Err *err)
+static int add_method(Loader *l, uint64_t function)
 {
     enum { INSTRUCTION = 8, N_AT = 2, X_AT = 4 };
     Flat *f = &l->flat;
@@ -282,7 +282,7 @@ static int load_module(Loader *l, uint64_t module, Err *err)
     }
     bytecode_set_version(model, ((Mobile *)l->part->own)->version);
     for (uint64_t i = 0; i < methods.n; i++)
-        TRY(add_method(l, value_in(l, methods, i).at, err));
+        TRY(add_method(l, value_in(l, methods, i).at));
     for (uint64_t i = 0; i < sources.n && !f->rc; i++)
         add_source(l, flat_element(f, sources, i));
     bytecode_finish(model);

@@ -9,8 +9,6 @@
 #include "core/format/torch/types.h"
 #include "core/num/cast.h"
 
-#include <inttypes.h>
-
 #define OPTIMIZER_FILE "*zero_pp_rank_#_mp_rank_#_optim_states.pt"
 enum { RANK, PARALLEL_RANK };
 
