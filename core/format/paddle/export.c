@@ -144,7 +144,7 @@ static int load_combined(Model *model, Part *part, const char **rival, Err *err)
     TRY(model_tolerate(model, rc, err));
     for (size_t i = records.n; i < vars.n; i++)
         PUSH(&model->arena, &model->lost, vars.at[i]->name);
-    /* The names are used if there are as many records. With fewer records, they are used only if
+    /* The names are used if there is a record for each. With fewer records, they are used only if
      * the last record fits the shape of its variable. */
     bool named = records.n == vars.n || (records.n < vars.n && records.n &&
                                          shape_fits(records.at[records.n - 1]->shape,
