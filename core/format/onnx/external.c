@@ -58,10 +58,15 @@ static int open_file(Model *model, Part *part, Str location, Source **out, Err *
     const char *folder = path_folder(arena, part->source->path), *below = tidy(arena, location),
                *path = below ? path_absolute(arena, path_join(arena, folder, below)) : NULL,
                *real = path ? path_real(arena, path) : NULL;
-    if (!real || !(path_below(folder, real) ||
-                   (path_below(folder, path) &&
-                    strcmp(path_folder(arena, real), path_folder(arena, part->source->real)) == 0)))
+    if (!real)
         return DAMAGED(err, "its data would lie outside the model's folder, in '%.*s'",
+                       STR_ARG(location));
+    if (!(path_below(folder, real) ||
+          (path_below(folder, path) &&
+           strcmp(path_folder(arena, real), path_folder(arena, part->source->real)) == 0)))
+        return DAMAGED(err,
+                       "a symbolic link puts its data file '%.*s' outside the model's folder; "
+                       "replace the link with a copy",
                        STR_ARG(location));
     if ((*out = model_source(model, real)))
         return *out == part->source ? DAMAGED(err, "its data would lie in the model's own file")
