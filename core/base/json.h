@@ -39,7 +39,7 @@ struct Json {
  * single quotes, comments, trailing commas, and True or NULL. Bad text fails with EBADMSG. */
 int json_parse(Arena *arena, Str text, Json **out, Err *err);
 /* Like json_parse(), but fails with ENODATA if more text could still complete the JSON. */
-int json_parse_typed(Arena *arena, Str text, Json **out, Err *err);
+int json_parse_partial(Arena *arena, Str text, Json **out, Err *err);
 /* Parses an object that may be too large to hold. A member lasts only while it is visited, and a
  * key that is repeated is visited again. */
 typedef int (*JsonVisitor)(void *context, JsonMember member, Err *err);

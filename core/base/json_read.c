@@ -224,7 +224,7 @@ static int parse(Parser *p, Str text)
     return -EBADMSG;
 }
 
-int json_parse_typed(Arena *arena, Str text, Json **out, Err *err)
+int json_parse_partial(Arena *arena, Str text, Json **out, Err *err)
 {
     Parser *p = new_parser(arena, true, err);
     int rc = parse(p, text_trim(text));
@@ -235,7 +235,7 @@ int json_parse_typed(Arena *arena, Str text, Json **out, Err *err)
 
 int json_parse(Arena *arena, Str text, Json **out, Err *err)
 {
-    int rc = json_parse_typed(arena, text, out, err);
+    int rc = json_parse_partial(arena, text, out, err);
     return rc == -ENODATA ? -EBADMSG : rc;
 }
 

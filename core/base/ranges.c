@@ -58,3 +58,10 @@ void ranges_free(Ranges *set)
     free(set->at);
     *set = (Ranges){0};
 }
+
+int range_compare(const void *a, const void *b)
+{
+    const Range *x = a, *y = b;
+    return x->start != y->start ? (x->start > y->start) - (x->start < y->start)
+                                : (x->end > y->end) - (x->end < y->end);
+}

@@ -24,4 +24,7 @@ size_t ranges_seek(const Ranges *set, uint64_t off);
 uint64_t ranges_count(const Ranges *set, uint64_t start, uint64_t end);
 void ranges_free(Ranges *set);
 
+/* For qsort(): orders ranges by their starts, and then by their ends. */
+int range_compare(const void *a, const void *b);
+
 #endif

@@ -23,6 +23,8 @@ typedef struct {
 
 /* The arguments for "%.*s", cut to a length that leaves room for the rest of a message. */
 #define STR_ARG(s) (int)MIN((s).n, (size_t)300), (s).at ? (s).at : ""
+/* The arguments for "%.*s" in a key, a path or a value, which must not be cut. */
+#define STR_WHOLE(s) (int)(s).n, (s).at ? (s).at : ""
 
 static inline Str str(const char *s)
 {

@@ -249,7 +249,9 @@ static int index_entries(Arena *arena, Zip *zip, uint64_t end, Err *err)
         if (i && entry->header < end_of(&entry[-1]))
             return DAMAGED(err, "the entries '%.*s' and '%.*s' overlap", STR_ARG(entry[-1].name),
                            STR_ARG(entry->name));
-        *map_slot(arena, &zip->by_name, lower) = entry;
+        const ZipEntry *alike = map_get(&zip->by_name, lower);
+        if (!alike || !str_eq(alike->name, lower))
+            *map_slot(arena, &zip->by_name, lower) = entry;
         *map_slot(arena, &zip->by_name, entry->name) = entry;
     }
     return 0;

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { WORTH_A_KERNEL_COPY = 1 << 16, KERNEL_STEP = CHUNK };
+enum { WORTH_A_KERNEL_COPY = 1 << 16, KERNEL_STEP = 4 * CHUNK };
 
 static int system_open(const char *path, int flags, mode_t mode)
 {

@@ -98,17 +98,12 @@ void format_prepare_files(Model *model, const char *folder, StrVec names)
     arena_free(scratch);
 }
 
-static void free_model(void *model)
-{
-    model_free(model);
-}
-
 Model *format_new_inner(Arena *arena, const Model *outer)
 {
     Model *model = calloc(1, sizeof *model);
     if (!model)
         arena_exhausted();
-    arena_defer(arena, free_model, model);
+    model_free_with(arena, model);
     *model = (Model){.disk = outer->disk, .inner = true};
     model->root = model_add_item(model, NULL, NULL, ITEM_FOLDER, str(""));
     return model;

@@ -118,18 +118,11 @@ static int add_member(void *loader, JsonMember member, Err *err)
     return l->rc < 0 ? FAIL_WITHIN(err, l->rc, "'%.*s'", STR_ARG(key)) : 0;
 }
 
-static int by_range(const void *a, const void *b)
-{
-    const Range *x = a, *y = b;
-    return x->start != y->start ? (x->start > y->start) - (x->start < y->start)
-                                : (x->end > y->end) - (x->end < y->end);
-}
-
 static int check_coverage(Loader *l, uint64_t data, Err *err)
 {
     uint64_t end = 0, size = l->part->source->blob.size;
     if (l->places.n)
-        qsort(l->places.at, l->places.n, sizeof(Range), by_range);
+        qsort(l->places.at, l->places.n, sizeof(Range), range_compare);
     EACH (const Range, place, l->places) {
         if (place->start != end)
             return DAMAGED(err, "its tensors overlap or leave a gap at byte %" PRIu64, data + end);

@@ -256,6 +256,16 @@ void model_free(Model *model)
     free(model);
 }
 
+static void free_model(void *model)
+{
+    model_free(model);
+}
+
+void model_free_with(Arena *arena, Model *model)
+{
+    arena_defer(arena, free_model, model);
+}
+
 void model_add_source(Model *model, Source *source)
 {
     const char *paths[] = {source->path, source->real};

@@ -157,6 +157,8 @@ int model_tolerate(Model *model, int rc, Err *err);
 int model_finish(Model *model, Err *err);
 
 void model_free(Model *model);
+/* Has the model freed when the arena is. */
+void model_free_with(Arena *arena, Model *model);
 /* The model's source with this path or real path, or NULL. */
 Source *model_source(const Model *model, const char *path);
 

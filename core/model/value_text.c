@@ -238,7 +238,7 @@ static int parse_list(Arena *arena, const Value *like, Str text, Value *out, Err
     if (!str_starts(text, "[") && !memchr(text.at, '\0', text.n))
         rest = str(arena_printf(arena, "[%.*s]", (int)rest.n, rest.at));
     Json *json;
-    int rc = json_parse_typed(arena, rest, &json, err);
+    int rc = json_parse_partial(arena, rest, &json, err);
     if (rc < 0)
         return FAIL(err, rc == -ENODATA ? ENODATA : EINVAL, "'%.*s' is not a list, such as [2, 2]",
                     STR_ARG(text));

@@ -296,7 +296,8 @@ static int step(Machine *m, int opcode, Err *err)
         return read_number(m, 8, &number, err);
     case OP_MARK:
         if (m->marks.n == MOST_PICKLE_MARKS)
-            return FAIL(err, EFBIG, "its values nest deeper than the limit of %d", MOST_NESTING);
+            return FAIL(err, EFBIG, "its values nest deeper than the limit of %d",
+                        MOST_PICKLE_MARKS);
         PUSH(m->arena, &m->marks, m->stack.n);
         return 0;
     case OP_POP:

@@ -101,7 +101,7 @@ static int show_call(ValueReader *r, const Pk *node, int depth, Buf *out, Err *e
     int rc = convert_items(r, node->args, depth, &args, err);
     if (rc <= 0)
         return rc;
-    buf_printf(out, "%.*s.%.*s(", STR_ARG(node->callee->module), STR_ARG(node->callee->name));
+    buf_printf(out, "%.*s.%.*s(", STR_WHOLE(node->callee->module), STR_WHOLE(node->callee->name));
     for (size_t i = 0; i < args.list.n; i++) {
         buf_puts(out, i ? ", " : "");
         value_print_inline(out, &args.list.at[i]);
@@ -158,7 +158,7 @@ static int convert(ValueReader *r, Pk *node, int depth, Value *out, Err *err)
     case PK_PERSID:
         return 0;
     case PK_GLOBAL:
-        buf_printf(&shown, "%.*s.%.*s", STR_ARG(node->module), STR_ARG(node->name));
+        buf_printf(&shown, "%.*s.%.*s", STR_WHOLE(node->module), STR_WHOLE(node->name));
         break;
     case PK_CALL:
         if (numpy_array(node, &(NumpyArray){0}) ||

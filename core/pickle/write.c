@@ -124,7 +124,8 @@ static int write_data(Writer *w, PkKind kind, Span data, const char *text, Err *
                       ? 2
                       : data.len > UINT8_MAX || (kind == PK_STR && protocol < 4);
     if (!opcodes[kind][form] || (form == 2 && protocol < 4))
-        return REFUSE(err, "pickle protocol %d cannot hold an array of 4 GiB or more", protocol);
+        return REFUSE(err, "pickle protocol %d cannot hold an array of %d GiB or more", protocol,
+                      kind == PK_STR8 ? 2 : 4);
     emit(w, opcodes[kind][form], data.len, form ? 4 * form : 1);
     if (text && data.len <= WORTH_A_PIECE)
         rope_bytes(w->out, text, data.len);

@@ -242,3 +242,13 @@ int store_check_tensor(const Store *store, const Tensor *tensor, Err *err)
     source = source ? source : model->keystone;
     return source ? source_check(source, err) : 0;
 }
+
+static void close_store(void *store)
+{
+    store_close(store);
+}
+
+void store_close_with(Arena *arena, Store *store)
+{
+    arena_defer(arena, close_store, store);
+}

@@ -33,6 +33,8 @@ typedef struct {
  * that cannot be written opens read-only, with a notice. Closing is needed even after a failure. */
 int store_open(Store *store, const char *path, const StoreOptions *options, Err *err);
 void store_close(Store *store);
+/* Has the store closed when the arena is freed. */
+void store_close_with(Arena *arena, Store *store);
 /* Fails if a commit is unfinished. What its files then read as may not be durable, so not even a
  * write of the same bytes can be acknowledged. */
 int store_check_whole(const Store *store, Err *err);

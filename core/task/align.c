@@ -30,7 +30,7 @@ static void add_stored_names(Buf *key, const Op *op, const Fields *slots)
         for (size_t i = 0; slot->use != USE_LISTS && i < slot->value.list.n; i++) {
             const Var *var = flow_value(op->block, slot->value.list.at[i].text, op);
             if (var && var->stored)
-                buf_printf(key, "\n%.*s", STR_ARG(var->name));
+                buf_printf(key, "\n%.*s", STR_WHOLE(var->name));
         }
     }
 }

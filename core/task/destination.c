@@ -6,11 +6,6 @@
 #include "core/task/replace.h"
 #include "core/task/sharding.h"
 
-static void close_store(void *store)
-{
-    store_close(store);
-}
-
 /* Opening the store takes the lock, and finishes a commit that was cut off. */
 static int open_old(Destination *d, const char *path, Err *err)
 {
@@ -30,7 +25,7 @@ static int open_old(Destination *d, const char *path, Err *err)
         return FAIL(err, EEXIST, "'%s' exists; give --force to replace it", path);
     if (!d->old.n) {
         int rc = store_open(&d->store, path, &(StoreOptions){0}, err);
-        arena_defer(d->arena, close_store, &d->store);
+        store_close_with(d->arena, &d->store);
         if (rc == -EBUSY)
             return FAIL(err, EBUSY, "'%s' is mounted for writing; unmount it first", path);
     }

@@ -56,7 +56,7 @@ static const char *text_with_makers(Arena *arena, const Block *block, const Valu
         for (size_t i = 0; var && i < var->block->ops.n; i++)
             maker = fields_name(&var->block->ops.at[i]->outputs, var->name) ? var->block->ops.at[i]
                                                                             : maker;
-        buf_printf(&text, "%s%.*s", text.n ? ", " : "", STR_ARG(name->text));
+        buf_printf(&text, "%s%.*s", text.n ? ", " : "", STR_WHOLE(name->text));
         if (maker)
             buf_printf(&text, " (from %04zu.%.*s)", maker->index, STR_ARG(maker->type.value.text));
     }

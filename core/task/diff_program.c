@@ -29,13 +29,13 @@ static StrVec describe_programs(Arena *arena, const Model *model, ProgramParts p
     for (size_t p = 0; p < model->programs.n; p++) {
         const Program *program = model->programs.at[p];
         if (p && parts == WHOLE_PROGRAMS)
-            buf_printf(&text, "function %.*s:\n", STR_ARG(program->name));
+            buf_printf(&text, "function %.*s:\n", STR_WHOLE(program->name));
         if (parts == WHOLE_PROGRAMS)
             program_listing(&text, program);
         for (size_t b = 0; parts == WHOLE_PROGRAMS && b < program->blocks.n; b++)
             describe_vars(&text, program->blocks.at[b]);
         EACH (const Field, detail, program->details) {
-            buf_printf(&text, "%.*s: ", STR_ARG(detail->name));
+            buf_printf(&text, "%.*s: ", STR_WHOLE(detail->name));
             value_print(&text, &detail->value);
         }
         for (size_t i = 0; i < program->code.n; i++)

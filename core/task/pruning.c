@@ -40,11 +40,6 @@ static void summarize(Arena *arena, const Pruning *pruning, Summary *summary)
     summary_add(summary, WAS_REMOVED, buf_view(&path), pruning->ops.n + pruning->vars.n);
 }
 
-static void close_store(void *store)
-{
-    store_close(store);
-}
-
 int prune_unmounted(Arena *arena, const char *path, const StoreOptions *options, StrVec *report,
                     Err *err)
 {
@@ -52,7 +47,7 @@ int prune_unmounted(Arena *arena, const char *path, const StoreOptions *options,
     Transaction *t = NEW(arena, Transaction);
     Pruning pruning;
     int rc = store_open(store, path, options, err);
-    arena_defer(arena, close_store, store);
+    store_close_with(arena, store);
     if (rc == -EBUSY && store->model)
         return FAIL(err, EBUSY,
                     "'%s' is mounted for writing; name the mount's folder, or unmount it",
@@ -109,7 +104,7 @@ static int propose_text(EndReader *r, const Field *field, ValueType type, Str te
     if (!field->writable)
         return REFUSE(err, "it is not a tensor whose %s can be set", field->name.at);
     int rc = value_parse(arena, &(Value){.type = type, .form = field->value.form},
-                         str(arena_printf(arena, "%.*s\n", STR_ARG(text))), value, err);
+                         str(arena_printf(arena, "%.*s\n", STR_WHOLE(text))), value, err);
     TRY(rc == -ENODATA ? -EINVAL : rc);
     propose_value(&r->proposal, field, value);
     TRY(r->proposal.model->parts.at[0]->format->rules->check_field(&r->proposal, field, err));

@@ -12,17 +12,30 @@ static void free_pattern(void *pattern)
     regfree(pattern);
 }
 
+/* Where the bracket expression that starts at `c` ends. */
+static const char *after_bracket(const char *c)
+{
+    c += 1 + (c[1] == '^');
+    for (c += *c == ']'; *c && *c != ']'; c++) {
+        const char *class_end = c[0] == '[' && c[1] == ':' ? strstr(c, ":]") : NULL;
+        c = class_end ? class_end + 1 : c;
+    }
+    return c + (*c != '\0');
+}
+
 /* Takes what stands before the next delimiter, or gives NULL if there is none. */
 static const char *take_part(Arena *arena, const char **rest, char delimiter, bool is_pattern)
 {
     Buf part = {.arena = arena};
     const char *c = *rest;
-    for (; *c && *c != delimiter; c++) {
+    for (const char *bracket_end = c; *c && *c != delimiter; c++) {
         if (is_pattern && c[0] == '\\' && c[1] == 'd') {
-            buf_puts(&part, "[0-9]");
+            buf_puts(&part, c < bracket_end ? "[:digit:]" : "[0-9]");
             c++;
             continue;
         }
+        if (*c == '[' && c >= bracket_end)
+            bracket_end = after_bracket(c);
         if (c[0] == '\\' && c[1] && *++c != delimiter)
             buf_byte(&part, '\\');
         buf_byte(&part, *c);

@@ -56,11 +56,6 @@ static int check_names(Arena *arena, const Model *next, const Converted *convert
     return 0;
 }
 
-static void free_model(void *model)
-{
-    model_free(model);
-}
-
 int replace_check(const Model *model, Source *file, const Converted *converted, Export *export,
                   Err *err)
 {
@@ -70,7 +65,7 @@ int replace_check(const Model *model, Source *file, const Converted *converted, 
     Model *next;
     int rc = model_open_planned(&location, &outcome, 1, &next, err);
     if (rc == 0) {
-        arena_defer(export->arena, free_model, next);
+        model_free_with(export->arena, next);
         rc = compare(model, next, export, err);
     }
     if (rc == 0 && next->declared && !export->program) {

@@ -8,11 +8,6 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-static void close_store(void *store)
-{
-    store_close(store);
-}
-
 /* Opening the store takes the lock, and finishes a commit that was cut off. Files that load as no
  * checkpoint, or as one that takes no edits, have their history all the same, since a conversion
  * may have replaced them. They get only the lock. */
@@ -47,7 +42,7 @@ static int take_step(Arena *arena, const char *path, const StoreOptions *options
     Plan plan = {.arena = arena, .all_large = options->all_large};
     Intent intent = {.force = travel.force, .more = taken + 1 < travel.steps};
     store->lock = -1;
-    arena_defer(arena, close_store, store);
+    store_close_with(arena, store);
     TRY(open_for_undo(store, path, options, place, err));
     Commit commit = {.io = store->io, .replacing = store->replacing};
     if (taken == 0)

@@ -2,16 +2,11 @@
 #include "fs/cmd/cmd.h"
 #include "fs/tree/build.h"
 
-static void release_model(void *model)
-{
-    model_free(model);
-}
-
 int open_model(const Args *args, const char *path, bool salvage, Model **out, Err *err)
 {
     TRY(args->option[OPT_ALONE] ? model_open_alone(path, out, err)
                                 : model_open(path, NULL, salvage, out, err));
-    arena_defer(args->arena, release_model, *out);
+    model_free_with(args->arena, *out);
     for (size_t i = 0; i < (*out)->warnings.n; i++)
         say("%s", (*out)->warnings.at[i]);
     return 0;

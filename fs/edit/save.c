@@ -112,12 +112,14 @@ static void set_ranges(Saver *s, Json *entry, uint64_t size, uint64_t kept, Rang
 }
 
 /* What is not written is filled in from the checkpoint, if that can still be read. */
-static int write_stage(Saver *s, const char *path, Stage *stage, Err *err)
+static int write_stage(Saver *s, const char *path, Stage *stage, bool *is_whole, Err *err)
 {
     Stage alone = *stage;
     alone.base = blob_zeros();
+    *is_whole = true;
     if (stage->base_len && write_file(s, path, &stage->blob, err) == 0)
         return 0;
+    *is_whole = !stage->base_len;
     return write_file(s, path, &alone.blob, err);
 }
 
@@ -152,7 +154,7 @@ static int save_content(Saver *s, const Node *file, const char *path, Err *err)
     if (!stage)
         return 0;
     set_ranges(s, entry, stage->blob.size, stage->base_len, stage->written);
-    return write_stage(s, path, stage, err);
+    return write_stage(s, path, stage, &(bool){0}, err);
 }
 
 static void say(Saver *s, const char *what, const char *path)
@@ -178,8 +180,11 @@ static int save_scratch(Saver *s, const Link *link, const char *path, Err *err)
     Json *entry = describe_file(s, file, path);
     Range all = {0, stage ? stage->blob.size : file->tensor->bytes->size};
     set_flag(s, entry, "backup", true);
-    set_ranges(s, entry, all.end, 0, (Ranges){&all, 1, 1});
-    return stage ? write_stage(s, path, stage, err) : write_file(s, path, file->tensor->bytes, err);
+    bool is_whole = true;
+    TRY(stage ? write_stage(s, path, stage, &is_whole, err)
+              : write_file(s, path, file->tensor->bytes, err));
+    set_ranges(s, entry, all.end, 0, stage && !is_whole ? stage->written : (Ranges){&all, 1, 1});
+    return 0;
 }
 
 /* Whether a removed link's path is another's, or leads through another's. */

@@ -42,7 +42,7 @@ static int commit_all(Editor *ed, Buf *report)
         buf_str(report, buf_view(&text));
     } else {
         summary_print(&text, &ed->committed);
-        add_line(report, text.n ? "committed one step that " : "nothing has changed",
+        add_line(report, text.n ? "committed one step that " : "there were no changes to commit",
                  buf_view(&text));
     }
     buf_free(&text);

@@ -228,7 +228,7 @@ void op_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_t t
     CALL(&c, req,
          move_name(&c, node_of(req, parent), name, node_of(req, to_parent), to_name, flags));
     if (c.rc < 0)
-        err_prefix(&c.err, "cannot take this name, so renaming '%s' failed", name);
+        err_prefix(&c.err, "cannot rename '%s' to this name", name);
     finish(&c, req, node_of(req, to_parent), to_name);
 }
 

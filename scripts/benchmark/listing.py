@@ -10,12 +10,14 @@ from timing import Trial, heading, mounting, on_mount, race, ratios, run
 
 def measure_folder() -> None:
     make_zeros("many.safetensors", 100_000, 16)
-    run(f"{mounting('many.safetensors', 'ro')} && cp -r m1/params plain && ckptfs umount m1; sync")
+    run(
+        f"{mounting('many.safetensors', 'ro')} && cp -r m1/params files && ckptfs umount m1 && sync"
+    )
     listing, usage = "ls -l m1/params", "du m1/params"
     plain_listing, plain_usage, first, second, *usages = race(
         [
-            Trial("ls -l plain"),
-            Trial("du plain"),
+            Trial("ls -l files"),
+            Trial("du files"),
             on_mount("many.safetensors", listing),
             on_mount("many.safetensors", listing, first=f"{listing} > /dev/null"),
             *(on_mount("many.safetensors", usage, options) for options in ("rw", "ro")),
@@ -25,7 +27,7 @@ def measure_folder() -> None:
     ratios("The second", "plain files", "2", [second], [plain_listing])
     ratios("The first `du` of them", "plain files", "3", usages[:1], [plain_usage])
     ratios("The same, `-o ro`", "plain files", "3", usages[1:], [plain_usage])
-    run("rm -r plain many.safetensors")
+    run("rm -r files many.safetensors")
 
 
 def measure_trees() -> None:

@@ -344,3 +344,20 @@ def test_diff_tells_namesakes_apart_and_names_dead_code(tmp_path):
     swapped = run("ckptfs diff --ops a.onnx swapped.onnx", tmp_path, code=1)
     assert "inputs/0  a (from 0000.Relu) -> a (from 0001.Tanh)" in swapped
     assert run("ckptfs diff --ops a.onnx dead.onnx", tmp_path, code=1).endswith("nothing uses\n")
+
+
+def test_a_constant_with_a_long_name_outlives_a_cut(tmp_path):
+    name = "c" * 400
+    nodes = [
+        constant(name, np.arange(5000, dtype="float32")),
+        node("Add", ["x", name], ["y"]),
+        node("Neg", ["y"], ["z"]),
+    ]
+    graph = helper.make_graph(
+        nodes, "g", [declared("x", 5000)], [declared("z", 5000)], value_info=[declared("y", 5000)]
+    )
+    model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)])
+    onnx.save(model, tmp_path / "a.onnx")
+    run("ckptfs convert --fetches y a.onnx b.onnx", tmp_path)
+    session = onnxruntime.InferenceSession(tmp_path / "b.onnx")
+    assert session.run(["y"], {"x": np.ones(5000, "float32")})[0].tolist() == list(range(1, 5001))

@@ -128,3 +128,9 @@ load helpers
     ckptfs umount m
     ckptfs graph ckpt | dot -Tsvg | grep -F 'a&quot;];b\\x0a\x1b&amp;lt;'
 }
+
+@test "a renaming takes \\d within brackets too" {
+    tensors_file a.safetensors 12 1
+    ckptfs convert --rename 's/^[\d[:lower:]]\d$/one&/' --rename 's/[^\d]+1([\d])$/two\1/' --only 't1*' a.safetensors b.safetensors
+    [[ $(ckptfs cat b.safetensors index.tsv | cut -f 1 | xargs) == "path onet1 two0 two1" ]]
+}

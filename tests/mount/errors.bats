@@ -201,3 +201,12 @@ capped() {
     cp ckpt/linear_1.w_0 ckpt/linear_1.w
     [[ $(ckptfs cat ckpt/linear_1.w index.tsv | tail -n +2 | cut -f 1) == tensor ]]
 }
+
+@test "records that are saved from a whole file with too few take no names unless all fit" {
+    copy paddle2/net
+    # The sixth record is not the one that the program declares, but the seventh is.
+    (cd "$FIXTURES/paddle2/separate" && cat batch_norm1d_0.{b_0,w_0,w_1,w_2} linear_0.b_0 linear_0.b_0 linear_1.b_0) >ckpt/model.pdiparams
+    refuses 1 "it holds 7 records" ckptfs ls ckpt
+    run -1 ckptfs extract ckpt out
+    [[ -e out/0005 && ! -e out/linear_0.w_0 ]]
+}

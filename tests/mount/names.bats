@@ -208,3 +208,14 @@ END
     [[ $(cat victim) == precious && -z $(ls elsewhere) ]]
     lacks ckpt model/0.bias
 }
+
+@test "a backup whose unwritten bytes can no longer be read is not kept as if they were zeros" {
+    tensors_file ckpt 2 8192
+    mount_on m ckpt batch
+    printf new | dd of=m/params/t0 bs=1 seek=5 conv=notrunc status=none
+    mv m/params/t0 m/params/t0~
+    touch ckpt
+    fusermount3 -u m
+    eventually test -e ckpt.unsaved/manifest.json
+    [[ $(tr -d ' \n' <ckpt.unsaved/manifest.json) == *'"written":[5,8]'* ]]
+}

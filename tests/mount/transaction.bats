@@ -118,5 +118,5 @@ left_alone() {
 @test "edit says why the mount refused a command" {
     copy torch/module.pt
     run -1 ckptfs edit ckpt -- mv params/0.bias params/other
-    [[ $output == *"ckptfs: params/other: cannot take"* ]]
+    [[ $output == *"ckptfs: params/other: cannot rename"* ]]
 }

@@ -112,7 +112,7 @@ static int add_attr_tensors(Builder *b, Block *block, Op *op, Str owner, Ox__Att
         else
             weight.sparse = i - dense < attr->n_sparses ? attr->sparses[i - dense] : attr->sparse;
         weight.name = str(arena_printf(b->arena, all > 1 ? "%.*s.%.*s.%zu" : "%.*s.%.*s",
-                                       STR_ARG(owner), STR_ARG(proto_str(attr->name)), i));
+                                       STR_WHOLE(owner), STR_WHOLE(proto_str(attr->name)), i));
         buf_puts(text, i ? "\n" : "");
         buf_puts(text, weight.tensor ? "" : "sparse");
         if (weight.tensor)
@@ -168,7 +168,7 @@ static int add_attr(Builder *b, Op *op, Ox__Attr *attr, Err *err)
         onnx_print_type(&text, i < attr->n_value_types ? attr->value_types[i] : attr->value_type);
     }
     if (attr->refers_to.len)
-        buf_printf(&text, "@%.*s", STR_ARG(proto_str(attr->refers_to)));
+        buf_printf(&text, "@%.*s", STR_WHOLE(proto_str(attr->refers_to)));
     else if (!text.n && !value.type)
         buf_printf(&text, "<attribute of kind %" PRId64 ">", attr->kind);
     Field *field = fields_add(b->arena, &op->attrs, proto_str(attr->name),
@@ -343,7 +343,7 @@ static int add_function(Builder *b, Ox__Function *function, Err *err)
         b->out->has_more |= attr->graph || attr->n_graphs;
         TRY(add_attr_tensors(b, program->blocks.at[0], NULL, str("default"), attr, &text, err));
         fields_add(b->arena, &program->blocks.at[0]->extras,
-                   str(arena_printf(b->arena, "default.%.*s", STR_ARG(proto_str(attr->name)))),
+                   str(arena_printf(b->arena, "default.%.*s", STR_WHOLE(proto_str(attr->name)))),
                    text.n ? value_str(VALUE_TEXT, buf_view(&text)) : value);
     }
     return 0;

@@ -19,7 +19,7 @@ static const char *alias_of(Arena *arena, const regex_t *pattern, Str stored)
     for (size_t i = 0; i < GROUPS; i++)
         parts[i] = (Str){key + MAX(found[i].rm_so, 0), (size_t)(found[i].rm_eo - found[i].rm_so)};
     return arena_printf(arena, "%.*s%.*s_l%.*s%s", (int)parts[PREFIX].n, parts[PREFIX].at,
-                        STR_ARG(parts[WEIGHT]), STR_ARG(parts[LAYER]),
+                        STR_WHOLE(parts[WEIGHT]), STR_WHOLE(parts[LAYER]),
                         str_is(parts[DIRECTION], "_bw") ? "_reverse" : "");
 }
 

@@ -122,6 +122,7 @@ static int load_combined(Model *model, Part *part, const char **rival, Err *err)
     if (source->blob.size || declared)
         TRY(impostor_check(source, err));
     int rc = read_records(model, source, vars, &records, err);
+    bool is_cut = rc < 0;
     if (rc == 0 && model->declared && records.n != vars.n) {
         Vars fewer =
             export_stored_vars(&model->arena, model->programs.at, model->programs.n, STORED_ALWAYS);
@@ -144,11 +145,12 @@ static int load_combined(Model *model, Part *part, const char **rival, Err *err)
     TRY(model_tolerate(model, rc, err));
     for (size_t i = records.n; i < vars.n; i++)
         PUSH(&model->arena, &model->lost, vars.at[i]->name);
-    /* The names are used if there is a record for each. With fewer records, they are used only if
-     * the last record fits the shape of its variable. */
-    bool named = records.n == vars.n || (records.n < vars.n && records.n &&
-                                         shape_fits(records.at[records.n - 1]->shape,
-                                                    vars.at[records.n - 1]->shape.value.shape));
+    /* In a file that is cut short, the records that are there come first. If a whole file has too
+     * few, any of them may be the missing one, so each must fit its variable to take its name. */
+    bool named = records.n <= vars.n;
+    for (size_t i = is_cut && records.n ? records.n - 1 : 0; records.n < vars.n && i < records.n;
+         i++)
+        named &= shape_fits(records.at[i]->shape, vars.at[i]->shape.value.shape);
     bool lone = rc == 0 && records.n == 1 && !paddle_named_as_params(source->path);
     for (size_t i = 0; i < records.n; i++)
         TRY(add_record(model, part, records.at[i], named ? vars.at[i] : NULL,
@@ -161,9 +163,7 @@ static int load_variable(Model *model, Part *part, Var *var, Str name, Err *err)
     const char *folder = ((PaddleExport *)part->own)->folder;
     Source *source;
     Records records;
-    if (!path_stays_inside(name))
-        return DAMAGED(err, "the variable '%.*s' would lie outside the model's folder",
-                       STR_ARG(name));
+    TRY(format_check_path(name, "variable", "model", err));
     const char *path = path_join(&model->arena, folder, name.at);
     if (!disk_has_file(model->disk, path))
         return DAMAGED(err, "the file of the variable '%s' is missing", name.at);

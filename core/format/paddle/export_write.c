@@ -97,7 +97,7 @@ static int plan_info(const Draft *draft, Source *source, const Changes *c, Plan 
             continue;
         Str name = item->key;
         for (unsigned n = 2; map_get(&taken, name); n++)
-            name = str(arena_printf(plan->arena, "%.*s_%u", STR_ARG(item->key), n));
+            name = str(arena_printf(plan->arena, "%.*s_%u", STR_WHOLE(item->key), n));
         *map_slot(plan->arena, &taken, name) = p;
         Pk *entry = pk_new(p, PK_DICT);
         pk_put(p, entry, pk_str(p, "structured_name"), pk_string(p, PK_STR, name));

@@ -44,7 +44,8 @@ static Str op_type(Arena *arena, Json *op)
     if (tag.n < 2 || tag.at[1] != '.' || tag.at[0] < '0' ||
         (size_t)(tag.at[0] - '0') >= COUNT(dialects))
         return tag;
-    return str(arena_printf(arena, "%s%.*s", dialects[tag.at[0] - '0'], STR_ARG(str_from(tag, 2))));
+    return str(
+        arena_printf(arena, "%s%.*s", dialects[tag.at[0] - '0'], STR_WHOLE(str_from(tag, 2))));
 }
 
 static const char *type_name(Arena *arena, Str tag)

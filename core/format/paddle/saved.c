@@ -51,7 +51,7 @@ static Pk **unwrap(Pk *node)
 /* An integer key must not be taken for the string that spells it. */
 static Str table_key(Arena *arena, Str key, bool numbered)
 {
-    return numbered ? str(arena_printf(arena, "\xff%.*s", STR_ARG(key))) : key;
+    return numbered ? str(arena_printf(arena, "\xff%.*s", STR_WHOLE(key))) : key;
 }
 
 static int table_key_of(Pickle *p, Pk *key, Str *out, Err *err)
@@ -85,7 +85,7 @@ static int add_alias(Walk *walk, Item *folder, Str key, Pk *node, Err *err)
         return 0;
     void **first =
         map_slot(arena, &saved->first_named,
-                 str(arena_printf(arena, "%p/%.*s", (void *)folder, STR_ARG(pk_text(name)))));
+                 str(arena_printf(arena, "%p/%.*s", (void *)folder, STR_WHOLE(pk_text(name)))));
     Tensor *tensor = *first ? walk->tensor_of[((Pk *)*first)->id] : NULL;
     *first = *first ? *first : node;
     if (!tensor || !numpy_array(*first, &first_array) || !numpy_same_layout(&array, &first_array))

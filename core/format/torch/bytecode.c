@@ -34,8 +34,8 @@ Block *bytecode_add_method(Model *model, Str name)
 void bytecode_add_operator(Model *model, MethodTables *tables, Str name, Str overload)
 {
     PUSH(&model->arena, &tables->operators,
-         str(arena_printf(&model->arena, "%.*s%s%.*s", STR_ARG(name), overload.n ? "." : "",
-                          STR_ARG(overload))));
+         str(arena_printf(&model->arena, "%.*s%s%.*s", STR_WHOLE(name), overload.n ? "." : "",
+                          STR_WHOLE(overload))));
 }
 
 void bytecode_add_instruction(Model *model, Block *method, const MethodTables *tables, Str opcode,

@@ -220,19 +220,13 @@ static int read_all_metadata(Loader *l, Err *err)
     return 0;
 }
 
-static int by_start(const void *a, const void *b)
-{
-    uint64_t x = ((const Range *)a)->start, y = ((const Range *)b)->start;
-    return (x > y) - (x < y);
-}
-
 /* Gives 1 if two of the file's ranges share bytes. */
 static int check_file(const Loader *l, DcpFile *file, Err *err)
 {
     const char *name = path_name(file->source->path);
     uint64_t end = 0, size = file->source->blob.size;
     bool shares = false;
-    qsort(file->ranges.at, file->ranges.n, sizeof(Range), by_start);
+    qsort(file->ranges.at, file->ranges.n, sizeof(Range), range_compare);
     EACH (const Range, range, file->ranges) {
         shares |= range->start < end;
         end = MAX(end, range->end);

@@ -53,7 +53,7 @@ static int probe(Probe *probe, Err *err)
 static const ZipEntry *find(const Loader *l, const char *path)
 {
     const ZipEntry *entry = zip_find(
-        l->scratch, l->zip, str(arena_printf(l->scratch, "%.*s%s", STR_ARG(l->prefix), path)));
+        l->scratch, l->zip, str(arena_printf(l->scratch, "%.*s%s", STR_WHOLE(l->prefix), path)));
     if (entry)
         l->known[entry - l->zip->entries.at] = true;
     return entry;
@@ -188,7 +188,9 @@ static int load(Model *model, Part *part, Err *err)
                                : impostor_reject_zip(part->source, l.zip, err);
     l.storage_of = NEW_ARRAY(l.scratch, Storage *, l.zip->entries.n);
     l.known = NEW_ARRAY(l.scratch, bool, l.zip->entries.n);
-    l.big_endian = read_text(&l, "byteorder", &order, err) == 0 && str_starts(order, "big");
+    order = str("little");
+    TRY(find(&l, "byteorder") ? read_text(&l, "byteorder", &order, err) : 0);
+    l.big_endian = str_starts(order, "big");
     EACH (const Str, name, names)
         TRY(add_model(&l,
                       names.n > 1 ? model_add_item(model, part, model->root, ITEM_FOLDER, *name)

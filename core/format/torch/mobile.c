@@ -251,7 +251,7 @@ static int add_method(Loader *l, uint64_t function)
 static void add_source(Loader *l, uint64_t file)
 {
     Str name = string_of(l, file, 0);
-    char *path = arena_printf(&l->model->arena, "%.*s.py", STR_ARG(name));
+    char *path = arena_printf(&l->model->arena, "%.*s.py", STR_WHOLE(name));
     for (char *dot; (dot = strchr(path, '.')) != strrchr(path, '.');)
         *dot = '/';
     bytecode_add_source(l->model, str(path), string_of(l, file, 1));
@@ -306,12 +306,6 @@ static int load_parameters(Loader *l, Tagged dict, Mobile *mobile, Err *err)
     return 0;
 }
 
-static int by_start(const void *a, const void *b)
-{
-    uint64_t x = ((const Range *)a)->start, y = ((const Range *)b)->start;
-    return (x > y) - (x < y);
-}
-
 /* A write to a storage must change nothing else, so the reader is told where they all lie. */
 static int fence_storages(Flat *f, Err *err)
 {
@@ -325,7 +319,7 @@ static int fence_storages(Flat *f, Err *err)
             PUSH(f->arena, &data, (Range){bytes.at, bytes.at + bytes.n});
     }
     if (data.n)
-        qsort(data.at, data.n, sizeof(Range), by_start);
+        qsort(data.at, data.n, sizeof(Range), range_compare);
     for (size_t i = 1; i < data.n; i++)
         if (data.at[i].start < data.at[i - 1].end)
             return DAMAGED(err, "two storages overlap at byte %" PRIu64, data.at[i].start);

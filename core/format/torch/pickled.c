@@ -87,7 +87,7 @@ static int add_tensor(Walk *walk, Item *folder, Str key, const Pk *persid, const
         for (const Item *above = folder; above->parent && above->parent->parent;
              above = above->parent)
             path = (Buf){
-                .at = arena_printf(path.arena, "%.*s/%s", STR_ARG(above->key), buf_text(&path)),
+                .at = arena_printf(path.arena, "%.*s/%s", STR_WHOLE(above->key), buf_text(&path)),
                 .arena = path.arena};
         PUSH(&walk->model->arena, &walk->model->lost, str(buf_text(&path)));
         return 0;
