@@ -6,7 +6,14 @@ import shutil
 import torch
 from conftest import FIXTURES, run, said
 
-ODD = {"text": "\ud800x", "\ud800": 1, "\udc01": 2, "pair": "\U0001f600", "big": 2**70, "tab": "\t"}
+ODD = {
+    "text": "\ud800x",
+    chr(0xD800): 1,
+    chr(0xDC01): 2,
+    "pair": "\U0001f600",
+    "big": 2**70,
+    "tab": "\t",
+}
 
 
 def test_an_index_keeps_what_python_has_written(tmp_path):
