@@ -44,14 +44,18 @@ def said(command, cwd=None, code=0):
     return finish(command, cwd, code).stderr.decode()
 
 
-def replay(page, cwd, ignored=None):
-    """Runs the commands of a page's console blocks, which must print what the page shows."""
+def replay(page, cwd, failing, ignored=None):
+    """Runs the commands of a page's console blocks, which must print what the page shows.
+
+    Those that start with one of the texts in `failing` must exit 1, and all others 0.
+    """
     blocks = "".join(re.findall(r"```console\n(.*?)```", page.read_text(), re.S))
     steps = [step.split("\n", 1) for step in re.split(r"^\$ ", blocks, flags=re.M)[1:]]
     assert steps
     try:
         for command, shown in steps:
-            lines = run(f"{{ {command}; }} 2>&1 || true", cwd).splitlines(keepends=True)
+            code = int(command.startswith(failing))
+            lines = run(f"{{ {command}; }} 2>&1", cwd, code).splitlines(keepends=True)
             assert "".join(line for line in lines if not ignored or ignored not in line) == shown
     finally:
         run("! mountpoint -q mnt || ckptfs umount --discard mnt", cwd)

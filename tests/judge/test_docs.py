@@ -114,7 +114,7 @@ def test_git_shows_only_what_changed_in_a_shard(tmp_path):
 
 def test_the_readmes_transcript(tmp_path):
     run(f"cp {ROOT}/examples/model.* .", tmp_path)
-    replay(ROOT / "README.md", tmp_path)
+    replay(ROOT / "README.md", tmp_path, failing=("ckptfs diff",))
     run(f"cmp {ROOT}/examples/model.pdiparams model.pdiparams", tmp_path)
 
 

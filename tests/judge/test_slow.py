@@ -67,7 +67,12 @@ def test_recipe_on_a_published_model(tmp_path, monkeypatch, name):
 
 def test_the_tutorial(tmp_path):
     # A mirror of the hub may send no ETag, and ckptfs then says so.
-    replay(Path(ROOT) / "docs/tutorial.md", tmp_path, ignored="gives no ETag")
+    replay(
+        Path(ROOT) / "docs/tutorial.md",
+        tmp_path,
+        ("ckptfs diff", "head -c 100"),
+        ignored="gives no ETag",
+    )
     original, small = (
         load_file(tmp_path / "original.safetensors"),
         torch.load(tmp_path / "small.pt"),

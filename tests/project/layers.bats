@@ -34,7 +34,7 @@ includes() {
 
 @test "a format's headers stay within its module, and libfuse within fs/mount" {
     [[ -z $(includes | awk '$2 ~ /^core\/format\/.*\// { split($2, parts, "/"); if (index($1, "core/format/" parts[3] "/") != 1) print }') ]]
-    [[ $(cd "$ROOT" && grep -rlE '#include <fuse' core fs | xargs dirname | sort -u) == fs/mount ]]
+    [[ $(cd "$ROOT" && grep -rlE '#include <fuse' core fs | sort | xargs) == "fs/mount/daemon.h fs/mount/kernel_cache.h" ]]
     [[ $(cd "$ROOT" && grep -rlE '\bformat_(paddle|torch|safetensors|shards)' core fs | grep -vc ^core/format/) == 0 ]]
 }
 
