@@ -1,7 +1,7 @@
 # `make` builds build/ckptfs; the other targets for users are install, uninstall, dist and deb.
 # `make check` runs the quick tests, and `make compile_commands.json` serves an editor.
 # `make SANITIZE=address,undefined BUILD=build/asan` builds a checked one.
-VERSION = 0.1.0
+VERSION = 0.2.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PREFIX ?= /usr/local
@@ -58,6 +58,9 @@ $(BUILD)/libckptfs.a: $(CORE)
 $(BUILD)/%.o: %.c | $(PROTO_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MD -MP -c -o $@ $<
+
+# These two hold the version.
+$(BUILD)/fs/cmd/main.o $(BUILD)/core/remote/http.o: Makefile
 
 $(PROTOS:=.o): %.o: %.c
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -c -o $@ $<

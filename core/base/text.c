@@ -105,6 +105,12 @@ void text_escape(Buf *out, Str s)
     }
 }
 
+void text_line(Buf *out, Str s)
+{
+    text_escape(out, s);
+    buf_byte(out, '\n');
+}
+
 void text_unescape(Buf *out, Str s)
 {
     decode_hex(out, s, "\\x");

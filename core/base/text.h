@@ -19,6 +19,8 @@ bool name_decode(Buf *out, Str name);
 
 /* Appends `s` with control characters and invalid UTF-8 as \xNN. */
 void text_escape(Buf *out, Str s);
+/* Appends `s` as text_escape() does, and a newline. */
+void text_line(Buf *out, Str s);
 void text_unescape(Buf *out, Str s);
 
 /* Drops the white space around `s`, and a byte-order mark before it. */

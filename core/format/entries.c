@@ -1,6 +1,23 @@
 #include "core/format/entries.h"
 
+#include "core/base/path.h"
+
 #include <stdlib.h>
+
+int entries_read_metadata(Arena *arena, Source *source, const char *paths, const char *places,
+                          EntryMetadata *out, Err *err)
+{
+    int rc = pickle_read(arena, &source->blob, 0, &out->pickle, err);
+    if (rc < 0)
+        return FAIL_WITHIN(err, rc, "'%s'", path_name(source->path));
+    out->entries = pk_attribute(out->pickle.root, "state_dict_metadata");
+    out->paths = pk_attribute(out->pickle.root, paths);
+    out->places = pk_attribute(out->pickle.root, places);
+    if (!pk_is_kind(out->entries, PK_DICT) || !pk_is_kind(out->places, PK_DICT))
+        return DAMAGED(err, "'%s' is not the metadata of a distributed checkpoint",
+                       path_name(source->path));
+    return 0;
+}
 
 static Item *folder_in(EntryTree *tree, Item *parent, Str key)
 {

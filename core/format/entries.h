@@ -18,6 +18,17 @@ typedef struct {
     Map folders;
 } EntryTree;
 
+/* The metadata pickle, and its dicts from each key to its entry, its path and its pieces' places.
+ */
+typedef struct {
+    Pickle pickle;
+    Pk *entries, *paths, *places;
+} EntryMetadata;
+
+/* `paths` and `places` are the names that the framework gives those dicts. */
+int entries_read_metadata(Arena *arena, Source *source, const char *paths, const char *places,
+                          EntryMetadata *out, Err *err);
+
 /* Adds the item of an entry, with the folders above it. `path` is a tuple, or NULL for a key that
  * stands at the top. */
 int entries_add(EntryTree *tree, Str key, const Pk *path, ItemKind kind, Item **out, Err *err);

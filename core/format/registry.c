@@ -2,37 +2,36 @@
 
 #include "core/base/text.h"
 
-extern const Format format_shards, format_numbered, format_torch_flatbuffer, format_npz,
-    format_torch_zip, format_torch_mobile, format_torch_legacy, format_torch_early,
-    format_safetensors, format_npy, format_paddle_export, format_torch_plain, format_paddle_pickle,
-    format_pickle_file, format_gguf, format_onnx, format_torch_export, format_torch_dcp,
-    format_torch_dcp_shards, format_paddle_distributed, format_torch_ranks, format_zero;
+/* A new format is one more row here. The rows are tried in order. */
+#define FORMATS(ROW)               \
+    ROW(format_shards)             \
+    ROW(format_numbered)           \
+    ROW(format_gguf)               \
+    ROW(format_torch_flatbuffer)   \
+    ROW(format_torch_export)       \
+    ROW(format_npz)                \
+    ROW(format_torch_zip)          \
+    ROW(format_torch_mobile)       \
+    ROW(format_safetensors)        \
+    ROW(format_torch_legacy)       \
+    ROW(format_torch_early)        \
+    ROW(format_npy)                \
+    ROW(format_paddle_export)      \
+    ROW(format_paddle_pickle)      \
+    ROW(format_torch_plain)        \
+    ROW(format_pickle_file)        \
+    ROW(format_onnx)               \
+    ROW(format_torch_dcp)          \
+    ROW(format_torch_dcp_shards)   \
+    ROW(format_paddle_distributed) \
+    ROW(format_torch_ranks)        \
+    ROW(format_zero)
 
-const Format *const formats[] = {
-    &format_shards,
-    &format_numbered,
-    &format_gguf,
-    &format_torch_flatbuffer,
-    &format_torch_export,
-    &format_npz,
-    &format_torch_zip,
-    &format_torch_mobile,
-    &format_safetensors,
-    &format_torch_legacy,
-    &format_torch_early,
-    &format_npy,
-    &format_paddle_export,
-    &format_paddle_pickle,
-    &format_torch_plain,
-    &format_pickle_file,
-    &format_onnx,
-    &format_torch_dcp,
-    &format_torch_dcp_shards,
-    &format_paddle_distributed,
-    &format_torch_ranks,
-    &format_zero,
-    NULL,
-};
+#define DECLARE(name) extern const Format name;
+#define ADDRESS(name) &(name),
+
+FORMATS(DECLARE)
+const Format *const formats[] = {FORMATS(ADDRESS) NULL};
 
 bool formats_have_note(const char *name)
 {

@@ -7,6 +7,9 @@
 #include "core/format/numbered.h"
 #include "core/format/parts.h"
 
+#include <math.h>
+#include <stdlib.h>
+
 /* The part's `own`: the shards' names in the index, by the index of their parts. */
 typedef struct {
     StrVec names;
@@ -190,6 +193,25 @@ static int verify(const Part *part, Arena *arena, StrVec *faults, Err *err)
     return rc == -EBADMSG ? 0 : rc;
 }
 
+/* Some writers give a total as a float, or as a string of digits. It keeps its type. */
+static Json *total_plus(Arena *arena, Json *total, uint64_t change)
+{
+    JsonType type = json_type(total);
+    Str digits = json_str(total);
+    if (type == JSON_INTEGER)
+        return json_int(arena, (int64_t)(json_uint64(total) + change));
+    if (type == JSON_REAL && isfinite(json_double(total))) {
+        double sum = json_double(total) + (double)(int64_t)change;
+        return json_scalar(arena, type,
+                           str(arena_printf(arena, sum == floor(sum) ? "%.1f" : "%.17g", sum)));
+    }
+    if (digits.n && strspn(digits.at, "0123456789") == digits.n)
+        return json_string(
+            arena,
+            str(arena_printf(arena, "%lld", (long long)(strtoull(digits.at, NULL, 10) + change))));
+    return total;
+}
+
 /* Published totals mean different things, so each moves by what the draft adds or takes away. */
 static void adjust_totals(const Draft *draft, Json *metadata)
 {
@@ -203,9 +225,9 @@ static void adjust_totals(const Draft *draft, Json *metadata)
                 if (item->kind == ITEM_TENSOR)
                     sums[r] +=
                         t == 0 ? item->tensor->bytes->size : shape_count(item->tensor->shape);
-        if (json_type(total) == JSON_INTEGER)
+        if (sums[0] != sums[1] && total)
             json_set(draft->arena, metadata, totals[t],
-                     json_int(draft->arena, (int64_t)(json_uint64(total) + sums[1] - sums[0])));
+                     total_plus(draft->arena, total, sums[1] - sums[0]));
     }
 }
 

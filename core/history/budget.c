@@ -29,10 +29,11 @@ static uint64_t budget_of(const HistoryFolder *place, uint64_t used)
 int budget_check(const HistoryFolder *place, uint64_t size, uint64_t stored, Err *err)
 {
     uint64_t budget = budget_of(place, stored);
-    return size <= budget
-               ? 0
-               : FAIL(err, EFBIG, "it needs %" PRIu64 " bytes, and the history may take %" PRIu64,
-                      size, budget);
+    return size <= budget ? 0
+                          : FAIL(err, EFBIG,
+                                 "it needs %" PRIu64 " bytes, and the history may take %" PRIu64
+                                 "; -o history_size=SIZE sets that limit",
+                                 size, budget);
 }
 
 static bool step_empties(Arena *arena, const HistoryFolder *place, const char *path)

@@ -67,6 +67,5 @@ void report_travel(Arena *arena, const Intent *intent, Buf *out)
     if (!intent->lost)
         return;
     buf_printf(out, "this cannot be %s: ", undone ? "redone" : "undone");
-    text_escape(out, str(intent->lost));
-    buf_byte(out, '\n');
+    text_line(out, str(intent->lost));
 }

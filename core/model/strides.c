@@ -298,7 +298,8 @@ static int measure_strides(Arena *arena, Tensor *tensor, Err *err)
         if (stride > LARGEST_TENSOR ||
             __builtin_mul_overflow(stride, tensor->shape.dim[k] - 1, &reach) ||
             reach > LARGEST_TENSOR)
-            return DAMAGED(err, "a stride of %" PRId64 " leaves its storage", tensor->strides[k]);
+            return DAMAGED(err, "a stride of %" PRId64 " reaches past the end of the tensor's data",
+                           tensor->strides[k]);
         last += reach;
         ordered &= stride == step;
     }
@@ -324,8 +325,9 @@ int tensor_attach(Arena *arena, Tensor *tensor, Err *err)
     if (tensor->strides)
         TRY(measure_strides(arena, tensor, err));
     if (tensor->extent && !within(tensor->offset, tensor->extent, storage->size))
-        return DAMAGED(err, "%s at byte %" PRIu64 " leaves its storage of %" PRIu64 " bytes",
-                       layout_text(tensor->dtype, tensor->shape).at, tensor->offset, storage->size);
+        return DAMAGED(
+            err, "%s at byte %" PRIu64 " does not fit in the %" PRIu64 " bytes of its storage",
+            layout_text(tensor->dtype, tensor->shape).at, tensor->offset, storage->size);
     tensor->bytes = tensor_over(arena, tensor, storage);
     if (tensor->strides && tensor->storage->part && tensor->bytes->size > WINDOW)
         tensor->bytes = tensor_tiled_over(arena, tensor, storage, blob_is_remote(storage));

@@ -34,7 +34,8 @@ int client_endpoint(Arena *arena, const char *names, const char *usual, const ch
 int client_add_header(Arena *arena, Client *client, const char *start, const char *value, Err *err)
 {
     if (strpbrk(value, "\r\n"))
-        return FAIL(err, ENOEXEC, "the token has a line break in it");
+        return FAIL(err, ENOEXEC,
+                    "the token for this server has a line break in it; give it as one line");
     client->headers[client->headers[0] != NULL] = arena_printf(arena, "%s %s", start, value);
     return 0;
 }

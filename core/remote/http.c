@@ -313,7 +313,9 @@ static int get_with_retries(Call *call, Err *err)
                                                             : 0;
         bool too_long = (waited += wait) > WAITS_IN_ALL * call->client->patience;
         if (too_long && x.asked_wait)
-            return FAIL_WITHIN(err, rc, "it asks for a wait of %" PRId64 " s", wait / 1000);
+            return FAIL_WITHIN(err, rc,
+                               "try again later, as the server asks for a wait of %" PRId64 " s",
+                               wait / 1000);
         if (too_long || retries[x.trouble]++ == most_retries[x.trouble])
             return tries > 1 ? FAIL_WITHIN(err, rc, "after %u tries", tries) : rc;
         if (call->shortcut || call->status == 412)

@@ -93,7 +93,8 @@ static int prune_program(Pruner *p, const Program *program, SurgeryPlan *plan, E
 {
     Operation o;
     if (!program->operable)
-        return REFUSE(err, "ckptfs cannot remove the ops of this program");
+        return REFUSE(err, "ckptfs cannot remove the ops of this program; it prunes only Paddle "
+                           "exports, and ONNX models with no graphs for training");
     TRY(operation_begin(p->proposal, program, plan, &o, err));
     if (plan->objections.n)
         return REFUSE(err, "%s", plan->objections.at[0].why);

@@ -263,11 +263,13 @@ static int check_nothing_lost(const Conversion *c, Err *err)
     EACH_CHILD (item, c->model->root)
         if ((item->flags & ITEM_ABOUT) && item->part->format == c->format && !is_copy(c))
             return REFUSE(
-                err, "within this format, convert makes only the changes that a mount could: %s",
+                err,
+                "a copy in the same format must keep what the file says about itself, so convert "
+                "makes only the changes that a mount could: %s",
                 c->model->why_fixed ? c->model->why_fixed
                 : c->model->parts.n > 1
-                    ? "it takes one model's files, and these are several models"
-                    : "no tensor changes its folder, and what the format needs is not dropped");
+                    ? "convert these models one at a time"
+                    : "keep each tensor in its folder, and drop nothing that the format needs");
     return 0;
 }
 

@@ -78,10 +78,8 @@ int cmd_check(const Args *args, Err *err)
         PUSH(args->arena, &findings, str(arena_printf(args->arena, "damaged: %s", err->msg)));
     else
         TRY(rc);
-    for (size_t i = 0; i < findings.n; i++) {
-        text_escape(&out, findings.at[i]);
-        buf_byte(&out, '\n');
-    }
+    for (size_t i = 0; i < findings.n; i++)
+        text_line(&out, findings.at[i]);
     if (findings.n == 0)
         buf_printf(&out, "ok: %zu tensor%s\n", model->tensors.n, model->tensors.n == 1 ? "" : "s");
     TRY(write_out(buf_view(&out), err));

@@ -91,6 +91,24 @@ static const char *heading_before(const CommandInfo *command)
     return command->run == cmd_ls ? "\nWithout a mount:\n" : "";
 }
 
+static const char MOUNTED_FILES[] =
+    "\nFiles in a mount (write one to edit it; use mv, rm and ln to rename, remove and tie):\n"
+    "    index.tsv              each tensor's path, dtype, shape and size; read-only\n"
+    "    params/NAME            a tensor's raw bytes, with the xattrs user.shape and user.dtype,\n"
+    "                           which a new file needs; 'setfattr -n user.cast -v float16' "
+    "converts\n"
+    "    meta/NAME              another value, such as an epoch or a GGUF key, as text\n"
+    "    program/               the graph: listing.txt to read, and feeds, fetches and blocks/ to "
+    "edit\n"
+    "    .npy/NAME.npy          a tensor as a NumPy file\n"
+    "    .text/NAME             a tensor's values as text\n"
+    "    .stats/NAME            a tensor's statistics; read-only\n"
+    "    .png/NAME.png          a tensor as a heat map; read-only\n"
+    "    .safetensors/          all tensors as model.safetensors; read-only\n"
+    "    .ckptfs/log            the reason for each write that was refused\n"
+    "The folders that start with a dot can be entered, but 'ls -a' does not list them.\n"
+    "A file is committed when it is closed. Other changes are committed after a quiet second.\n";
+
 /* Two options mean something else to one of the commands that take them. */
 static OptionInfo option_for(const CommandInfo *command, Option i)
 {
@@ -118,8 +136,8 @@ int print_help(Arena *arena, const CommandInfo *only, Err *err)
 {
     Buf out = {.arena = arena};
     buf_puts(&out, only ? ""
-                        : "ckptfs: a filesystem for Paddle, PyTorch, safetensors, GGUF and ONNX "
-                          "checkpoints\n");
+                        : "ckptfs: a filesystem for PyTorch, safetensors, GGUF, ONNX, Paddle and "
+                          "NumPy checkpoints\n");
     for (const CommandInfo *command = commands; command->name; command++) {
         if (only && command != only)
             continue;
@@ -133,6 +151,8 @@ int print_help(Arena *arena, const CommandInfo *only, Err *err)
     if (!only)
         buf_puts(&out, "\nckptfs [COMMAND] --help\n    show this help, or a command's options\n"
                        "ckptfs --version\n    print the version\n");
+    if (!only || only->run == cmd_mount || only->run == cmd_edit || only->run == cmd_cat)
+        buf_puts(&out, MOUNTED_FILES);
     if (!only || (only->takes & TAKES(OPT_OPTIONS))) {
         buf_puts(&out, "\nMount options, for -o LIST (any other option goes to libfuse):\n");
         for (MountOption i = 0; i < MOUNT_COUNT; i++)

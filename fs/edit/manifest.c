@@ -80,9 +80,8 @@ int manifest_read(Restorer *r, Err *err)
 bool entry_refused(Restorer *r, Json *entry, int rc, const Err *why)
 {
     if (rc < 0) {
-        text_escape(r->report, str(arena_printf(&r->arena, "refused %s: %s",
-                                                entry_text(entry, "path"), why->msg)));
-        buf_byte(r->report, '\n');
+        text_line(r->report, str(arena_printf(&r->arena, "refused %s: %s",
+                                              entry_text(entry, "path"), why->msg)));
         r->refused++;
     }
     return rc < 0;

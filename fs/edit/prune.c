@@ -32,12 +32,6 @@ static int check_settled(const Judgement *j, Err *err)
     return 0;
 }
 
-static void add_line(Job *job, const char *text)
-{
-    text_escape(&job->report, str(text));
-    buf_byte(&job->report, '\n');
-}
-
 static int find_unneeded(void *context, Err *err)
 {
     Job *job = context;
@@ -52,9 +46,9 @@ static int find_unneeded(void *context, Err *err)
     for (size_t i = 0; i < pruning->vars.n; i++)
         map_put_by_address(arena, &job->unneeded, pruning->vars.at[i], job);
     prune_print(&summary, pruning);
-    add_line(job, summary.at);
+    text_line(&job->report, buf_view(&summary));
     for (size_t i = 0; i < pruning->remarks.n; i++)
-        add_line(job, pruning->remarks.at[i]);
+        text_line(&job->report, str(pruning->remarks.at[i]));
     return 0;
 }
 

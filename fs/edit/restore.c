@@ -171,9 +171,8 @@ static int restore(void *context, Err *err)
         entry_refused(r, json_at(r->files, i), restore_file(r, json_at(r->files, i), &why), &why);
     restore_further_names(r);
     size_t total = json_count(r->names) + json_count(r->program) + json_count(r->files);
-    text_escape(r->report, str(arena_printf(&r->arena, "restored %zu of %zu changes from %s",
-                                            total - (size_t)r->refused, total, r->folder)));
-    buf_byte(r->report, '\n');
+    text_line(r->report, str(arena_printf(&r->arena, "restored %zu of %zu changes from %s",
+                                          total - (size_t)r->refused, total, r->folder)));
     free(r->ed->restored);
     r->ed->restored = r->refused ? NULL : strdup(r->folder);
     return r->refused;

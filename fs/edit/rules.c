@@ -230,12 +230,12 @@ int check_layout(const Tree *tree, const Tensor *old, const Layout *layout, Err 
 {
     if (!layout_differs(old, layout))
         return 0;
-    if (old && (old->flags & TENSOR_RIGID))
+    const Format *format = part_of(tree, old)->format;
+    if (old && ((old->flags & TENSOR_RIGID) || !format->holds))
         return refuse(tree, EINVAL,
                       "the checkpoint cannot change the shape or dtype of this tensor", err);
-    const Format *format = part_of(tree, old)->format;
     return format->holds ? format->holds(old, layout->dtype, layout_shape(layout), err)
-                         : REFUSE(err, "the checkpoint has no shard to put a tensor in");
+                         : REFUSE(err, "the checkpoint has no file that can take a new tensor");
 }
 
 int check_size(const Tensor *old, const Layout *layout, uint64_t size, Err *err)

@@ -160,8 +160,7 @@ static int save_content(Saver *s, const Node *file, const char *path, Err *err)
 static void say(Saver *s, const char *what, const char *path)
 {
     buf_puts(&s->report, what);
-    text_escape(&s->report, str(path));
-    buf_byte(&s->report, '\n');
+    text_line(&s->report, str(path));
 }
 
 /* A tensor that was edited under a scratch name has bytes that are nowhere else, as a backup has.

@@ -48,8 +48,7 @@ static void report_line(const Report *r, const Ruling *ruling, Buf *line)
                                    : "; it is about to be committed");
         buf_puts(line, ed->failure ? ed->failure : "");
     }
-    text_escape(r->out, buf_view(line));
-    buf_byte(r->out, '\n');
+    text_line(r->out, buf_view(line));
 }
 
 /* Content comes first, and then names. A new file that is ready has only the line of its name. */

@@ -119,10 +119,7 @@ void edit_end_step(Editor *ed)
 
 void edit_remarks(const Editor *ed, Buf *out)
 {
-    for (Remark kind = 0; kind < REMARKS; kind++) {
-        if (!ed->remarks[kind])
-            continue;
-        text_escape(out, str(ed->remarks[kind]));
-        buf_byte(out, '\n');
-    }
+    for (Remark kind = 0; kind < REMARKS; kind++)
+        if (ed->remarks[kind])
+            text_line(out, str(ed->remarks[kind]));
 }

@@ -15,8 +15,7 @@ enum { COMMITTED, REFUSED, TROUBLE };
 static void add_line(Buf *report, const char *start, Str rest)
 {
     buf_puts(report, start);
-    text_escape(report, rest);
-    buf_byte(report, '\n');
+    text_line(report, rest);
 }
 
 /* Whatever way the mount ended, what is valid is committed and the rest is kept. */

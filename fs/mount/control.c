@@ -21,8 +21,7 @@ enum { RELEASE_PATIENCE = 1000, CLOSING_TIME = 10000 };
 static int say_failure(Daemon *d, int rc, const Err *err, Buf *out)
 {
     daemon_refuse(d, NULL, NULL, rc, err);
-    text_escape(out, str(err->msg));
-    buf_byte(out, '\n');
+    text_line(out, str(err->msg));
     return rc == -EINVAL || rc == -EBUSY || rc == -EROFS ? REFUSED : TROUBLE;
 }
 

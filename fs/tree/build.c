@@ -12,13 +12,19 @@
 
 #include <stdlib.h>
 
-extern const Area area_npy, area_text, area_stats, area_png;
-
 /* A new view is one more row here. */
-static const Area *const areas[] = {
-    &area_params, &area_meta,  &area_program, &area_npy,
-    &area_text,   &area_stats, &area_png,     &area_safetensors,
-};
+#define VIEWS(ROW)  \
+    ROW(area_npy)   \
+    ROW(area_text)  \
+    ROW(area_stats) \
+    ROW(area_png)   \
+    ROW(area_safetensors)
+
+#define DECLARE(name) extern const Area name;
+#define ADDRESS(name) &(name),
+
+VIEWS(DECLARE)
+static const Area *const areas[] = {&area_params, &area_meta, &area_program, VIEWS(ADDRESS)};
 
 static Node *add_fixed(Tree *tree, Node *folder, const char *name, const NodeKind *kind,
                        const Area *area)

@@ -26,8 +26,7 @@ void tree_log(Tree *tree, const Node *about, const char *format, ...)
         buf_cut(log, n);
     }
     size_t start = log->n;
-    text_escape(log, buf_view(&line));
-    buf_byte(log, '\n');
+    text_line(log, buf_view(&line));
     /* A write and its close are often refused in the same words. */
     size_t len = log->n - start;
     if (!log->failed && start >= len && (start == len || log->at[start - len - 1] == '\n') &&

@@ -4,8 +4,6 @@
 
 #include "fs/tree/tree.h"
 
-extern const Area area_safetensors;
-
 /* Called before the checkpoint changes. Whoever has a file of .safetensors/ open gets ESTALE from
  * now on, and never bytes of two states. A later lookup finds another file. */
 void wholes_withdraw(Tree *tree);

@@ -61,7 +61,7 @@ def test_the_retries_have_a_bound(web, model, monkeypatch):
     command = f"ckptfs ls {web.url}/files/{model}"
     web.set("wait", 3600)
     web.set("fault", "429 99")
-    assert "it asks for a wait of 3600 s" in sentence(command) and len(web.requests()) == 1
+    assert "the server asks for a wait of 3600 s" in sentence(command) and len(web.requests()) == 1
     monkeypatch.setenv("CKPTFS_TIMEOUT", "0.5")
     web.set("fault", "503 99")
     assert "after 3 tries: the server is busy or failing (HTTP 503)" in sentence(command)

@@ -117,7 +117,7 @@ capped() {
     perl -0777 -pe 's/(PK\x06\x06.{20}).{16}/$1 . pack("Q<Q<", 1 << 40, 1 << 40)/se' "$FIXTURES/torch/state.pt" >count
     refuses 1 "more than the limit" capped ls count
     perl -0777 -pe 's/K\x03K\x04\x86/K\x09K\x04\x86/' "$FIXTURES/torch/lone.pt" >view
-    refuses 1 "leaves its storage" capped ls view
+    refuses 1 "does not fit in the 48 bytes of its storage" capped ls view
     perl -MIO::Compress::Zip=zip -e 'zip \("\x80\x02" . "N" x 2e8) => "bomb", Name => "a/data.pkl"'
     refuses 1 "inflates to more than the limit" capped ls bomb
 }

@@ -219,3 +219,14 @@ END
     eventually test -e ckpt.unsaved/manifest.json
     [[ $(tr -d ' \n' <ckpt.unsaved/manifest.json) == *'"written":[5,8]'* ]]
 }
+
+@test "the total size in an index follows a removal, whether it is an integer, a float or a string" {
+    for form in 'N' 'N.0' 'N.125' '"N"'; do
+        copy torch/shards
+        index=ckpt/model.safetensors.index.json
+        sed -i "s/: 148\$/: ${form/N/148}/" $index
+        ckptfs edit ckpt -- rm params/3.bias
+        grep -x " *\"total_size\": ${form/N/140}" $index
+        rm -r ckpt
+    done
+}

@@ -27,13 +27,15 @@ edits_with() {
     [[ -z $(find "a stage" ! -type d) ]]
 }
 
-@test "the Debian package has the program, its manual and its dependencies" {
+@test "the Debian package has the program, its manual and its dependencies, and passes lintian" {
     mkdir build
     cp -a "$BUILD"/{ckptfs,libckptfs.a,core,fs,gen} build
     make -s -C "$ROOT" deb BUILD="$PWD/build"
     depends=$(dpkg-deb -f build/*.deb Depends)
     for package in libfuse3 libyajl libpng libprotobuf-c libxxhash libzstd zlib1g ", fuse3"; do [[ $depends == *"$package"* ]]; done
     [[ $depends != *curl* && $(dpkg-deb -f build/*.deb Recommends) == *libcurl4*libexpat1* ]]
+    lintian --fail-on error,warning build/*.deb
+    [[ "ckptfs $(dpkg-deb -f build/*.deb Version)" == "$(ckptfs --version)" ]]
     dpkg-deb -x build/*.deb root
     ls root/usr/share/{man/man1/ckptfs.1.gz,zsh/vendor-completions/_ckptfs,bash-completion/completions/ckptfs,doc/ckptfs/copyright}
     edits_with root/usr/bin/ckptfs

@@ -27,7 +27,8 @@ static int check_layout(const Proposal *proposal, const Item *item, Err *err)
 static int check_input(const Proposal *proposal, const Field *field, const Value *names, Err *err)
 {
     if (names->list.n > 1)
-        return REFUSE(err, "an input of this program is one variable");
+        return REFUSE(err, "each input of an op takes one variable here, but %zu names are given",
+                      names->list.n);
     if (!names->list.n)
         return str_is(field->name, "0") && !str_is(field->op->type.value.text, "Loop")
                    ? REFUSE(err, "an op cannot go without its first input")

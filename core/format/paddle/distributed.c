@@ -22,32 +22,18 @@ typedef struct {
 typedef VEC(ListedPiece) ListedPieces;
 
 typedef struct {
-    Pickle pickle;
-    Pk *entries, *paths, *places;
-} Metadata;
-
-typedef struct {
     Model *model;
     Spread *spread;
     Arena *scratch;
     const char *name; /* of the metadata */
-    Metadata m;
+    EntryMetadata m;
     VEC(DataFile *) files;
     Map file_named, pieces_of;
 } Loader;
 
-static int read_metadata(Arena *arena, Source *source, Metadata *out, Err *err)
+static int read_metadata(Arena *arena, Source *source, EntryMetadata *out, Err *err)
 {
-    int rc = pickle_read(arena, &source->blob, 0, &out->pickle, err);
-    if (rc < 0)
-        return FAIL_WITHIN(err, rc, "'%s'", path_name(source->path));
-    out->entries = pk_attribute(out->pickle.root, "state_dict_metadata");
-    out->paths = pk_attribute(out->pickle.root, "flat_mapping");
-    out->places = pk_attribute(out->pickle.root, "storage_metadata");
-    if (!pk_is_kind(out->entries, PK_DICT) || !pk_is_kind(out->places, PK_DICT))
-        return DAMAGED(err, "'%s' is not the metadata of a distributed checkpoint",
-                       path_name(source->path));
-    return 0;
+    return entries_read_metadata(arena, source, "flat_mapping", "storage_metadata", out, err);
 }
 
 static const char *name_of(const DataFile *file)
@@ -284,7 +270,7 @@ static int rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err)
     Source *source = draft->model->keystone;
     Rope *out = rope_new(w.arena);
     Fates fates;
-    Metadata m;
+    EntryMetadata m;
     TRY(fates_find(draft, &fates, err));
     TRY(fates_write_files(&fates, part->own, &w, err));
     TRY(spread_settle(&w, err));

@@ -112,6 +112,18 @@ static int add_programs_beside(Model *model, Part *part, size_t records, const c
                .n == records;
 }
 
+/* In a file that is cut short, the records that are there come first. If a whole file has too few,
+ * any of them may be the missing one, so each must fit its variable to take its name. */
+static bool records_take_names(Records records, Vars vars, bool is_cut)
+{
+    if (records.n >= vars.n)
+        return records.n == vars.n;
+    for (size_t i = is_cut && records.n ? records.n - 1 : 0; i < records.n; i++)
+        if (!shape_fits(records.at[i]->shape, vars.at[i]->shape.value.shape))
+            return false;
+    return true;
+}
+
 static int load_combined(Model *model, Part *part, const char **rival, Err *err)
 {
     Source *source = ((PaddleExport *)part->own)->params = part->source;
@@ -145,12 +157,7 @@ static int load_combined(Model *model, Part *part, const char **rival, Err *err)
     TRY(model_tolerate(model, rc, err));
     for (size_t i = records.n; i < vars.n; i++)
         PUSH(&model->arena, &model->lost, vars.at[i]->name);
-    /* In a file that is cut short, the records that are there come first. If a whole file has too
-     * few, any of them may be the missing one, so each must fit its variable to take its name. */
-    bool named = records.n <= vars.n;
-    for (size_t i = is_cut && records.n ? records.n - 1 : 0; records.n < vars.n && i < records.n;
-         i++)
-        named &= shape_fits(records.at[i]->shape, vars.at[i]->shape.value.shape);
+    bool named = records_take_names(records, vars, is_cut);
     bool lone = rc == 0 && records.n == 1 && !paddle_named_as_params(source->path);
     for (size_t i = 0; i < records.n; i++)
         TRY(add_record(model, part, records.at[i], named ? vars.at[i] : NULL,

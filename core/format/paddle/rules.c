@@ -98,7 +98,8 @@ static bool is_made_before(const Var *var, const Op *user)
 static int check_input(const Proposal *proposal, const Field *field, const Value *names, Err *err)
 {
     if (field_program(field)->single_inputs && names->list.n > 1)
-        return REFUSE(err, "an input of this program is one variable");
+        return REFUSE(err, "each input of an op takes one variable here, but %zu names are given",
+                      names->list.n);
     for (size_t i = 0; i < names->list.n; i++) {
         Str name = names->list.at[i].text;
         const Var *var = block_find_var(field->op->block, name, field->op);

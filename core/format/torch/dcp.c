@@ -178,7 +178,7 @@ static void prepare_files(const Loader *l, const Pk *places)
 
 static int read_metadata(Loader *l, Str name, Err *err)
 {
-    DcpMetadata m;
+    EntryMetadata m;
     Source *source;
     TRY(spread_open(l->spread, l->model->main, name, false, &source, err));
     PUSH(&l->model->arena, &l->dcp->metadata, source);

@@ -18,13 +18,11 @@ typedef struct {
     VEC(Range) ranges;
 } DcpFile;
 
-/* The dicts of a metadata pickle. */
-typedef struct {
-    Pickle pickle;
-    Pk *entries, *paths, *places;
-} DcpMetadata;
+static inline int dcp_read_metadata(Arena *arena, Source *source, EntryMetadata *out, Err *err)
+{
+    return entries_read_metadata(arena, source, "planner_data", "storage_data", out, err);
+}
 
-int dcp_read_metadata(Arena *arena, Source *source, DcpMetadata *out, Err *err);
 int dcp_rewrite(const Part *part, const Draft *draft, Plan *plan, Err *err);
 
 #endif

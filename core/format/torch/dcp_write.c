@@ -121,7 +121,7 @@ static Pk *describe(Pickle *p, const Tensor *tensor)
                               pk_str(p, "chunks"), pk_sequence(p, PK_LIST, &chunk, 1)));
 }
 
-static void list_archive(Writer *w, DcpMetadata *m, const Fate *fate)
+static void list_archive(Writer *w, EntryMetadata *m, const Fate *fate)
 {
     Pickle *p = &m->pickle;
     Blob *archive = fate->own;
@@ -138,7 +138,7 @@ static void list_archive(Writer *w, DcpMetadata *m, const Fate *fate)
 }
 
 /* Notes which ranges stay, and drops those of the entries that get a new archive. */
-static void keep_or_drop_ranges(Writer *w, DcpMetadata *m)
+static void keep_or_drop_ranges(Writer *w, EntryMetadata *m)
 {
     PkVec pairs = m->places->items;
     for (size_t i = 0; i < pairs.n; i += 2) {
@@ -162,7 +162,7 @@ static void keep_or_drop_ranges(Writer *w, DcpMetadata *m)
     pk_compact(m->places);
 }
 
-static void edit_metadata(Writer *w, DcpMetadata *m)
+static void edit_metadata(Writer *w, EntryMetadata *m)
 {
     Pickle *p = &m->pickle;
     PkVec pairs = m->entries->items;
@@ -229,7 +229,7 @@ static const char *free_name(const Writer *w)
 
 static int rewrite_metadata(Writer *w, Source *source, Err *err)
 {
-    DcpMetadata m;
+    EntryMetadata m;
     Rope *out = rope_new(w->arena);
     TRY(dcp_read_metadata(w->arena, source, &m, err));
     w->repacking_of = (Map){0};
