@@ -122,7 +122,9 @@ static Str key_of(const Mover *m, const char *name)
 
 static int refuse_namesake(const char *path, Err *err)
 {
-    return REFUSE(err, "two tensors or values would be named '%s'", path);
+    return REFUSE(
+        err, "two tensors or values would be named '%s'; give them different names, or --drop one",
+        path);
 }
 
 /* Gives the draft's folder for a path, and what follows that in it. */
@@ -187,8 +189,10 @@ static int move_below(Mover *m, const Item *folder, Err *err)
         const char *path = m->moves[item->index] ? path_as_whole(m, item) : NULL,
                    *old = conversion_path(m->c, item);
         bool free = path && !map_get(&m->at, str(path));
-        if (is_leaf(item) && !free)
-            return refuse_namesake(path, err);
+        if (is_leaf(item) && !free) {
+            int rc = refuse_namesake(path, err);
+            return FAIL_WITHIN(err, rc, "cannot rename '%s'", old);
+        }
         if (is_leaf(item) || (free && !path_below(old, path) &&
                               map_get(&m->at, str(old)) != m->draft->copies[item->index]))
             TRY(move_to(m, item, path, err));

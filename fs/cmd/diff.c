@@ -260,6 +260,17 @@ static void say_unmeasured(Changes changes)
     }
 }
 
+/* Whoever gives a tolerance asks about values, and may take exit code 1 for the answer. */
+static void say_if_only_renamed(const ModelDiff *diff)
+{
+    size_t renamed = 0;
+    EACH (const DiffEntry, c, diff->tensors)
+        renamed += c->kind == RENAMED;
+    if (renamed && renamed == count_differences(diff))
+        say("the values are within the tolerance, and only names differ; --ignore-names accepts "
+            "that");
+}
+
 int cmd_diff(const Args *args, Err *err)
 {
     DiffOptions options = {
@@ -288,5 +299,7 @@ int cmd_diff(const Args *args, Err *err)
     say_unmeasured(diff.tensors);
     print_diff(&out, &diff, manner, args->option[OPT_JSON]);
     TRY(write_out(buf_view(&out), err));
+    if (args->option[OPT_RTOL] || args->option[OPT_ATOL])
+        say_if_only_renamed(&diff);
     return count_differences(&diff) ? EXIT_FINDING : 0;
 }

@@ -6,6 +6,7 @@
 #include "fs/cmd/options.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 int cmd_history(const Args *args, Err *err)
 {
@@ -25,6 +26,8 @@ int cmd_history(const Args *args, Err *err)
         rc = past_refusal(clear ? history_clear(&history, err)
                                 : report_steps(args->arena, &history.place, json, &out, err));
     }
+    if (rc == 0 && !out.n && !clear && isatty(STDOUT_FILENO))
+        say("there is no step to undo");
     if (rc == 0)
         return write_out(buf_view(&out), err);
     say_lines(&out, "ckptfs: ");

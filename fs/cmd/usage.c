@@ -26,7 +26,9 @@ const CommandInfo commands[] = {
      TAKES(OPT_OPTIONS) | TAKES(OPT_STEPS) | TAKES(OPT_FORCE)},
     {"redo", "CKPT|DIR", "repeat the step that was last undone", cmd_redo, 1, 1,
      TAKES(OPT_OPTIONS) | TAKES(OPT_STEPS)},
-    {"ls", "CKPT [PATTERN...]", "list the tensors", cmd_ls, 1, SIZE_MAX,
+    {"ls", "CKPT [PATTERN...]",
+     "list the tensors; in the totals, a tensor with several names counts once", cmd_ls, 1,
+     SIZE_MAX,
      TAKES(OPT_STATS) | TAKES(OPT_JSON) | TAKES(OPT_ALONE) | CHOOSES | TAKES(OPT_HUMAN) |
          TAKES(OPT_DEPTH) | TAKES(OPT_SORT)},
     {"show", "CKPT NAME[INDEX]", "describe one tensor, or a part of it such as 'w[0:4, ::2]'",
@@ -35,7 +37,8 @@ const CommandInfo commands[] = {
      0},
     {"extract", "CKPT DIR", "write one file for each tensor into DIR", cmd_extract, 2, 2,
      TAKES(OPT_NPY) | CHOOSES},
-    {"diff", "A B", "compare every element of two checkpoints", cmd_diff, 2, 2,
+    {"diff", "A B", "compare the names, shapes, dtypes and values of two checkpoints", cmd_diff, 2,
+     2,
      TAKES(OPT_RTOL) | TAKES(OPT_ATOL) | TAKES(OPT_JSON) | TAKES(OPT_ALONE) | CHOOSES |
          TAKES(OPT_SUMMARY) | TAKES(OPT_DEPTH) | TAKES(OPT_SORT) | TAKES(OPT_TOP) |
          TAKES(OPT_IGNORE_NAMES) | TAKES(OPT_NO_PROGRAM) | TAKES(OPT_OPS)},
@@ -94,20 +97,22 @@ static const char *heading_before(const CommandInfo *command)
 static const char MOUNTED_FILES[] =
     "\nFiles in a mount (write one to edit it; use mv, rm and ln to rename, remove and tie):\n"
     "    index.tsv              each tensor's path, dtype, shape and size; read-only\n"
-    "    params/NAME            a tensor's raw bytes, with the xattrs user.shape and user.dtype,\n"
-    "                           which a new file needs; 'setfattr -n user.cast -v float16' "
-    "converts\n"
-    "    meta/NAME              another value, such as an epoch or a GGUF key, as text\n"
-    "    program/               the graph: listing.txt to read, and feeds, fetches and blocks/ to "
-    "edit\n"
+    "    params/NAME            a tensor's raw bytes; a new file needs the xattrs user.shape and\n"
+    "                           user.dtype, and 'setfattr -n user.cast -v float16' converts one\n"
+    "    meta/NAME              another value, such as an epoch, as text; a new GGUF key is a\n"
+    "                           string unless you set its user.dtype\n"
+    "    program/               the graph: read listing.txt, and edit feeds, fetches and blocks/;\n"
+    "                           a new output needs a dtype and a shape in blocks/0/vars/NAME/\n"
     "    .npy/NAME.npy          a tensor as a NumPy file\n"
     "    .text/NAME             a tensor's values as text\n"
     "    .stats/NAME            a tensor's statistics; read-only\n"
     "    .png/NAME.png          a tensor as a heat map; read-only\n"
     "    .safetensors/          all tensors as model.safetensors; read-only\n"
     "    .ckptfs/log            the reason for each write that was refused\n"
-    "The folders that start with a dot can be entered, but 'ls -a' does not list them.\n"
-    "A file is committed when it is closed. Other changes are committed after a quiet second.\n";
+    "\nThe folders that start with a dot can be entered, but 'ls -a' does not list them.\n"
+    "Removing or renaming a folder of params/ takes its values in meta/ along.\n"
+    "A file is committed when it is closed, and any other change after a quiet second.\n"
+    "A change that is incomplete or invalid stays pending, and 'ckptfs status' says why.\n";
 
 /* Two options mean something else to one of the commands that take them. */
 static OptionInfo option_for(const CommandInfo *command, Option i)
@@ -159,6 +164,9 @@ int print_help(Arena *arena, const CommandInfo *only, Err *err)
             print_option(&out, mount_options[i], "");
     }
     if (only && (only->takes & TAKES(OPT_FORMAT))) {
+        buf_puts(&out,
+                 "\nIf the program declares no type for a new input or output, give it as in\n"
+                 "'hidden=float32[batch,3]'. ckptfs cannot check that type.\n");
         buf_puts(&out, "\nFormats: ");
         convert_list_formats(&out);
         buf_byte(&out, '\n');

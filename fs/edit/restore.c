@@ -173,6 +173,10 @@ static int restore(void *context, Err *err)
     size_t total = json_count(r->names) + json_count(r->program) + json_count(r->files);
     text_line(r->report, str(arena_printf(&r->arena, "restored %zu of %zu changes from %s",
                                           total - (size_t)r->refused, total, r->folder)));
+    if (r->refused)
+        buf_puts(
+            r->report,
+            "that folder stays, as it has the refused edits; remove it if you do not need them\n");
     free(r->ed->restored);
     r->ed->restored = r->refused ? NULL : strdup(r->folder);
     return r->refused;
@@ -202,7 +206,8 @@ static int mention(void *context, Err *err)
     /* What a failed `ckptfs edit` left was mentioned then, and is seldom wanted. */
     if (unsaved_newest(&r->arena, history, main, UNSAVED_IN_HISTORY))
         tree_log(r->tree, NULL,
-                 "'%s' holds edits that were not saved; 'ckptfs restore' brings them back",
+                 "'%s' holds edits that were not saved; 'ckptfs restore' brings them back into "
+                 "this mount",
                  unsaved_newest(&r->arena, history, main, UNSAVED_PLACES));
     return 0;
 }

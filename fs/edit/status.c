@@ -8,6 +8,7 @@
 typedef struct {
     const Editor *ed;
     Buf *out;
+    const char *outlook; /* what is said of a change that is ready */
     Attempt attempt;
 } Report;
 
@@ -43,10 +44,8 @@ static void report_line(const Report *r, const Ruling *ruling, Buf *line)
         buf_puts(line, ruling->why);
     } else {
         say_change(line, &ed->tree, ruling->link);
-        buf_puts(line, ed->failure ? "; the commit failed: "
-                       : ed->batch ? "; it waits for 'ckptfs commit'"
-                                   : "; it is about to be committed");
-        buf_puts(line, ed->failure ? ed->failure : "");
+        buf_printf(line, "; %s%s", ed->failure ? "the commit failed: " : "",
+                   ed->failure ? ed->failure : r->outlook);
     }
     text_line(r->out, buf_view(line));
 }
@@ -71,13 +70,24 @@ static int report(void *context, Err *err)
     return count;
 }
 
-int edit_status(Editor *ed, Buf *out, Err *err)
+static int list_pending(Editor *ed, const char *outlook, Buf *out, Err *err)
 {
-    Report r = {.ed = ed, .out = out, .attempt.tree = &ed->tree};
+    Report r = {.ed = ed, .out = out, .outlook = outlook, .attempt.tree = &ed->tree};
     TRY(tree_check_usable(&ed->tree, err));
     int rc = UNLOCKED(&ed->tree, arena_guard(report, &r, err));
     attempt_free(&r.attempt);
     return out->failed ? FAIL_MEMORY(err) : rc;
+}
+
+int edit_status(Editor *ed, Buf *out, Err *err)
+{
+    return list_pending(
+        ed, ed->batch ? "it waits for 'ckptfs commit'" : "it is about to be committed", out, err);
+}
+
+int edit_last_status(Editor *ed, Buf *out, Err *err)
+{
+    return list_pending(ed, "this change was ready", out, err);
 }
 
 /* Changes that the format refuses will not be committed, so the listing is then the stored one. */

@@ -33,7 +33,7 @@ static int commit_all(Editor *ed, Buf *report)
     Buf text = {0};
     Err failure;
     int rc = edit_commit(ed, CONSENT_NONE, &failure),
-        pending = rc < 0 ? 0 : edit_status(ed, &text, &failure);
+        pending = rc < 0 ? 0 : edit_last_status(ed, &text, &failure);
     if (rc < 0 || pending < 0) {
         add_line(report, "the commit failed: ", str(failure.msg));
     } else if (pending) {

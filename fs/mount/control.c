@@ -52,7 +52,7 @@ static int close_mount(Daemon *d, bool discard, Consent consent, Buf *out)
         return code;
     buf_cut(out, 0);
     buf_puts(out, discard ? "discarded:\n" : "");
-    if (discard && edit_status(&d->editor, out, &err) == 0)
+    if (discard && edit_last_status(&d->editor, out, &err) == 0)
         buf_cut(out, 0);
     int rc = discard ? 0 : edit_save(&d->editor, UNSAVED_BESIDE, out, &err);
     if (rc < 0)

@@ -134,3 +134,21 @@ load helpers
     ckptfs convert --rename 's/^[\d[:lower:]]\d$/one&/' --rename 's/[^\d]+1([\d])$/two\1/' --only 't1*' a.safetensors b.safetensors
     [[ $(ckptfs cat b.safetensors index.tsv | cut -f 1 | xargs) == "path onet1 two0 two1" ]]
 }
+
+@test "diff with a tolerance says when only names differ" {
+    model=$FIXTURES/torch/state.safetensors
+    ckptfs convert --prefix net. --dtype bfloat16 "$model" copy.safetensors
+    run -1 ckptfs diff --rtol 1e-2 "$model" copy.safetensors
+    [[ $output == *"only names differ; --ignore-names accepts that" ]]
+    ckptfs diff --rtol 1e-2 --ignore-names "$model" copy.safetensors
+    run -1 ckptfs diff --rtol 1e-7 "$model" copy.safetensors
+    [[ $output != *"only names differ"* ]]
+}
+
+@test "the help names every file at the top of a mount" {
+    copy paddle2/net
+    mount_on m ckpt
+    ckptfs --help | sed -n '/^Files in a mount/,/^$/s/^    \([^ /]\+\).*/\1/p' >named
+    [[ $(wc -l <named) == 10 && -z $(find m -mindepth 1 -maxdepth 1 -printf '%f\n' | grep -vxFf named) ]]
+    (cd m && xargs ls -d) <named
+}

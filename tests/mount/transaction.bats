@@ -43,7 +43,7 @@ left_alone() {
     prepare
     for command in 'printf 12345678 >params/t0; printf short >params/t1; true' 'rm params/*' 'rm params/t0; echo x >params/new'; do
         run -1 ckptfs edit ckpt -- sh -c "$command"
-        [[ $output == *"nothing is committed"* ]]
+        [[ $output == *"nothing is committed"* && $output != *"it waits for 'ckptfs commit'"* ]]
         left_alone
     done
 }

@@ -424,8 +424,10 @@ static int probe(Probe *probe, Err *err)
     probe->main = path_real(probe->disk->arena, path_join(probe->arena, probe->path, tag.at));
     TRY(disk_check_listed(probe->disk, probe->main, err));
     if (!rank_files(probe->disk, probe->main, OPTIMIZER_FILE).n)
-        return FAIL(err, ENOEXEC, "'latest' names '%s', which is missing or has no files of ZeRO",
-                    tag.at);
+        return FAIL(
+            err, ENOEXEC,
+            "'latest' names '%s', which is missing or has none of ZeRO's *_optim_states.pt files",
+            tag.at);
     return 1;
 }
 
