@@ -8,7 +8,6 @@
 #include "core/format/parts.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* The part's `own`: the shards' names in the index, by the index of their parts. */
 typedef struct {
@@ -193,26 +192,36 @@ static int verify(const Part *part, Arena *arena, StrVec *faults, Err *err)
     return rc == -EBADMSG ? 0 : rc;
 }
 
-/* Some writers give a total as a float, or as a string of digits. It keeps its type. */
-static Json *total_plus(Arena *arena, Json *total, uint64_t change)
+/* A total of zero or less is a placeholder, and so is one too large for a double to count exactly.
+ */
+static bool is_total(const Json *number)
 {
-    JsonType type = json_type(total);
-    Str digits = json_str(total);
-    if (type == JSON_INTEGER)
-        return json_int(arena, (int64_t)(json_uint64(total) + change));
-    if (type == JSON_REAL && isfinite(json_double(total))) {
-        double sum = json_double(total) + (double)(int64_t)change;
-        return json_scalar(arena, type,
-                           str(arena_printf(arena, sum == floor(sum) ? "%.1f" : "%.17g", sum)));
-    }
-    if (digits.n && strspn(digits.at, "0123456789") == digits.n)
-        return json_string(
-            arena,
-            str(arena_printf(arena, "%lld", (long long)(strtoull(digits.at, NULL, 10) + change))));
-    return total;
+    return (json_type(number) == JSON_INTEGER || json_type(number) == JSON_REAL) &&
+           json_double(number) > 0 && json_double(number) < 0x1p53;
 }
 
-/* Published totals mean different things, so each moves by what the draft adds or takes away. */
+/* Published totals mean different things, so each moves by what the draft adds or takes away. One
+ * that would fall below zero was wrong, and becomes the sum. A total keeps its type, as some
+ * writers give a float or a string. */
+static Json *total_after(Arena *arena, Json *total, uint64_t old_sum, uint64_t sum)
+{
+    Buf text = {.arena = arena};
+    Json *number;
+    if (json_type(total) == JSON_STRING &&
+        json_parse(arena, json_str(total), &number, &(Err){0}) == 0 && is_total(number)) {
+        json_print(&text, total_after(arena, number, old_sum, sum), false);
+        return json_string(arena, buf_view(&text));
+    }
+    if (!is_total(total))
+        return total;
+    double moved = json_double(total) - (double)old_sum + (double)sum;
+    moved = moved < 0 ? (double)sum : moved;
+    if (json_type(total) == JSON_INTEGER)
+        return json_int(arena, (int64_t)moved);
+    buf_printf(&text, moved == floor(moved) ? "%.1f" : "%.17g", moved);
+    return json_scalar(arena, JSON_REAL, buf_view(&text));
+}
+
 static void adjust_totals(const Draft *draft, Json *metadata)
 {
     static const char *const totals[] = {"total_size", "total_parameters"};
@@ -225,9 +234,9 @@ static void adjust_totals(const Draft *draft, Json *metadata)
                 if (item->kind == ITEM_TENSOR)
                     sums[r] +=
                         t == 0 ? item->tensor->bytes->size : shape_count(item->tensor->shape);
-        if (sums[0] != sums[1] && total)
+        if (total && sums[0] != sums[1])
             json_set(draft->arena, metadata, totals[t],
-                     total_plus(draft->arena, total, sums[1] - sums[0]));
+                     total_after(draft->arena, total, sums[0], sums[1]));
     }
 }
 

@@ -1,5 +1,6 @@
 #include "core/store/store.h"
 
+#include "core/base/clock.h"
 #include "core/base/path.h"
 #include "core/model/nest.h"
 #include "core/store/hub.h"
@@ -8,6 +9,10 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
+
+/* 'fusermount3 -u' returns while the daemon still saves its last edits, so the next writer waits
+ * for the lock. These times are in milliseconds. */
+enum { LOCK_PATIENCE = 1000, LOCK_RETRY = 50 };
 
 typedef struct {
     Store *store;
@@ -148,7 +153,8 @@ static int open_guarded(void *context, Err *err)
 {
     const Opening *o = context;
     Store *store = o->store;
-    /* Each recovery changes the files, so they are loaded again. */
+    int64_t deadline = clock_steady() + LOCK_PATIENCE;
+    /* A recovery changes the files, and so may a mount that is ending, so they are loaded again. */
     for (int recovered = 1; recovered;) {
         model_free(store->model);
         TRY(model_open_with(o->path, o->options->program, &o->options->history, &store->model,
@@ -177,8 +183,13 @@ static int open_guarded(void *context, Err *err)
                      reason));
             return 0;
         }
-        TRY(take_lock(store, err));
-        TRY(store_check(store, err));
+        int rc = take_lock(store, err);
+        rc = rc < 0 ? rc : store_check(store, err);
+        if ((rc == -EBUSY || rc == -ESTALE) && clock_steady() < deadline) {
+            usleep(LOCK_RETRY * 1000);
+            continue;
+        }
+        TRY(rc);
         TRY(recovered = recover(store, err));
     }
     remove_debris(store);

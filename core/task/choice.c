@@ -75,6 +75,8 @@ const char *hint_of_names(Arena *arena, const char *typed, const Model *a, const
     offer_names(&nearest, a);
     if (b)
         offer_names(&nearest, b);
+    if (nearest.n && str_is(nearest.names[0], typed))
+        return "";
     return nearest.n ? nearest_hint(&nearest) : "; 'ckptfs ls' lists the tensors";
 }
 

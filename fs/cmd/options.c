@@ -42,12 +42,13 @@ const OptionInfo options[OPT_COUNT] = {
     [OPT_NAMES_FROM] = {"names-from", "CKPT",
                         "give each tensor the name that its bytes have in CKPT", 0},
     [OPT_SHARD_SIZE] = {"shard-size", "SIZE",
-                        "write shards of at most this size, such as 2GB, and an index", 0},
+                        "write an index, and shards with this much data at most, such as 2GB", 0},
     [OPT_DRY_RUN] = {"dry-run", NULL, "list the old and new names, and write nothing", 0},
     [OPT_OPS] = {"ops", NULL, "give a line for each op, attribute or slot that differs", 0},
     [OPT_FEEDS] = {"feeds", "A,B", "make these values the inputs, and prune the program", 0},
     [OPT_FETCHES] = {"fetches", "A,B", "make these values the outputs, and prune the program", 0},
-    [OPT_AROUND] = {"around", "OP|VAR", "draw only what is near this op or variable", 0},
+    [OPT_AROUND] = {"around", "OP|VAR",
+                    "draw only what is near this variable, or an op such as 0012.conv2d", 0},
     [OPT_HOPS] = {"hops", "N", "draw up to N ops away from it (3 if not given)", 0},
 };
 

@@ -90,7 +90,8 @@ static const char *heading_before(const CommandInfo *command)
     if (command->run == cmd_mount)
         return "\nMounts (a change is pending until a commit writes it to the checkpoint):\n";
     if (command->run == cmd_edit)
-        return "\nEdits and undo (a step is a group of changes that are undone together):\n";
+        return "\nEdits and undo (changes less than a second apart are one step, and are undone "
+               "together):\n";
     return command->run == cmd_ls ? "\nWithout a mount:\n" : "";
 }
 
@@ -166,7 +167,8 @@ int print_help(Arena *arena, const CommandInfo *only, Err *err)
     if (only && (only->takes & TAKES(OPT_FORMAT))) {
         buf_puts(&out,
                  "\nIf the program declares no type for a new input or output, give it as in\n"
-                 "'hidden=float32[batch,3]'. ckptfs cannot check that type.\n");
+                 "'hidden=float32[batch,3]'. ckptfs cannot check that type.\n"
+                 "A tensor that is larger than --shard-size gets a shard of its own.\n");
         buf_puts(&out, "\nFormats: ");
         convert_list_formats(&out);
         buf_byte(&out, '\n');

@@ -8,8 +8,9 @@
 
 typedef struct {
     Tree *tree;
-    Str path;   /* empty for everything */
-    Link *only; /* if this is set, the path means nothing */
+    Str path;         /* empty for everything */
+    Link *only;       /* if this is set, the path means nothing */
+    const Node *view; /* the file or folder of a view that the path names */
     Arena arena;
     Map taken;
     VEC(Link *) links;
@@ -96,6 +97,11 @@ static void take_meant(Revert *r)
     }
 }
 
+static bool has_work(const Revert *r)
+{
+    return r->links.n || r->files.n;
+}
+
 static int gather(void *context, Err *err)
 {
     Revert *r = context;
@@ -160,13 +166,35 @@ static int apply(Revert *r, Err *err)
     return 0;
 }
 
+/* A finished write through a view has become a change of the tensor, so the path of a view's file
+ * means the tensor too. A view's folder does not stand for all that is pending in params/. */
+static int gather_behind_view(void *context, Err *err)
+{
+    Revert *r = context;
+    const Node *view = r->view;
+    const char *typed = r->path.at;
+    Str below = str_from(r->path, strlen(view->area->name));
+    below.n -= view->folder ? 0 : strlen(view->area->view->suffix);
+    r->path = str(arena_printf(&r->arena, "%s%.*s", view->subject->area->name, STR_WHOLE(below)));
+    TRY(gather(r, err));
+    if (view->folder && has_work(r))
+        return REFUSE(
+            err, "the pending changes of the tensors in '%s' are kept under '%s'; revert that path",
+            typed, r->path.at);
+    return 0;
+}
+
 static int revert(Revert *r, Err *err)
 {
-    Node *node;
+    Node *node = NULL;
     TRY(tree_check_usable(r->tree, err));
     int rc = arena_guard(gather, r, err);
-    if (rc == 0 && !r->only && !r->links.n && !r->files.n)
+    if (rc == 0 && !r->only && !has_work(r))
         rc = tree_resolve(r->tree, r->path.at, &node, err);
+    if (rc == 0 && node && node->subject && node->area->view->import) {
+        r->view = node;
+        rc = arena_guard(gather_behind_view, r, err);
+    }
     if (rc == 0)
         rc = apply(r, err);
     arena_free(&r->arena);

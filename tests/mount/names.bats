@@ -220,13 +220,28 @@ END
     [[ $(tr -d ' \n' <ckpt.unsaved/manifest.json) == *'"written":[5,8]'* ]]
 }
 
-@test "the total size in an index follows a removal, whether it is an integer, a float or a string" {
-    for form in 'N' 'N.0' 'N.125' '"N"'; do
+@test "the total size in an index follows a removal and keeps its type, and a placeholder stays" {
+    index=ckpt/model.safetensors.index.json
+    for pair in 148:140 1.48e2:140.0 148.125:140.125 '"148":"140"' '"148.0":"140.0"' 4:140 0:0 -1:-1 '"n/a":"n/a"'; do
         copy torch/shards
-        index=ckpt/model.safetensors.index.json
-        sed -i "s/: 148\$/: ${form/N/148}/" $index
+        sed -i "s|: 148\$|: ${pair%:*}|" $index
         ckptfs edit ckpt -- rm params/3.bias
-        grep -x " *\"total_size\": ${form/N/140}" $index
+        grep -x " *\"total_size\": ${pair#*:}" $index
         rm -r ckpt
     done
+}
+
+@test "revert takes the path of the view that a tensor was written through" {
+    copy torch/training.pt
+    mount_on m ckpt batch
+    echo 7 8 9 >m/.text/model/0.bias
+    cp m/.npy/model/{1.weight,1.bias}.npy
+    cp m/.npy/model/{1.weight,added}.npy
+    refuses 1 "kept under 'params/model'" ckptfs revert m .text/model
+    refuses 1 "kept under 'params'" ckptfs revert m .npy/
+    ckptfs revert m .text/model/0.bias m/.npy/model/added.npy
+    [[ $(ckptfs status m | grep -c "waits for") == 1 ]]
+    ckptfs revert m .npy/model/1.bias.npy
+    ckptfs umount m
+    cmp ckpt "$FIXTURES/torch/training.pt"
 }

@@ -155,6 +155,17 @@ load helpers
     ckptfs status other
 }
 
+@test "a new mount waits for the daemon that is still saving, and shows what it saved" {
+    mount_net
+    pid=$(daemon_of m)
+    mv "$W" m/params/moved
+    kill -STOP "$pid"
+    umount -c -l m || fusermount3 -uz m
+    (sleep 0.2 && kill -CONT "$pid") &
+    mount_on other ckpt
+    [[ -f other/params/moved ]]
+}
+
 @test "one writable mount at a time, even after the file is replaced" {
     mount_net atomic
     mkdir other
