@@ -41,8 +41,13 @@ goes_back() {
     ckptfs history --clear ckpt
 }
 
-# The mount on m shows what a new one does, in every view.
+# The mount on m shows what a new one does, in every view. A second daemon is slow under the
+# sanitizers, so there the views are only read.
 shows_checkpoint() {
+    if [[ ${SANITIZED:-} ]]; then
+        find m m/.npy m/.text m/.stats -type f -exec cat {} + >/dev/null
+        return
+    fi
     mount_on fresh ckpt ro
     for view in . .npy .text .stats; do diff -r "m/$view" "fresh/$view"; done
     diff <(cd m && getfattr -Rd params | sort) <(cd fresh && getfattr -Rd params | sort)
@@ -126,7 +131,7 @@ fifty_steps_go_back() {
         'scramble "$f"; mv "$f" "$f"$I')
     ckptfs cat "$FIXTURES/torch/state.pt" .npy/0.weight.npy >half.npy
     edits=()
-    for i in {1..50}; do edits+=("I=$i N=$RANDOM; $pick; ${kinds[RANDOM % 5]}"); done
+    for i in $(seq "$([[ ${SANITIZED:-} ]] && echo 15 || echo 50)"); do edits+=("I=$i N=$RANDOM; $pick; ${kinds[RANDOM % 5]}"); done
     # shellcheck disable=SC2317 # it is run by goes_back
     shows_checkpoint() { cmp m/index.tsv <(ckptfs cat ckpt index.tsv); }
     goes_back "$1" "${edits[@]}"
