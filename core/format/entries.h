@@ -18,8 +18,7 @@ typedef struct {
     Map folders;
 } EntryTree;
 
-/* The metadata pickle, and its dicts from each key to its entry, its path and its pieces' places.
- */
+/* The metadata pickle, and its dicts of the entries, their paths and their pieces' places. */
 typedef struct {
     Pickle pickle;
     Pk *entries, *paths, *places;

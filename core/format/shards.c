@@ -192,8 +192,7 @@ static int verify(const Part *part, Arena *arena, StrVec *faults, Err *err)
     return rc == -EBADMSG ? 0 : rc;
 }
 
-/* A total of zero or less is a placeholder, and so is one too large for a double to count exactly.
- */
+/* A total of zero or less is a placeholder, and so is one that a double cannot count exactly. */
 static bool is_total(const Json *number)
 {
     return (json_type(number) == JSON_INTEGER || json_type(number) == JSON_REAL) &&

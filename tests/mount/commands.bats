@@ -149,6 +149,7 @@ load helpers
     copy paddle2/net
     mount_on m ckpt
     ckptfs --help | sed -n '/^Files in a mount/,/^$/s/^    \([^ /]\+\).*/\1/p' >named
-    [[ $(wc -l <named) == 10 && -z $(find m -mindepth 1 -maxdepth 1 -printf '%f\n' | grep -vxFf named) ]]
+    [[ $(wc -l <named) == 10 ]]
+    run -1 grep -vxFf named <(ls -A m)
     (cd m && xargs ls -d) <named
 }
