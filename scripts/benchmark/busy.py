@@ -1,12 +1,11 @@
 """How long a mount takes to answer while it works on a large tensor."""
 
-import json
 import statistics
 import subprocess
 import time
-from pathlib import Path
 
-from timing import RUNS, duration, heading, mounting, row, run
+from header import write_header
+from timing import RUNS, duration, heading, judged, mounting, row, run
 
 BIG, SMALL, TARGET = 2 << 30, 1 << 16, 0.05
 WORK = {
@@ -19,14 +18,8 @@ PROBES = ["ls -l m1/params", "dd if=m1/params/small iflag=direct bs=64k status=n
 
 
 def make_model() -> None:
-    spans = {"big": (0, BIG), "small": (BIG, BIG + SMALL)}
-    tensors = {
-        name: {"dtype": "F32", "shape": [(end - start) // 4], "data_offsets": [start, end]}
-        for name, (start, end) in spans.items()
-    }
-    header = json.dumps(tensors).encode()
-    Path("busy.safetensors").write_bytes(len(header).to_bytes(8, "little") + header)
-    run(f"yes 123456789 | head -c {BIG + SMALL} >> busy.safetensors && sync")
+    size = write_header("busy.safetensors", "F32", {"big": [BIG // 4], "small": [SMALL // 4]})
+    run(f"yes 123456789 | head -c {size} >> busy.safetensors && sync")
 
 
 def probe_during(work: str, times: list[list[float]]) -> None:
@@ -51,7 +44,7 @@ def measure() -> None:
             probe_during(work, times)
         cells = []
         for own in times:
-            worst = duration(max(own)) if max(own) <= TARGET else f"**{duration(max(own))}**"
+            worst = judged(duration(max(own)), max(own) <= TARGET)
             cells.append(f"{duration(statistics.median(own))}, and at worst {worst} of {len(own)}")
         row(name, duration(TARGET), *cells)
     run("rm busy.safetensors")

@@ -1,20 +1,13 @@
 """How long it takes to look at a part of a large tensor, and at a picture."""
 
-import json
-from pathlib import Path
+from header import write_header
+from timing import Trial, duration, heading, judged, on_mount, race, row, run
 
-from timing import Trial, duration, heading, on_mount, race, row, run
-
-SHAPES = {"embedding": (131072, 4096), "square": (4096, 4096)}
+SHAPES = {"embedding": [131072, 4096], "square": [4096, 4096]}
 
 
 def make_model() -> None:
-    tensors, size = {}, 0
-    for name, (rows, columns) in SHAPES.items():
-        span = [size, size := size + 4 * rows * columns]
-        tensors[name] = {"dtype": "F32", "shape": [rows, columns], "data_offsets": span}
-    header = json.dumps(tensors).encode()
-    Path("look.safetensors").write_bytes(len(header).to_bytes(8, "little") + header)
+    size = write_header("look.safetensors", "F32", SHAPES)
     # Any four of these bytes are a finite number, of either sign.
     numbers = r"tr '\000-\377' '[\075*64][\076*64][\275*64][\276*64]' < /dev/urandom"
     run(f"{numbers} | head -c {size} >> look.safetensors && sync")
@@ -30,5 +23,5 @@ def measure() -> None:
         ("The picture of a tensor of 64 MiB, through a mount", picture, 0.5),
     ]:
         took = race([trial], 11)[0]
-        row(work, duration(target), duration(took) if took <= target else f"**{duration(took)}**")
+        row(work, duration(target), judged(duration(took), took <= target))
     run("rm look.safetensors")

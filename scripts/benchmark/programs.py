@@ -1,6 +1,6 @@
 """How the cost of pruning and comparing grows with a program's ops."""
 
-from scale import growth, mount_only, peak
+from scale import daemon_peak, growth, mount_only
 from timing import Trial, heading, on_mount, peer, row, run
 
 SIZES = 5_000, 50_000
@@ -45,5 +45,11 @@ def measure() -> None:
         if kind in ATTRIBUTES:
             few, many = (editing(size, ATTRIBUTES[kind]) for size in SIZES)
             growth("One attribute edit", few, many)
-            row("Its peak memory, within 256 MiB", peak(few), peak(many), "")
-            row("The peak of a mount alone", peak(small["mount"]), peak(large["mount"]), "")
+            row(
+                "Its peak memory, within 256 MiB", daemon_peak(few, 256), daemon_peak(many, 256), ""
+            )
+            row(
+                "The peak of a mount alone",
+                *(daemon_peak(each["mount"]) for each in (small, large)),
+                "",
+            )

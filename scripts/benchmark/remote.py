@@ -35,7 +35,13 @@ def measure_with(server: Nginx) -> None:
 
 def measure() -> None:
     heading(
-        "Work", "Beside", "Target", "safetensors", "`torch.save`", "`.pdiparams`", "`.pdparams`"
+        "Work from a server",
+        "Beside",
+        "Target",
+        "safetensors",
+        "`torch.save`",
+        "`.pdiparams`",
+        "`.pdparams`",
     )
     os.environ["no_proxy"] = "127.0.0.1"
     server = Nginx(Path("nginx").resolve(), Path.cwd())

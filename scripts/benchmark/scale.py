@@ -1,34 +1,45 @@
 """How the costs grow with a model's bytes, its tensors and its program."""
 
 import json
+import math
 import os
 import sys
 from pathlib import Path
 
-from timing import Daemons, Trial, duration, heading, mounting, on_mount, peer, race, row, run
+from header import write_header
+from timing import (
+    Daemons,
+    Trial,
+    duration,
+    heading,
+    judged,
+    mounting,
+    on_mount,
+    peer,
+    race,
+    row,
+    run,
+)
 
+# Each larger model is ten times the smaller one.
+MOST_GROWTH = 12
 EDIT = "dd if=/dev/urandom bs=4k count=1 seek=9 status=none conv=notrunc,fsync of="
 RENAME_ALL = "perl -e 'rename $_, qq($_.new) or die for glob q(m1/params/*)' && sync m1"
 
 
 def make_zeros(name: str, count: int, size: int) -> None:
     """With real blocks: the sparse file is only what is converted."""
-    tensors = {
-        f"layers.{i}.weight": {
-            "dtype": "U8",
-            "shape": [size],
-            "data_offsets": [i * size, (i + 1) * size],
-        }
-        for i in range(count)
-    }
-    header = json.dumps(tensors).encode()
-    Path("sparse").write_bytes(len(header).to_bytes(8, "little") + header)
-    run(f"truncate -s +{count * size} sparse && ckptfs convert sparse {name} && rm sparse")
+    total = write_header("sparse", "U8", {f"layers.{i}.weight": [size] for i in range(count)})
+    run(f"truncate -s +{total} sparse && ckptfs convert sparse {name} && rm sparse")
 
 
 def growth(work: str, small: Trial, large: Trial, runs: int = 5) -> None:
     times = race([small, large], runs)
-    row(work, *map(duration, times), f"{times[1] / times[0]:.1f}×")
+    row(
+        work,
+        *map(duration, times),
+        judged(f"{times[1] / times[0]:.1f}×", times[1] <= MOST_GROWTH * times[0]),
+    )
 
 
 def mount_only(model: str) -> Trial:
@@ -41,8 +52,9 @@ def peak_bytes(trial: Trial) -> int:
     return Daemons.peak << 10
 
 
-def peak(trial: Trial) -> str:
-    return f"{peak_bytes(trial) >> 20} MiB"
+def daemon_peak(trial: Trial, most_mib: float = math.inf) -> str:
+    mib = peak_bytes(trial) >> 20
+    return judged(f"{mib} MiB", mib <= most_mib)
 
 
 def kept_by_rename(model: str) -> str:
@@ -63,7 +75,7 @@ def measure_bytes(suffix: str) -> None:
     ]
     growth("Undoing it, within 50 ms", undos[0], undos[1], 21)
     row("Kept by a rename, within 1 MiB", *map(kept_by_rename, models), "")
-    reads = [peak(on_mount(model, "cat m1/params/*", "direct_io")) for model in models]
+    reads = [daemon_peak(on_mount(model, "cat m1/params/*", "direct_io")) for model in models]
     row("Memory, reading it all", *reads, "")
     run(f"rm {small} {large}")
 
@@ -76,7 +88,7 @@ def measure_tensors(suffix: str) -> None:
     growth("`ls -l`", on_mount(few, "ls -l m1/params"), on_mount(many, "ls -l m1/params"))
     renames = [on_mount(model, RENAME_ALL) for model in models]
     growth("Renaming every tensor", renames[0], renames[1])
-    row("Memory, renaming them", *map(peak, renames), "")
+    row("Memory, renaming them", *map(daemon_peak, renames), "")
     run(f"rm {few} {many}")
 
 
@@ -102,8 +114,16 @@ def measure_million() -> None:
         for trial in (mount_only("million.safetensors"), on_mount("million.safetensors", rename))
     )
     heading("A million tensors in safetensors", "Target", "Result")
-    row("The memory of a mount, for each tensor", "300 bytes", f"{mounted / 1e6:.0f} bytes")
-    row("The peak during one rename", "2× that", f"{renaming / mounted:.2f}×")
+    row(
+        "The memory of a mount, for each tensor",
+        "300 bytes",
+        judged(f"{mounted / 1e6:.0f} bytes", mounted <= 300e6),
+    )
+    row(
+        "The peak during one rename",
+        "2× that",
+        judged(f"{renaming / mounted:.2f}×", renaming <= 2 * mounted),
+    )
     run("rm million.safetensors")
 
 

@@ -33,6 +33,6 @@ def measure_processors() -> None:
 
 
 def measure() -> None:
-    heading("Work", "Beside", "Target", "Result")
+    heading("Work on one tensor", "Beside", "Target", "Result")
     measure_transposed()
     measure_processors()

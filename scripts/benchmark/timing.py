@@ -89,6 +89,11 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
 
 
+def judged(figure: str, meets_target: bool) -> str:
+    """A miss is in bold."""
+    return figure if meets_target else f"**{figure}**"
+
+
 def row(*cells: str) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
@@ -100,12 +105,12 @@ def heading(*cells: str) -> None:
 
 
 def ratios(work: str, peer: str, target: str, ours: list[float], theirs: list[float]) -> None:
-    """A target is a most, as "1.8", or a least, as "10 faster". A miss is in bold."""
+    """A target is a most, as "1.8", or a least, as "10 faster"."""
     bound, faster = float(target.split()[0]), target.endswith("faster")
     cells = []
     for our, their in zip(ours, theirs * (len(ours) // len(theirs)), strict=True):
         ratio = their / our if faster else our / their
         text = f"{ratio:.0f}×" if ratio >= 10 else f"{ratio:.2f}×"
-        cells.append(text if (ratio >= bound if faster else ratio <= bound) else f"**{text}**")
+        cells.append(judged(text, ratio >= bound if faster else ratio <= bound))
     took = " to ".join(dict.fromkeys([duration(min(theirs)), duration(max(theirs))]))
     row(work, f"{peer} ({took})", f"{bound:g}× faster" if faster else f"{bound:g}×", *cells)
