@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
 
 PAGE = (Path(__file__).parents[2] / "docs/models.md").read_text()
-RECIPES = dict(re.findall(r"## ([^\n]*)\n.*?```sh\n(.*?)```", PAGE, re.S))
+RECIPES = dict(re.findall(r"### ([^\n]*)\n.*?```sh\n(.*?)```", PAGE, re.S))
 TOKENS = torch.tensor([[3, 1, 4, 1, 5, 9, 2, 6]])
 
 
