@@ -63,10 +63,17 @@ static bool survives_cuts(const char *fixture)
         folder_copy(path_folder(&all.arena, fixture), all.folder);
     const char *wrong =
         stat(path, &st) < 0 ? "it is missing" : try_load(path, false, &hashes, false);
+    /* A file that does not open alone, as a rank's may not, is opened by its folder. */
+    const char *model = path;
+    if (!wrong && !hashes.n) {
+        wrong = try_load(all.folder, false, &hashes, false);
+        model = hashes.n ? all.folder : path;
+    }
     while (!wrong && st.st_size-- > 0) {
         wrong = truncate(path, st.st_size) < 0 ? "it cannot be cut"
-                                               : try_load(path, false, &hashes, true);
-        wrong = wrong ? wrong : try_load(path, true, &hashes, true);
+                                               : try_load(model, false, &hashes, true);
+        wrong = wrong ? wrong : try_load(model, true, &hashes, true);
+        wrong = wrong || model == path ? wrong : try_load(path, true, &hashes, true);
     }
     if (wrong)
         printf("not ok - %s cut at %ld: %s\n", name, (long)st.st_size, wrong);

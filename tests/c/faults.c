@@ -1,7 +1,8 @@
 /* Fails, and cuts the power at, every call of each kind of commit, undo, redo and recovery. Prints
- * TAP. Usage: faults FIXTURES [quick|whole [NAME]], where NAME is part of a scenario's. By default
- * the checks that take long get a history only in the first scenario, and are left out where there
- * are many files. quick leaves them all out. */
+ * TAP. Usage: faults FIXTURES [quick|whole [NAME|even|odd]], where NAME is part of a scenario's,
+ * and even and odd each take every other scenario. By default the checks that take long get a
+ * history only in the first scenario, and are left out where there are many files. quick leaves
+ * them all out. */
 #include "core/base/file.h"
 #include "core/base/path.h"
 #include "tests/c/files.h"
@@ -248,15 +249,23 @@ static int run_checks(Trial *t, Extent extent)
     return failures;
 }
 
+static bool is_chosen(const Scenario *s, const char *choice)
+{
+    if (strcmp(choice, "even") == 0 || strcmp(choice, "odd") == 0)
+        return (s - scenarios) % 2 == (strcmp(choice, "odd") == 0);
+    return strstr(s->name, choice);
+}
+
 static int run(void *arguments, Err *err)
 {
     static Arena arena;
     char **argv = arguments;
+    setlinebuf(stdout);
     const char *top = folder_temporary(&arena);
     Extent extent = !argv[2] ? USUAL : strcmp(argv[2], "whole") == 0 ? WHOLE : QUICK;
     int failures = 0;
     for (const Scenario *s = scenarios; s < scenarios + COUNT(scenarios); s++) {
-        if (argv[2] && argv[3] && !strstr(s->name, argv[3]))
+        if (argv[2] && argv[3] && !is_chosen(s, argv[3]))
             continue;
         for (Act act = 0; act <= (extent == WHOLE ? ACT_REDO : s->last); act++) {
             Trial t = {s, act, &arena, path_join(&arena, argv[1], s->fixture), .top = top};
@@ -274,7 +283,7 @@ int main(int argc, char **argv)
     Err err;
     int rc = argc >= 2 && argc <= 4
                  ? arena_guard(run, (void *)argv, &err)
-                 : FAIL(&err, EINVAL, "usage: faults FIXTURES [quick|whole [NAME]]");
+                 : FAIL(&err, EINVAL, "usage: faults FIXTURES [quick|whole [NAME|even|odd]]");
     if (rc < 0)
         printf("not ok - %s\n", err.msg);
     return rc != 0;
