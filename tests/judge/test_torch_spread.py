@@ -13,6 +13,7 @@ import torch
 import torch.distributed.checkpoint as dcp
 from conftest import FIXTURES, run, said
 from safetensors.torch import load_file
+from torch.distributed.checkpoint.filesystem import SerializationFormat
 from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
 from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
 from with_spread import PUBLISHED, ROOT, copy_of, files, flip, refusal
@@ -328,6 +329,7 @@ def test_a_thousand_ranks_need_few_descriptors(tmp_path):
 RANK_FILES = [
     (OWN / "dcp", "__2_0.distcp"),
     (OWN / "dcp", ".metadata"),
+    (OWN / "dcp-safetensors", "__1_0.distcp"),
     (OWN / "dcp-apart", "__1.metadata"),
     (OWN / "hub", "shard-00002-model-00001-of-00001.safetensors"),
     (OWN / "ranks", "model_world_size_4_rank_3.pt"),
@@ -344,6 +346,16 @@ def test_a_rank_that_is_cut_short_or_missing_is_named(tmp_path, fixture, name):
     assert os.path.basename(name) in refusal(folder)
     (folder / name).unlink()
     assert f"{os.path.basename(name)}' is missing" in refusal(folder)
+
+
+def test_a_rank_with_one_tensor_as_safetensors_gives_no_warning_and_keeps_its_name(tmp_path):
+    writer = dcp.FileSystemWriter(
+        tmp_path / "a", serialization_format=SerializationFormat.SAFETENSORS
+    )
+    dcp.save({"w": torch.arange(6.0)}, storage_writer=writer, no_dist=True)
+    assert said("ckptfs check a", tmp_path) == ""
+    assert "repeat the names" in said("ckptfs edit a -- mv params/w params/v", tmp_path, 1)
+    assert run("ckptfs cat a index.tsv | cut -f 1", tmp_path).split() == ["path", "w"]
 
 
 def change_metadata(folder, change):

@@ -28,6 +28,7 @@ typedef struct {
     Arena *scratch;
     VEC(DcpFile *) files;
     Map place_of; /* by place_key(): a holder, from the metadata in hand */
+    Map tail_of;  /* by a source's address: the holder of the safetensors that ends the file */
     Map listed_as;
     VEC(Known *) listed;
     bool has_paths, has_plans;
@@ -90,6 +91,16 @@ static int find_holder(const Loader *l, Known *entry, const Layout *start, Holde
     return 0;
 }
 
+/* A rank may write all its tensors as one safetensors at the end of its file. The metadata then
+ * gives each piece the start of that, and the size of its bare elements, which no archive has. */
+static void note_tail(Loader *l, const Holder *holder, uint64_t element_bytes)
+{
+    if (holder->file && !holder->zstd && holder->len == element_bytes &&
+        !map_get_by_address(&l->tail_of, holder->file))
+        map_put_by_address(l->scratch, &l->tail_of, holder->file,
+                           arena_copy(l->scratch, holder, sizeof *holder));
+}
+
 static int read_tensor(Loader *l, Known *entry, const Pk *node, Err *err)
 {
     const Pk *properties = pk_attribute(node, "properties"), *chunks = pk_attribute(node, "chunks"),
@@ -121,6 +132,7 @@ static int read_tensor(Loader *l, Known *entry, const Pk *node, Err *err)
         if (!l->spread->budget--)
             return FAIL(err, EFBIG, "there are more pieces than the limit of %d", MOST_CUTS);
         TRY(find_holder(l, entry, &start, &holder, err));
+        note_tail(l, &holder, box.bytes.len);
         TRY(whole_box(entry->whole, holder, NULL, start.dim, size.dim, &box, err));
         PUSH(&l->model->arena, &g->boxes, box);
     }
@@ -220,7 +232,16 @@ static int read_all_metadata(Loader *l, Err *err)
     return 0;
 }
 
-/* Gives 1 if two of the file's ranges share bytes. */
+/* Only the header of a safetensors tells where its file must end. */
+static int check_tail(const Loader *l, Holder tail, Err *err)
+{
+    Arena *scratch = arena_child(l->scratch);
+    int rc = holder_load(scratch, l->spread, &tail, 0, err);
+    arena_free(scratch);
+    return rc;
+}
+
+/* Gives 1 if the file ends in a safetensors, or if two of its ranges share bytes. */
 static int check_file(const Loader *l, DcpFile *file, Err *err)
 {
     const char *name = path_name(file->source->path);
@@ -236,6 +257,11 @@ static int check_file(const Loader *l, DcpFile *file, Err *err)
                        "'%s' ends at byte %" PRIu64 ", and its pieces end at byte %" PRIu64
                        ", so it is cut short or is of another save",
                        name, size, end);
+    const Holder *tail = map_get_by_address(&l->tail_of, file->source);
+    if (tail) {
+        TRY(check_tail(l, *tail, err));
+        return 1;
+    }
     if (end < size && !shares)
         model_warn(l->model,
                    "'%s' has %" PRIu64 " bytes more than the metadata lists, so it may be of "
