@@ -1,5 +1,6 @@
 """Real mounts for the tests that a framework judges."""
 
+import json
 import os
 import re
 import shutil
@@ -8,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
+ROOT = Path(__file__).parents[2]
 FIXTURES = Path(os.environ["FIXTURES"])
 
 
-# One of each format, to convert from.
+# The tests of `convert` start from these fixtures, one of each format.
 SOURCES = [
     "paddle2/net",
     "paddle3/net",
@@ -29,19 +31,40 @@ SOURCES += [
 ]
 
 
-def finish(command, cwd, code):
+def finish(command, cwd=None, code=0):
+    """Runs a command under `bash -e`, and checks its exit code.
+
+    Bash goes on after `! command`, so that form checks nothing unless it comes last.
+    """
     done = subprocess.run(["bash", "-euc", command], cwd=cwd, capture_output=True, check=False)
     assert done.returncode == code, (command, done.stdout, done.stderr)
     return done
 
 
 def run(command, cwd=None, code=0):
+    """What the command writes to standard output."""
     return finish(command, cwd, code).stdout.decode()
 
 
 def said(command, cwd=None, code=0):
     """What the command writes to standard error."""
     return finish(command, cwd, code).stderr.decode()
+
+
+def files_of(path):
+    """The bytes of a file, or of each file in a folder, by name."""
+    return {each.name: each.read_bytes() for each in (path.iterdir() if path.is_dir() else [path])}
+
+
+def count_steps(path):
+    """How many steps of a checkpoint's history can be undone."""
+    return len(json.loads(run(f"ckptfs history --json {path}")))
+
+
+def titled_recipes(page):
+    """The shell block under each third-level heading of a page of docs/, by that heading."""
+    text = (ROOT / "docs" / page).read_text()
+    return dict(re.findall(r"### ([^\n]*)\n.*?```sh\n(.*?)```", text, re.S))
 
 
 def replay(page, cwd, failing, ignored=None):
@@ -62,7 +85,7 @@ def replay(page, cwd, failing, ignored=None):
 
 
 class Mount:
-    """A copy of a fixture at `path`, mounted on `dir`."""
+    """The checkpoint at `path`, mounted on `dir`."""
 
     def __init__(self, path, folder, options):
         self.path, self.dir = path, folder
@@ -77,6 +100,15 @@ class Mount:
 
     def umount(self):
         run(f"ckptfs umount '{self.dir}'")
+
+    def umount_leaving_unsaved(self):
+        """Unmounts with edits pending, and waits until the daemon has kept them and ended."""
+        run(f"fusermount3 -u {self.dir}")
+        run(f"until test -f {self.path}.unsaved/manifest.json; do sleep .05; done")
+        run(f"flock {self.path} true")
+
+    def daemon_pid(self):
+        return run(f"pgrep -f 'ckptfs .* {self.dir}$'").split()[0]
 
     def commit(self):
         run(f"ckptfs commit '{self.dir}'")
@@ -109,6 +141,7 @@ class Mount:
 
 @pytest.fixture
 def mount(tmp_path):
+    """Mounts a copy of a fixture, or with `inside`, that file of the copy."""
     mounts = []
 
     def make(fixture, options="", inside=""):

@@ -14,7 +14,7 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-from conftest import run, said
+from conftest import count_steps, files_of, run, said
 
 Step = namedtuple("Step", "kind a b", defaults=(None, None))
 # "left" and "right" are the two results of one op. A loop starts from a and uses b inside, and a
@@ -53,10 +53,6 @@ def leaves(steps):
     return [n for n in range(len(steps)) if all(n not in step[1:] for step in steps)]
 
 
-def files(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
-
-
 def folder_of(name):
     return "program/blocks/0/vars/" + name.replace("/", "%2F")
 
@@ -69,7 +65,7 @@ class Case:
         self.folder = tmp_path / "whole"
         self.inputs = [n for n, step in enumerate(steps) if step.kind == "input"]
         self.names = kit.build(self.folder, steps, self.inputs, leaves(steps), **options)
-        self.original = files(self.folder)
+        self.original = files_of(self.folder)
 
     def listing(self, numbers, between=" "):
         return between.join(self.names[n] for n in numbers)
@@ -78,7 +74,7 @@ class Case:
         return f"printf '%s\\n' {self.listing(numbers)} > program/{which}"
 
     def assert_is(self, folder, feeds, fetches, steps=None, names=None, rows=2):
-        """The folder's model gives the bits that the framework's own such model does."""
+        """Checks that the folder's model computes the same bits as the framework's own."""
         steps, wanted = steps or self.steps, self.tmp / "wanted"
         shutil.rmtree(wanted, ignore_errors=True)
         its_names = self.kit.build(wanted, steps, feeds, fetches)
@@ -103,7 +99,7 @@ def tensors(folder):
 
 
 def user_of(m, name, kind):
-    """The slot in which an op of some kind, in any block, has a value."""
+    """The path of the input through which an op of that kind, in any block, reads a value."""
     slots = sorted(m.dir.glob(f"program/blocks/*/ops/*{kind}*/inputs/*"))
     return next(each.relative_to(m.dir) for each in slots if each.read_text() == name + "\n")
 
@@ -146,7 +142,7 @@ def test_random_cut(case, mount, seed):
         ends = f"--feeds {c.listing(feeds, ',')} --fetches {c.listing(fetches, ',')}"
         run(f"ckptfs convert {ends} {c.folder} {c.tmp}/cut/")
         c.assert_is_pruned(c.tmp / "cut", feeds, fetches)
-        assert files(c.folder) == c.original
+        assert files_of(c.folder) == c.original
         return
     m = mount(c.folder, dice.choice(["", "batch", "nest"]))
     m.sh(f"{c.write('fetches', fetches)}; {c.write('feeds', feeds)}")
@@ -159,9 +155,9 @@ def test_random_cut(case, mount, seed):
     ).split()
     m.umount()
     c.assert_is_pruned(m.path, feeds, fetches)
-    steps = len(json.loads(run(f"ckptfs history --json {m.path}")))
+    steps = count_steps(m.path)
     run(f"ckptfs undo -n {steps} {m.path}")
-    assert files(m.path) == c.original
+    assert files_of(m.path) == c.original
 
 
 @pytest.mark.parametrize(
@@ -207,7 +203,7 @@ def test_an_op_is_bypassed_and_removed(case, mount, kind):
     m.sh(f"rm -r {op}")
     status = m.sh("ckptfs commit . 2>&1", code=1)
     assert f"{op}: it is removed, but" in status and str(slot.parents[1]) in status
-    assert len(status.splitlines()) == 2 and files(m.path) == c.original
+    assert len(status.splitlines()) == 2 and files_of(m.path) == c.original
     m.sh(f"echo {c.names[gone - 1]} > {slot}; ckptfs commit .")
     assert not (m.dir / folder_of(c.names[gone])).exists()
     steps[gone + 1] = Step("loop", 1, 2) if gone == 3 else Step("tanh", 1)
@@ -228,9 +224,9 @@ def test_what_leaves_a_value_undefined_stays_pending(case, mount):
     ]:
         m.sh(command + " || true")
         assert why in m.sh("ckptfs commit . 2>&1", code=1)
-        assert "rm" in command or why in m.sh("ckptfs prune . 2>&1", code=1)
+        assert command.startswith("rm ") or why in m.sh("ckptfs prune . 2>&1", code=1)
         m.sh("ckptfs revert .")
-    assert files(m.path) == c.original
+    assert files_of(m.path) == c.original
 
 
 def test_a_new_batch_size_leaves_no_shape_stale(case, mount):

@@ -10,13 +10,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import FIXTURES, finish, run
+from conftest import FIXTURES, finish, run, titled_recipes
 from PIL import Image
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
 
-PAGE = (Path(__file__).parents[2] / "docs/models.md").read_text()
-RECIPES = dict(re.findall(r"### ([^\n]*)\n.*?```sh\n(.*?)```", PAGE, re.S))
+RECIPES = titled_recipes("models.md")
 TOKENS = torch.tensor([[3, 1, 4, 1, 5, 9, 2, 6]])
 
 
@@ -140,7 +139,7 @@ def trainer():
     assert said == run("ckptfs ls checkpoint-1/model.safetensors")
     assert "optimizer.pt" not in os.listdir("out")
     assert_same_model(pretrained("out"), model.eval().half())
-    done = finish("ckptfs checkpoint-1 mnt; cat mnt/index.tsv; ckptfs umount mnt", None, 0)
+    done = finish("ckptfs checkpoint-1 mnt; cat mnt/index.tsv; ckptfs umount mnt")
     assert done.stdout.decode() == run("ckptfs cat checkpoint-1/model.safetensors index.tsv")
 
 
@@ -162,7 +161,7 @@ CHECKS = {
 
 
 def check_recipe(name, base):
-    """The working folder must be empty."""
+    """Follows one recipe on the model at `base`, in the working folder, which must be empty."""
     os.symlink(base, "base")
     os.mkdir("mnt")
     assert len(CHECKS) == len(RECIPES)

@@ -54,7 +54,7 @@ ODD_KEYS = [7, -1, 0.5, (1, 2), None, False, b"k"]
 
 
 def by_value(content):
-    """What only dill and cloudpickle can save."""
+    """Wraps the content in a local class with a closure, which only dill and cloudpickle save."""
 
     def closure(n=2):
         return closure(n - 1) + 1 if n else 0
@@ -69,7 +69,7 @@ def by_value(content):
 
 
 class Maker:
-    """Every tensor that it makes has other elements than all the rest."""
+    """Makes random values, in which no two tensors have the same elements."""
 
     def __init__(self, random, local):
         self.random, self.local, self.count, self.made = random, local, 0, []
@@ -118,7 +118,7 @@ def elements(tensor):
 
 
 def describe(value, seen):
-    """`seen` gathers the objects that can change, so that it shows which of them are one."""
+    """Spells out a value with its types. `seen` gathers mutable objects, to show shared ones."""
     kind = type(value).__name__
     if isinstance(value, tuple):
         return kind, [describe(item, seen) for item in value]

@@ -50,7 +50,7 @@ class Player:
             np.array([self.random.randint(-99, 99) for _ in range(count)]).astype(dtype).tobytes()
         )
 
-    def commit_and_check(self):
+    def store_valid_tensors(self):
         for tensor in self.names.values():
             if tensor.valid():
                 tensor.stored = tensor.shown
@@ -65,7 +65,7 @@ class Player:
             with open(self.path(name), mode) as file:
                 file.write(data)
         if tensor.valid() and not self.batch:
-            self.commit_and_check()
+            self.store_valid_tensors()
 
     def overwrite(self, name, tensor):
         data = self.values(tensor)
@@ -91,7 +91,7 @@ class Player:
         self.path(".new").write_bytes(tensor.shown[2])
         self.path(".new").rename(self.path(name))
         if not self.batch:
-            self.commit_and_check()
+            self.store_valid_tensors()
 
     def recreate(self, name, tensor):
         if name in self.committed and tensor.stored:
@@ -126,7 +126,7 @@ class Player:
             self.names[other] = self.names.pop(name)
             self.untouched = False
             if not self.batch:
-                self.commit_and_check()
+                self.store_valid_tensors()
 
     def link(self, name, tensor):
         if tensor.valid() and tensor.stored:
@@ -163,13 +163,13 @@ class Player:
         np.save(self.m.dir / f".npy/{new}.npy", array)
         self.names[new] = Tensor(("int32", array.shape, array.tobytes()), None)
         if not self.batch:
-            self.commit_and_check()
+            self.store_valid_tensors()
 
     def commit(self, *_):
         whole = all(tensor.valid() for tensor in self.names.values())
         run(f"ckptfs commit {self.m.dir}", code=0 if whole else 1)
         if whole or not self.batch:
-            self.commit_and_check()
+            self.store_valid_tensors()
             self.note_commit()
         assert self.load(self.m.path) == self.checkpoint
 

@@ -4,13 +4,12 @@ import json
 import os
 import re
 import struct
-from pathlib import Path
 
 import pytest
 import torch
-from conftest import FIXTURES, run
+from conftest import FIXTURES, ROOT, run
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = ROOT / "docs"
 STATS = ["min", "max", "mean", "std", "l2", "zeros", "nan", "inf", "xxh3"]
 
 
@@ -69,7 +68,7 @@ PATHS = {
 
 
 @pytest.mark.parametrize("fixture", PATHS)
-def test_paths(mount, fixture):
+def test_each_pinned_path_keeps_its_format(mount, fixture):
     m = mount(fixture, inside="model.pdiparams" if "functions" in fixture else "")
     for path, pattern in PATHS[fixture].items():
         file = next(m.dir.glob(path)) if "*" in path else m.dir / path
@@ -85,7 +84,7 @@ def test_every_name_in_the_manuals_tree_is_pinned():
     assert len(named) > 20 and named <= pinned
 
 
-def test_xattrs(mount, tmp_path):
+def test_the_xattrs_are_those_that_the_manual_names(mount, tmp_path):
     torch.save(
         {"q": torch.quantize_per_tensor(torch.ones(2), 0.5, 3, torch.qint8)}, tmp_path / "q.pt"
     )
@@ -116,7 +115,7 @@ def test_xattrs(mount, tmp_path):
     assert set(re.findall(r"user\.\w+", section("tree.md", "xattrs"))) == seen
 
 
-def test_json(tmp_path):
+def test_json_output_keeps_its_keys_and_values(tmp_path):
     w = torch.tensor([[3.0, 4]])
     torch.save({"w": w, "old": w + 1, "lr": 0.5}, tmp_path / "a.pt")
     torch.save({"w": w * 2, "new": w + 1, "lr": 1.5}, tmp_path / "b.pt")
@@ -182,7 +181,7 @@ def test_json(tmp_path):
     assert named - {"keys", "ops", "unshown", "xattr"} | set(STATS) == seen - {"float32"}
 
 
-def test_text_for_a_pipe(tmp_path):
+def test_ls_and_diff_keep_their_text_in_a_pipe(tmp_path):
     w = torch.tensor([[3.0, 4]])
     torch.save({"w.10": w, "w.9": w + 1, "big": torch.zeros(2000)}, tmp_path / "a.pt")
     torch.save({"w.10": w * 2, "w.9": w + 1}, tmp_path / "b.pt")
@@ -200,7 +199,8 @@ def test_text_for_a_pipe(tmp_path):
     )
 
 
-# With a.pt mounted on m, and a.pt's copy on pending with a change that cannot be committed.
+# These run with a.pt mounted on m. A copy of it is mounted on pending, and has a change that cannot
+# be committed.
 EXIT_CODES = {
     0: ["--help", "--version", "ls a.pt", "show a.pt tensor", "cat a.pt index.tsv", "extract a.pt out", "check a.pt", "diff a.pt a.pt",
         "convert a.pt out.pt", "graph net", "status m", "commit m", "revert m", "umount m", "-o ro a.pt free",

@@ -3,19 +3,15 @@
 import os
 import re
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from conftest import FIXTURES, replay, run
+from conftest import FIXTURES, ROOT, replay, run, titled_recipes
 from PIL import Image
 from safetensors.torch import save_file
 
-ROOT = Path(__file__).parents[2]
-RECIPES = dict(
-    re.findall(r"### ([^\n]*)\n.*?```sh\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.S)
-)
+RECIPES = titled_recipes("recipes.md")
 GIT = RECIPES.pop("Compare checkpoints in git")
 FINDINGS = ["Find the layer with a NaN", "See what fine-tuning changed"]
 HEAD = torch.tensor([[1.0, 2], [3, 4]])

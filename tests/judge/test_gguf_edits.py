@@ -7,11 +7,11 @@ import struct
 import gguf
 import numpy as np
 import pytest
-from conftest import FIXTURES, run, said
+from conftest import FIXTURES, files_of, run, said
 from gguf import GGMLQuantizationType as Type
 from safetensors.numpy import load_file
 from with_gguf import by_hand, first_file, generate, llama, read, values_of
-from with_runtimes import files_of, follow_recipe, published, recipes
+from with_runtimes import follow_recipe, published, recipes
 
 RECIPES = recipes("gguf.md")
 NEW = np.random.default_rng(0).standard_normal((32, 32)).astype(np.float32)
@@ -200,9 +200,7 @@ def test_a_new_key_gets_a_type(mount):
     m.sh(
         "setfattr -n user.dtype -v u32 meta/llama.ssm.state_size; touch meta/d; setfattr -n user.dtype -v bool meta/d"
     )
-    run(
-        f"fusermount3 -u {m.dir}; while ! test -e {m.path}.unsaved/manifest.json; do sleep 0.1; done; flock {m.path} true"
-    )
+    m.umount_leaving_unsaved()
     m.mount()
     m.sh("ckptfs restore .; echo true > meta/d; ckptfs commit .")
     assert list(read(m.path)[0].items())[-7:] == [
@@ -245,7 +243,7 @@ def test_what_llama_cpp_would_refuse_is_refused(mount, edit, why):
 
 
 @pytest.mark.parametrize("fixture", ["llama.gguf", "split"])
-def test_a_token_and_an_alignment_are_added(mount, tmp_path, fixture):
+def test_a_token_and_an_alignment_are_added(mount, fixture):
     m = mount(f"gguf/{fixture}", "batch")
     embedding = np.load(m.dir / ".npy/token_embd.weight.npy")
     np.save(m.dir / ".npy/token_embd.weight.npy", np.concatenate([embedding, NEW[:1]]))

@@ -6,11 +6,11 @@ import json
 import gguf
 import numpy as np
 import pytest
-from conftest import FIXTURES, finish, run, said
+from conftest import FIXTURES, files_of, finish, run, said
 from gguf import GGMLQuantizationType as Type
 from safetensors.numpy import load_file, save_file
 from with_gguf import by_hand, generate, ggml, read, same_bits, values_of
-from with_runtimes import files_of, published, sha256, table
+from with_runtimes import published, sha256, table
 
 WRITTEN = "q4_0 q4_1 q5_0 q5_1 q8_0 tq1_0 tq2_0 mxfp4 q1_0".split()
 READ = [*WRITTEN, *"q2_k q3_k q4_k q5_k q6_k iq4_nl iq4_xs nvfp4".split()]
@@ -58,7 +58,7 @@ def test_random_blocks_read_as_gguf_py_reads_them(mount, tmp_path, name):
     assert same_bits(np.load(m.dir / ".npy/w.npy"), wanted)
     with open(m.dir / ".npy/w.npy", "rb", buffering=0) as file:
         whole = file.read()
-    part = finish(f"ckptfs show --npy {m.path} 'w[3:30:5, 1000:17:-3]'", None, 0).stdout
+    part = finish(f"ckptfs show --npy {m.path} 'w[3:30:5, 1000:17:-3]'").stdout
     assert same_bits(np.load(io.BytesIO(part)), wanted[3:30:5, 1000:17:-3].copy())
     before = files_of(m.path)
     (m.dir / ".npy/w.npy").write_bytes(whole)
@@ -70,7 +70,7 @@ def test_random_blocks_read_as_gguf_py_reads_them(mount, tmp_path, name):
 def test_random_blocks_read_as_ggml_reads_them(tmp_path, name):
     path, blocks = random_blocks(tmp_path, name)
     wanted = ggml(f"dequantize_row_{name.replace('_k', '_K')}", blocks, 4 * 40960, 40960)
-    found = np.load(io.BytesIO(finish(f"ckptfs cat {path} .npy/w.npy", None, 0).stdout))
+    found = np.load(io.BytesIO(finish(f"ckptfs cat {path} .npy/w.npy").stdout))
     assert same_bits(found.ravel(), np.frombuffer(wanted, np.float32))
 
 
@@ -80,7 +80,7 @@ def test_q2_0_follows_its_formula(tmp_path):
         (codes.reshape(16, 4) << [0, 2, 4, 6]).sum(1).tolist()
     )
     path = by_hand(tmp_path / "a.gguf", [("w", 42, (64,), 0, block)])
-    found = np.load(io.BytesIO(finish(f"ckptfs cat {path} .npy/w.npy", None, 0).stdout))
+    found = np.load(io.BytesIO(finish(f"ckptfs cat {path} .npy/w.npy").stdout))
     assert found.tolist() == (0.5 * (codes - 1)).tolist()
 
 
@@ -174,7 +174,7 @@ def test_statistics_are_of_the_values_and_the_hash_of_the_blocks(mount):
     shown = run(f"ckptfs show {m.path} b.weight")
     assert shown.startswith("dtype=q8_0\nshape=2,32\n") and m.text(".stats/b.weight") in shown
     assert (m.dir / ".png/b.weight.png").read_bytes() == finish(
-        f"ckptfs show --png {m.path} b.weight", None, 0
+        f"ckptfs show --png {m.path} b.weight"
     ).stdout
 
 

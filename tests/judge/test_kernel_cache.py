@@ -37,7 +37,7 @@ def look(path, flags=0):
 
 
 def from_daemon(path, found):
-    """The kernel keeps no listing, and replaces its names with those that a listing gives."""
+    """Looks at each path below `path` past the kernel's cache, which never holds a listing."""
     with contextlib.suppress(FileNotFoundError):
         for entry in list(os.scandir(path)):
             found[entry.path] = look(entry.path, AT_STATX_FORCE_SYNC)

@@ -43,7 +43,7 @@ def act(m, dice, held):
     )
     moves = {
         "rename": lambda: path.rename(other),
-        "rename ": lambda: path.rename(other),
+        "rename, for twice the odds": lambda: path.rename(other),
         "link": lambda: os.link(path, other),
         "remove": lambda: path.rmdir() if path.is_dir() else path.unlink(),
         "remove all": lambda: (

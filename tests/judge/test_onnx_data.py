@@ -7,12 +7,12 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from conftest import FIXTURES, run, said
+from conftest import FIXTURES, files_of, run, said
 from onnx import TensorProto as Type
 from onnx import helper, numpy_helper
 from safetensors.numpy import load_file
 from with_onnx import FEEDS, field, holding, outputs, passes, saved
-from with_runtimes import files_of, published, sha256, table
+from with_runtimes import published, sha256, table
 
 KINDS = [name for name, number in Type.DataType.items() if number not in (0, Type.STRING)]
 
@@ -68,7 +68,7 @@ def test_published_models_get_their_bytes_back(mount, path):
 
 
 @pytest.mark.parametrize("raw", [True, False])
-def test_every_type(mount, tmp_path, raw):
+def test_every_type_reads_and_writes(mount, tmp_path, raw):
     def model(start):
         kinds = [kind for kind in KINDS if raw or not kind.startswith("FLOAT6")]
         return holding(
@@ -107,9 +107,9 @@ def test_small_floats_round_as_numpy_does(mount, tmp_path, kind):
     np.save(m.dir / ".npy/w.npy", values)
     assert m.read("w") == numpy_helper.from_array(values.astype(dtype)).raw_data
     assert np.array_equal(np.load(m.dir / ".npy/w.npy"), values.astype(dtype).astype(np.float32))
-    m.sh(
-        "sed '1s/:.*/: 99/' .text/w > ../text; ! cp ../text .text/w; grep 'cannot hold' .ckptfs/log"
-    )
+    m.sh("sed '1s/:.*/: 99/' .text/w > ../text")
+    m.sh("cp ../text .text/w", code=1)
+    assert "cannot hold" in m.text(".ckptfs/log")
 
 
 def test_int4_is_converted_and_compared_as_its_values(tmp_path):

@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 import onnx
 import pytest
-from conftest import FIXTURES, run, said
+from conftest import FIXTURES, files_of, run, said
 from onnx import helper, numpy_helper
 from safetensors.numpy import load_file
 from with_onnx import FEEDS, holding, model_file, outputs, passes, saved
-from with_runtimes import files_of, follow_recipe, recipes
+from with_runtimes import follow_recipe, recipes
 
 RECIPES = recipes("onnx.md")
 NEW = np.arange(12, dtype=np.float32).reshape(3, 4)
@@ -18,7 +18,7 @@ BRANCH_FEEDS = [{"x": NEW[1, :3], "which": np.array(which)} for which in (True, 
 
 
 def loaded(path):
-    """Loading external data leaves a field that says so."""
+    """Loads a model, and clears the field that the loading of external data leaves behind."""
     model = onnx.load(model_file(path))
     for tensor in model.graph.initializer:
         tensor.ClearField("data_location")

@@ -9,13 +9,13 @@ import onnx
 import onnx.utils
 import onnxruntime
 import pytest
-from conftest import FIXTURES, run, said
+from conftest import FIXTURES, files_of, run, said
 from graphs import *
 from graphs import OPS, folder_of, needed, weight
 from onnx import TensorProto as Type
 from onnx import helper, numpy_helper
 from with_onnx import FEEDS, model_file, outputs, passes, saved
-from with_runtimes import files_of, follow_recipe, published, recipes
+from with_runtimes import follow_recipe, published, recipes
 
 node = helper.make_node
 RECIPES = recipes("surgery.md")
@@ -128,7 +128,8 @@ def bypassed(path):
 
 
 HIDDEN = {"hidden": FEEDS["x"][:, :3]}
-# The framework's model, its inputs, and the tensors and outputs that ours must have.
+# Each recipe has a row: how the onnx package makes the same cut, the inputs to feed, and the number
+# of tensors and the outputs that our cut must have.
 CUTS = [
     (lambda p: extracted(p, ["x"], ["hidden"]), FEEDS, 2, ["hidden"]),
     (lambda p: extracted(p, ["x"], ["y", "hidden"]), FEEDS, 5, ["y", "hidden"]),
@@ -273,7 +274,7 @@ def test_a_published_model_is_cut_in_two(mount, tmp_path, path):
     assert predict_all(m.path, left)[name].tobytes() == value.tobytes()
     first = onnx.load(m.path).graph
     theirs = onnx.utils.Extractor(onnx.load(m.path)).extract_model(list(left), [name]).graph
-    if m.text("program/listing.txt").count("\nblock ") == 0:  # it misses what subgraphs use
+    if m.text("program/listing.txt").count("\nblock ") == 0:  # Extractor misses what subgraphs use
         assert [len(first.node), len(first.initializer)] == [
             len(theirs.node),
             len(theirs.initializer),
@@ -284,7 +285,7 @@ def test_a_published_model_is_cut_in_two(mount, tmp_path, path):
     fed = {n: (feeds | {name: value})[n] for n in listed}
     found = predict_all(tmp_path / "rest.onnx", fed)
     assert name in listed
-    if value.dtype == "float16":  # the runtime rounds to it only at the ends
+    if value.dtype == "float16":  # the runtime rounds to float16 only at inputs and outputs
         model.graph.output[-1].CopyFrom(declared(name, *value.shape, kind=Type.FLOAT16))
         theirs = onnx.utils.Extractor(model).extract_model(listed, ends)
         wanted = predict_all(saved(tmp_path / "theirs.onnx", theirs), fed)

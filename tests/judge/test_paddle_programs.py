@@ -14,10 +14,12 @@ from with_paddle import (
     PIR,
     SUFFIX,
     X,
+    add_unknown_field,
     assert_close,
     desc_only,
     forward,
     op,
+    pir_only,
     predict,
     weights,
 )
@@ -119,7 +121,7 @@ def test_program_agrees_with_paddle(mount, fixture):
         assert m.text("program/feeds") == "b\na"
 
 
-@pytest.mark.skipif(not PIR, reason="only Paddle 3 writes PIR")
+@pir_only
 def test_pir_ops_agree_with_paddle(mount):
     m = mount("paddle3/loop")
     layer = paddle.jit.load(str(m.path / "model"))
@@ -147,8 +149,7 @@ def test_batch_size_is_pinned_and_unknown_fields_survive(mount):
     m = mount(f"{OWN}/net")
     m.umount()
     file = m.path / f"model{SUFFIX}"
-    unknown = b',"mine":[1.50,"x"]}' if PIR else b"\xfa\x07\x04mine"
-    file.write_bytes(file.read_bytes().rstrip()[: -1 if PIR else None] + unknown)
+    add_unknown_field(file)
     before = file.read_bytes()
     m.mount()
     m.sh("echo 2,4 > program/blocks/0/vars/x/shape")

@@ -5,9 +5,7 @@ import math
 import paddle
 import pytest
 from conftest import FIXTURES, run, said
-from with_paddle import OWN, PIR, desc_only, op, predict
-
-pir_only = pytest.mark.skipif(not PIR, reason="only Paddle 3 writes PIR")
+from with_paddle import OWN, PIR, desc_only, op, pir_only, predict
 
 
 def refusal(m, command):

@@ -1,6 +1,5 @@
 """Paddle's distributed checkpoints show whole tensors, and Paddle loads what is written to them."""
 
-import json
 import os
 import pickle
 import shutil
@@ -8,9 +7,9 @@ import shutil
 import numpy as np
 import paddle
 import pytest
-from conftest import FIXTURES, run
+from conftest import FIXTURES, count_steps, files_of, run
 from with_paddle import OWN, PIR
-from with_spread import copy_of, files, flip, refusal
+from with_spread import copy_of, flip, refusal
 
 SAVED = FIXTURES / f"spread-{OWN}"
 NAMES = ["mesh", "nested", "replicas", "safetensors", "flattened"] if PIR else ["mesh"]
@@ -55,9 +54,9 @@ def test_edits_are_loaded_and_undone(mount, name):
     assert {key.removeprefix("model.") for key in about.state_dict_metadata} == set(wanted)
     assert not under or about.flat_mapping["model.wide.weight"] == ("model", "wide.weight")
     run(f"ckptfs check {m.path}")
-    steps = len(json.loads(run(f"ckptfs history --json {m.path}")))
+    steps = count_steps(m.path)
     run(f"ckptfs undo -n {steps} {m.path}")
-    assert files(m.path) == files(SAVED / name)
+    assert files_of(m.path) == files_of(SAVED / name)
 
 
 def test_a_value_reaches_every_replica(mount):

@@ -7,11 +7,11 @@ import pickle
 import numpy as np
 import paddle
 import pytest
-from conftest import run
+from conftest import files_of, run
 from graphs import *
-from graphs import OPS, Step, files, folder_of, needed, weight
+from graphs import OPS, Step, folder_of, needed, weight
 from paddle import inference, static
-from with_paddle import CORPUS, OWN, PIR, SUFFIX, X, assert_close, op, weights
+from with_paddle import CORPUS, OWN, PIR, SUFFIX, X, add_unknown_field, assert_close, op, weights
 
 
 def pir_names(block, counts=None):
@@ -71,7 +71,7 @@ def predict_all(program, params, feeds, optimized=False):
 
 class Kit:
     def build(self, folder, steps, feeds, fetches, rows=-1, slope=0.125, last=None):
-        """Paddle gives the last output a name of its own."""
+        """`last` is not used, as Paddle gives the last output a name of its own."""
         program, startup, values, halves = static.Program(), static.Program(), {}, {}
         with static.program_guard(program, startup), paddle.utils.unique_name.guard():
             for n in needed(steps, feeds, fetches):
@@ -136,12 +136,12 @@ def test_a_published_model_is_cut_in_two(kit, mount, tmp_path, model):
     theirs = cut_by_paddle(prefix, tmp_path / "first", ["x"], [name])
     (value,) = predict_published(theirs, x).values()
     assert predict_published(m.path, x)[name].tobytes() == value.tobytes()
-    assert files(m.path)["inference.pdiparams"] == files(theirs)["inference.pdiparams"]
-    info = pickle.loads(files(m.path)["inference.pdiparams.info"])
+    assert files_of(m.path)["inference.pdiparams"] == files_of(theirs)["inference.pdiparams"]
+    info = pickle.loads(files_of(m.path)["inference.pdiparams.info"])
     old = pickle.loads(prefix.with_suffix(".pdiparams.info").read_bytes())
     assert all(info[key] == old[key] for key in m.index())
     m.sh("ckptfs undo .")
-    assert files(m.path) == files(CORPUS / model)
+    assert files_of(m.path) == files_of(CORPUS / model)
 
     name = m.text(f"{op(m, 'batch_norm', 0)}/outputs/Y")
     fed = {
@@ -161,8 +161,7 @@ def test_an_export_keeps_its_names_and_unknown_fields(mount):
     m = mount(f"{OWN}/net")
     m.umount()
     file = m.path / f"model{SUFFIX}"
-    unknown = b',"mine":[1.50,"x"]}' if PIR else b"\xfa\x07\x04mine"
-    file.write_bytes(file.read_bytes().rstrip()[: -1 if PIR else None] + unknown)
+    unknown = add_unknown_field(file)
     m.mount()
     name, w = (
         m.text(f"{op(m, 'add' if PIR else 'elementwise_add')}/outputs/{0 if PIR else 'Out'}"),

@@ -132,7 +132,10 @@ def test_a_file_that_changes_is_stale(web, model, mounted, how, request):
         bucket.upload(path.parent, "test/changing")
     m = mounted("s3://test/changing" if bucket else f"{web.url}/files/{model}", "direct_io")
     assert m.read("b") == raw(STATE["b"])
-    path.unlink() if how == "removed" else replace(path)
+    if how == "removed":
+        path.unlink()
+    else:
+        replace(path)
     if bucket:
         bucket.upload(path.parent, "test/changing")
     for key in "d" if how == "removed" else "db":
@@ -195,7 +198,8 @@ def test_a_stall_holds_up_only_its_reader(web, model, mounted, options, tmp_path
     m = mounted(f"{web.url}/files/{model}", options.replace("$OUT", f"{tmp_path}/out"))
     readers = []
     for path in "params/b", "params/d", ".stats/e":
-        web.set("fault", "stall 99") if not readers else None
+        if not readers:
+            web.set("fault", "stall 99")
         readers.append(subprocess.Popen(["cat", m.dir / path], stdout=subprocess.DEVNULL))
         wait_for(lambda: web.stalled >= len(readers))
     m.sh("timeout 60 ls -l params; timeout 60 ckptfs status .")
@@ -220,7 +224,8 @@ def test_a_token_goes_only_to_the_hub(web, model, mounted, monkeypatch, tmp_path
     assert not any(each["authorization"] for each in web.requests())
     web.set("token", "another")
     web.set("signature", 1)
-    shown = m.sh("! cat params/e; ckptfs status .; cat .ckptfs/log /proc/mounts")
+    m.sh("cat params/e", code=1)
+    shown = m.sh("ckptfs status .; cat .ckptfs/log /proc/mounts")
     assert "refuses access" in shown and "hidden" not in shown
 
 
@@ -292,7 +297,8 @@ def test_a_page_in_place_of_a_file_is_not_taken_for_it(web, model, mounted, tmp_
     assert os.listdir(tmp_path / "out") == ["model.safetensors"]
     m, path = mounted(f"{web.url}/pages/{model}", "direct_io"), web.root / model
     path.rename(path.with_suffix(".away"))
-    assert "a web page in its place" in m.sh("! cat params/c; cat .ckptfs/log")
+    m.sh("cat params/c", code=1)
+    assert "a web page in its place" in m.text(".ckptfs/log")
     path.with_suffix(".away").rename(path)
     wait_for(
         lambda: subprocess.run(["cat", m.dir / "params/c"], capture_output=True).returncode == 0
@@ -300,7 +306,7 @@ def test_a_page_in_place_of_a_file_is_not_taken_for_it(web, model, mounted, tmp_
     assert m.read("c") == raw(STATE["c"])
 
 
-def test_a_file_that_is_denied_is_not_passed_over(web, tmp_path):
+def test_a_file_that_is_denied_is_not_passed_over(web):
     net, shards = "all/paddle2/net/model", "all/torch/shards/model"
     for denied, address in (
         ("model.pdiparams", f"hf://test/{net}.pdiparams"),

@@ -11,10 +11,9 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
-from conftest import FIXTURES, Mount, run
+from conftest import FIXTURES, ROOT, Mount, run
 from safetensors.torch import load_file, save_file
 from torch.distributed.checkpoint._extension import ZStandard
-from with_spread import ROOT
 from with_torch import raw
 
 sys.path.append(str(ROOT / "scripts/fixtures"))
@@ -27,7 +26,7 @@ MIB = 1 << 20
 
 @pytest.fixture(scope="module")
 def state(nginx):
-    """Saves it in the folder `large`, as one file and as shards, in two formats."""
+    """Saves a state dict in the folder `large`, as one file and as shards, in two formats."""
     torch.manual_seed(0)
     state = {f"layers.{n}.weight": torch.rand(96, 512) for n in range(120)}
     state["layers.60.weight"] = torch.rand(3000, 1024)
@@ -49,7 +48,7 @@ def most_at_once(requests):
 
 
 def requests_for(web, command="true"):
-    """On a slow machine, a request for one byte confirms a file's version now and then."""
+    """The logged requests, without those for one byte, which recheck a file's version."""
     run(command)
     return [each for each in web.requests() if each["bytes"] != 1]
 

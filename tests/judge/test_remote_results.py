@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 
 pytest_plugins = ["with_servers"]
 
-# A web server can serve these. The others need a folder's list.
+# A plain web server can serve the checkpoints in NAMED. Those in LISTED need a folder's listing.
 NAMED = [
     "torch/state.safetensors",
     "torch/training.pt",
@@ -128,7 +128,7 @@ def test_an_address_takes_no_edit_and_is_no_output(web, tmp_path):
     assert os.listdir(tmp_path) == ["mnt"]
 
 
-def test_addresses_as_people_type_them(web, bucket, tmp_path):
+def test_addresses_as_people_type_them(web, bucket):
     folder, name = web.root / "odd", "é +#&%41?.pt"
     folder.mkdir()
     shutil.copy(FIXTURES / "torch/state.pt", folder / name)

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import Mount, replay, run
+from conftest import ROOT, Mount, replay, run
 from huggingface_hub import save_torch_state_dict, snapshot_download
 from models import CHECKS, check_recipe
 from safetensors.torch import load_file
 from test_torch_spread import check_zero
-from with_spread import ROOT
-from with_torch import raw
+from with_torch import layout_of, raw
 
 
 def snapshot(repository):
@@ -20,9 +19,7 @@ def snapshot(repository):
 
 
 def assert_mount_holds(m, state):
-    assert m.index() == {
-        k: (str(v.dtype)[6:], ",".join(map(str, v.shape))) for k, v in state.items()
-    }
+    assert m.index() == {k: layout_of(v) for k, v in state.items()}
     for key, tensor in state.items():
         assert m.read(key) == raw(tensor), key
 
@@ -68,7 +65,7 @@ def test_recipe_on_a_published_model(tmp_path, monkeypatch, name):
 def test_the_tutorial(tmp_path):
     # A mirror of the hub may send no ETag, and ckptfs then says so.
     replay(
-        Path(ROOT) / "docs/tutorial.md",
+        ROOT / "docs/tutorial.md",
         tmp_path,
         ("ckptfs diff", "head -c 100"),
         ignored="gives no ETag",

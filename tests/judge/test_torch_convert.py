@@ -10,7 +10,7 @@ from conftest import FIXTURES, SOURCES, run, said
 from objects import describe
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
-from with_torch import load, raw
+from with_torch import layout_of, load, raw
 
 
 @pytest.mark.parametrize("source", [*SOURCES, "torch/dtypes.safetensors"])
@@ -26,9 +26,7 @@ def test_every_format_converts_to_torchs(mount, tmp_path, source):
         tensors = {
             k.replace("/", "."): v for k, v in load(tmp_path / name).items() if torch.is_tensor(v)
         }
-        assert {
-            k: (str(v.dtype)[6:], ",".join(map(str, v.shape)), raw(v)) for k, v in tensors.items()
-        } == wanted
+        assert {k: (*layout_of(v), raw(v)) for k, v in tensors.items()} == wanted
 
 
 def test_convert_keeps_values_and_ties(tmp_path):
@@ -132,9 +130,8 @@ def test_a_quantized_layer_still_runs_after_a_cast(tmp_path, scheme):
 def test_an_object_that_cannot_be_carried_is_left_out_whole(tmp_path):
     torch.save(trained(), tmp_path / "a.pt")
     assert "scheduler/milestones" in said("ckptfs convert a.pt a.pdparams", tmp_path)
-    assert "milestones" not in run(
-        "ckptfs diff a.pt a.pdparams | grep -v ^removed || true", tmp_path
-    )
+    lines = run("ckptfs diff a.pt a.pdparams", tmp_path, 1).splitlines()
+    assert all(line.startswith("removed") for line in lines if "milestones" in line)
 
 
 def test_a_shard_is_replaced_only_by_what_goes_with_its_set(tmp_path):

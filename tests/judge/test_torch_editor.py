@@ -16,7 +16,7 @@ def nested(mount, request):
 
 
 def assert_loads_as(m, wanted):
-    """Types, keys, their order and every tensor's bits."""
+    """Commits, and compares the types, the keys, their order and every tensor's bits."""
 
     def spelled(value):
         if isinstance(value, dict):

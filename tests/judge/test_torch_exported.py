@@ -64,9 +64,9 @@ def test_the_graph_is_a_program_that_cannot_change(mount):
         == "0.25\nx\naten.sin.default\n"
     )
     assert m.text("program/blocks/0/vars/x/shape").split(",")[1] == "4"
-    m.sh(
-        "! echo 1 > program/blocks/0/vars/x/shape && ! mv params/shift params/x; grep 'graph repeats' .ckptfs/log"
-    )
+    m.sh("echo 1 > program/blocks/0/vars/x/shape", code=1)
+    m.sh("mv params/shift params/x", code=1)
+    assert "graph repeats" in m.text(".ckptfs/log")
     run(f"ckptfs graph {m.path} | nop")
 
 

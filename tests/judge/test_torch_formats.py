@@ -12,7 +12,7 @@ import torch
 from conftest import run
 from safetensors import safe_open
 from torch.jit.mobile import _load_for_lite_interpreter
-from with_torch import OTHERS, STATE_DICTS, X, facts, load, raw
+from with_torch import OTHERS, STATE_DICTS, X, facts, layout_of, load, raw
 
 
 @pytest.mark.parametrize("options", ["", "atomic"])
@@ -21,9 +21,7 @@ def test_every_tensor_reads_and_writes(mount, fixture, options):
     m = mount(f"torch/{fixture}", options)
     wanted = load(m.path)
     tensors = {key: value for key, value in wanted.items() if torch.is_tensor(value)}
-    assert m.index() == {
-        k: (str(v.dtype)[6:], ",".join(map(str, v.shape))) for k, v in tensors.items()
-    }
+    assert m.index() == {k: layout_of(v) for k, v in tensors.items()}
     for key, tensor in tensors.items():
         assert m.read(key) == raw(tensor)
     for key in list(tensors)[::2]:
@@ -33,7 +31,7 @@ def test_every_tensor_reads_and_writes(mount, fixture, options):
 
 
 @pytest.mark.parametrize("fixture", STATE_DICTS)
-def test_surgery(mount, fixture):
+def test_renames_removals_ties_casts_and_new_shapes_all_load(mount, fixture):
     m = mount(f"torch/{fixture}")
     old = load(m.path)
     m.sh(
@@ -154,8 +152,7 @@ def test_large_views_read_right_in_any_order(mount, tmp_path, deflated):
 
 
 def bytes_read_by_daemon(m):
-    pid = run(f"pgrep -f 'ckptfs .* {m.dir}$'").split()[0]
-    return int(Path(f"/proc/{pid}/io").read_text().split()[1])
+    return int(Path(f"/proc/{m.daemon_pid()}/io").read_text().split()[1])
 
 
 def test_a_small_edit_updates_every_crc_without_reading_the_entry(mount, tmp_path):
@@ -172,7 +169,7 @@ def test_a_small_edit_updates_every_crc_without_reading_the_entry(mount, tmp_pat
     assert b"PK\7\b" + struct.pack("<II", entry.CRC, entry.file_size) in m.path.read_bytes()
 
 
-def test_quantized_and_sparse_parts(mount):
+def test_the_parts_of_quantized_and_sparse_tensors_take_edits(mount):
     m = mount("torch/special.pt")
     old = torch.load(m.path)
     assert [m.xattr("quantized", key) for key in ("dtype", "scale", "zero_point")] == [
@@ -205,7 +202,7 @@ def test_an_edit_touches_only_its_shard(mount, fixture):
     assert not (m.path / changed[0]).exists() and len(load(m.path)) == 7
 
 
-def test_metadata(mount):
+def test_metadata_is_written_to_every_shard(mount):
     m = mount("torch/shards")
     m.sh(
         "cd meta/__metadata__; sed -i s/pt/np/ format; printf 'a \"b\"\\r\\n' > note; ckptfs commit ."

@@ -17,7 +17,7 @@ import torch
 import torch.distributed.checkpoint as dcp
 from conftest import FIXTURES, run, said
 from safetensors.torch import load_file, save_file
-from with_torch import raw
+from with_torch import layout_of, raw
 
 FORMS = FIXTURES / "forms"
 PICKLES = [f"tensors{n}.pkl" for n in (0, 2, 5)] + ["arrays0.pkl", "arrays1.pkl"]
@@ -34,14 +34,13 @@ def load(path):
 
 
 def tensors(path):
-    """As the mount would show them."""
+    """The dtype, shape and bytes of each tensor in a file, by the path that a mount gives it."""
     found = {}
     for key, value in load(path).items():
         if isinstance(value, np.ndarray):
             value = torch.tensor(value.astype(value.dtype.newbyteorder("<")))
         if torch.is_tensor(value) and not value.is_nested:
-            shape = ",".join(map(str, value.shape))
-            found[key.replace("/", "%2F")] = str(value.dtype)[6:], shape, raw(value)
+            found[key.replace("/", "%2F")] = *layout_of(value), raw(value)
     return found
 
 

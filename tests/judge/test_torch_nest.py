@@ -124,9 +124,7 @@ def test_unsaved_edits_come_back_under_nest_alone(m):
     m.umount()
     m.mount("nest,batch")
     m.sh("cd params; mkdir -p n/o; mv S/b n/o/; cp T/b/w S/a; rm -r T")
-    run(
-        f"fusermount3 -u {m.dir}; until test -f {m.path}.unsaved/manifest.json; do sleep .05; done; flock {m.path} true"
-    )
+    m.umount_leaving_unsaved()
     m.mount("")
     assert "with -o nest" in said("ckptfs restore .", m.dir, code=1)
     m.umount()
@@ -155,9 +153,7 @@ def test_a_layers_values_go_with_it(mount):
 def test_restoring_takes_the_paths_that_were_typed(mount):
     m = mount("torch/state.safetensors", "nest,batch")
     m.sh("mv params/0/bias params/x.y; ckptfs commit .; mv params/0/weight params/x")
-    run(
-        f"fusermount3 -u {m.dir}; until test -f {m.path}.unsaved/manifest.json; do sleep .05; done; flock {m.path} true"
-    )
+    m.umount_leaving_unsaved()
     m.mount("nest")
     m.sh("test -f params/x/y; ckptfs restore .; test -f params/x.y; ckptfs commit .")
     assert {"x", "x.y"} < load(m.path).keys()

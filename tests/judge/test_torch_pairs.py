@@ -119,7 +119,7 @@ def test_every_pair_of_formats_keeps_what_both_can_hold(tmp_path):
 
 
 def check(found, wanted, label):
-    """What nests is compared by its repr(), which has its order and its types."""
+    """A nested result is compared by its repr(), which shows its order and its types."""
     if isinstance(wanted, str):
         assert repr(found) == wanted, label
     else:

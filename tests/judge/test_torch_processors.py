@@ -49,8 +49,10 @@ def test_casts_and_transposed_reads(tensors, tmp_path, prefix):
     run(f"{prefix} ckptfs convert --dtype bfloat16 a.pt out.safetensors", tmp_path)
     run(f"{prefix} ckptfs cat a.pt params/turned > turned", tmp_path)
     assert (tmp_path / "turned").read_bytes() == raw(tensors[0]["turned"])
-    for name, found in load(tmp_path / "out.safetensors").items():
-        assert torch.equal(found, tensors[0][name].bfloat16())
+    found = load(tmp_path / "out.safetensors")
+    assert found.keys() == tensors[0].keys()
+    for name, tensor in tensors[0].items():
+        assert torch.equal(found[name], tensor.bfloat16())
 
 
 def test_a_mount_reads_summarizes_and_casts(tensors, tmp_path, mount):
@@ -59,5 +61,7 @@ def test_a_mount_reads_summarizes_and_casts(tensors, tmp_path, mount):
     assert run("ckptfs cat a.pt .stats/plain", tmp_path) == m.sh("cat .stats/plain")
     m.sh("setfattr -n user.cast -v float16 params/*")
     m.commit()
-    for name, found in load(m.path).items():
-        assert torch.equal(found, tensors[0][name].half())
+    found = load(m.path)
+    assert found.keys() == tensors[0].keys()
+    for name, tensor in tensors[0].items():
+        assert torch.equal(found[name], tensor.half())

@@ -58,7 +58,7 @@ def test_a_selection_is_numpys(name):
         except IndexError:
             assert index in said(command, code=2)
             continue
-        found = np.load(io.BytesIO(finish(command, None, 0).stdout))
+        found = np.load(io.BytesIO(finish(command).stdout))
         np.testing.assert_array_equal(found, wanted, index, strict=True)
 
 
@@ -135,10 +135,7 @@ def test_every_tensor_has_a_picture_that_follows_it(mount, tmp_path):
     assert [file.name for file in files] == sorted(f"{name}.png" for name in TENSORS)
     for file in files:
         size, data = file.stat().st_size, file.read_bytes()
-        assert (
-            size == len(data)
-            and data == finish(f"ckptfs show --png a.pt {file.stem}", None, 0).stdout
-        )
+        assert size == len(data) and data == finish(f"ckptfs show --png a.pt {file.stem}").stdout
         Image.open(io.BytesIO(data)).verify()
         assert min(Image.open(file).size) >= 32
     for value, colour in (np.inf, BLACK), (0, WHITE):

@@ -1,7 +1,6 @@
 """torch's distributed checkpoints show whole tensors, and torch loads what is written to them."""
 
 import hashlib
-import json
 import os
 import pickle
 import random
@@ -11,12 +10,12 @@ import sys
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
-from conftest import FIXTURES, run, said
+from conftest import FIXTURES, ROOT, count_steps, files_of, run, said
 from safetensors.torch import load_file
 from torch.distributed.checkpoint.filesystem import SerializationFormat
 from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
 from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
-from with_spread import PUBLISHED, ROOT, copy_of, files, flip, refusal
+from with_spread import PUBLISHED, copy_of, flip, refusal
 from with_torch import raw
 
 sys.path.append(str(ROOT / "scripts/fixtures"))
@@ -102,7 +101,7 @@ def test_a_prefix_names_another_set_and_ranks_that_differ_show_apart(tmp_path):
 
 
 def check_zero(folder, stage):
-    """The reference has what DeepSpeed's zero_to_fp32 gathers."""
+    """Compares a stage's folder with stageN.pt, which DeepSpeed's zero_to_fp32 gathered from it."""
     run(f"ckptfs convert {folder}/stage{stage} {folder}/ours{stage}.pt")
     wanted, ours = (torch.load(f"{folder}/{name}{stage}.pt") for name in ("stage", "ours"))
     assert tensors_of(ours) == tensors_of(wanted)
@@ -193,11 +192,11 @@ def test_another_number_of_ranks_loads_the_edits_and_undo_takes_them_back(mount)
     on_ranks(3, load)
     assert leaves(consolidated(m.path)) == leaves(wanted)
     gone = raw(whole()["model"]["both"][:3, :2])
-    assert gone in b"".join(files(OWN / "dcp").values())
-    assert gone not in b"".join(files(m.path).values())
-    steps = len(json.loads(run(f"ckptfs history --json {m.path}")))
+    assert gone in b"".join(files_of(OWN / "dcp").values())
+    assert gone not in b"".join(files_of(m.path).values())
+    steps = count_steps(m.path)
     run(f"ckptfs diff {m.path}@{steps} {OWN}/whole.pt; ckptfs undo -n {steps} {m.path}")
-    assert files(m.path) == files(OWN / "dcp")
+    assert files_of(m.path) == files_of(OWN / "dcp")
 
 
 def test_a_value_is_patched_in_place(mount):
@@ -277,7 +276,7 @@ def test_two_paths_cannot_share_a_key(mount):
     m = mount(OWN / "dcp")
     m.sh("mv params/first params/model.rows")
     assert "the key 'model.rows'" in m.sh("ckptfs commit . 2>&1", code=1)
-    assert files(m.path) == files(OWN / "dcp")
+    assert files_of(m.path) == files_of(OWN / "dcp")
 
 
 def test_a_model_is_converted_for_transformers(tmp_path):

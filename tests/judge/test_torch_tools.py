@@ -68,7 +68,7 @@ def test_python_tools_replace_a_tensor(mount, tmp_path):
     assert raw(found["t0"]) == raw(found["t1"]) == new.tobytes()
 
 
-def test_npy_view(mount, tmp_path):
+def test_the_npy_view_reads_as_numpy_does_and_takes_arrays_back(mount, tmp_path):
     m, other = mount("torch/dtypes.pt"), mount("torch/state.safetensors")
     wanted = load(m.path)
     m.sh(f"cp -r .npy {tmp_path}/out")
@@ -223,8 +223,7 @@ def test_batch_is_all_or_nothing_and_survives_sigterm(mount, tmp_path):
     m.sh(script)
     m.sh("sync .; head -c 5 /dev/zero > params/model/k0 || ckptfs commit .", code=1)
     status = m.sh("sort .ckptfs/status")
-    pid = run(f"pgrep -f 'ckptfs .* {m.dir}$'").split()[0]
-    run(f"kill {pid}; flock {m.path} true")
+    run(f"kill {m.daemon_pid()}; flock {m.path} true")
     assert m.path.read_bytes() == before
     m.mount("batch")
     assert m.sh("ckptfs restore .; sort .ckptfs/status") == status

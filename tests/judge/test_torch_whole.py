@@ -19,7 +19,7 @@ SOURCES += ["paddle2/net", "gguf/small.gguf", "onnx/net.onnx", "spread-torch/dcp
 
 @pytest.mark.parametrize("options", ["", "nest,ro"])
 @pytest.mark.parametrize("fixture", SOURCES)
-def test_it_is_what_convert_writes(mount, tmp_path, fixture, options):
+def test_the_file_is_what_convert_writes(mount, tmp_path, fixture, options):
     m = mount(fixture, options)
     run(f"ckptfs convert {m.path} {tmp_path}/one.safetensors")
     assert (m.dir / FILE).read_bytes() == (tmp_path / "one.safetensors").read_bytes()
@@ -44,7 +44,7 @@ def test_the_gguf_fixture_is_quantized(mount):
         ("torch/shards", "nest", "0", "--only '0.*' --strip 0."),
     ],
 )
-def test_each_folder_has_its_own(mount, tmp_path, fixture, options, folder, choice):
+def test_each_folder_has_a_file_of_its_own(mount, tmp_path, fixture, options, folder, choice):
     m = mount(fixture, options)
     run(f"ckptfs convert {choice} {m.path} {tmp_path}/one.safetensors")
     m.sh(f"cmp .safetensors/{folder}/model.safetensors {tmp_path}/one.safetensors")
@@ -67,7 +67,8 @@ def test_a_reader_never_gets_two_states(mount):
     assert raw(load_file(m.dir / FILE)["w"]) == fresh
     m.sh("mv params/w params/v; ckptfs commit .")
     assert "v" in load_file(m.dir / FILE)
-    m.sh(f"! rm {FILE}; ! touch .safetensors/new; ! mkdir .safetensors/new; ! echo >> {FILE}")
+    for command in f"rm {FILE}", "touch .safetensors/x", "mkdir .safetensors/x", f"echo >> {FILE}":
+        m.sh(command, code=1)
 
 
 def test_what_safetensors_cannot_hold_has_no_file(mount, tmp_path):

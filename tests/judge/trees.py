@@ -19,7 +19,7 @@ def mapped(tree, change):
 
 
 def pack(array):
-    """Two releases of NumPy cannot read each other's pickles."""
+    """Gives an array as bytes, as two releases of NumPy cannot read each other's pickles."""
     return b"%s %s %s" % (
         array.dtype.str.encode(),
         bytes(array.shape).hex().encode(),

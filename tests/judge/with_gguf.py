@@ -61,7 +61,10 @@ def ggml(function, data, size, count):
 
 
 def by_hand(path, tensors, version=3, keys=(), order="<"):
-    """A tensor is its name, type number, shape, offset and bytes; a key its name, type and bytes."""
+    """Writes a GGUF file.
+
+    A tensor is (name, type number, shape, offset, bytes), and a key is (name, type, bytes).
+    """
     count = f"{order}{'I' if version == 1 else 'Q'}"
 
     def string(text):

@@ -14,7 +14,7 @@ def model_file(path):
 
 
 def outputs(model, feeds):
-    """`model` is a path or a message."""
+    """What onnxruntime computes. `model` is a path or a ModelProto."""
     given = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
     return [each.tolist() for each in onnxruntime.InferenceSession(given).run(None, feeds)]
 
@@ -28,7 +28,7 @@ def passes(path, full):
 
 
 def holding(*tensors):
-    """A model that only stores these."""
+    """A model that has these tensors and no ops."""
     graph = helper.make_graph([], "g", [], [], tensors)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)])
 

@@ -15,6 +15,7 @@ SUFFIX = ".json" if PIR else ".pdmodel"
 CORPUS = Path(os.environ["CORPUS"])
 X = np.array([[1, -2, 3, -4], [-5, -6, 0.5, -8]], "float32")
 desc_only = pytest.mark.skipif(PIR, reason="only Paddle 2 writes a ProgramDesc")
+pir_only = pytest.mark.skipif(not PIR, reason="only Paddle 3 writes PIR")
 
 
 def predict(program, params=None, x=X):
@@ -37,7 +38,7 @@ def weights():
 
 
 def forward(w, slope=0.1):
-    """The fixture's network, by Paddle's own functions."""
+    """What the fixture's network gives for X, worked out with Paddle's own functions."""
     t = {key: paddle.to_tensor(value) for key, value in w.items()}
     f = paddle.nn.functional
     y = f.linear(paddle.to_tensor(X), t["hidden.weight"], t["hidden.bias"])
@@ -73,7 +74,14 @@ def op(m, kind, nth=0):
     return ops[nth].relative_to(m.dir)
 
 
-def load_combined(folder, params="model.pdiparams", half=False):
+def add_unknown_field(program):
+    """Ends a program's file with a field that Paddle does not know, and gives the field's bytes."""
+    unknown = b',"mine":[1.50,"x"]}' if PIR else b"\xfa\x07\x04mine"
+    program.write_bytes(program.read_bytes().rstrip()[: -1 if PIR else None] + unknown)
+    return unknown
+
+
+def load_combined(folder):
     """Each variable of a ProgramDesc, as load_combine reads it."""
     paddle.enable_static()
     program = paddle.static.Program.parse_from_string((folder / "model.pdmodel").read_bytes())
@@ -83,7 +91,7 @@ def load_combined(folder, params="model.pdiparams", half=False):
     loader, scope = paddle.static.Program(), paddle.static.Scope()
     block = loader.global_block()
     outputs = [block.create_var(name=name, type=kind, persistable=True) for name, kind in stored]
-    attrs = {"file_path": str(folder / params), "load_as_fp16": half}
+    attrs = {"file_path": str(folder / "model.pdiparams"), "load_as_fp16": False}
     block.append_op(type="load_combine", inputs={}, outputs={"Out": outputs}, attrs=attrs)
     paddle.static.Executor(paddle.CPUPlace()).run(loader, scope=scope)
     paddle.disable_static()

@@ -6,14 +6,13 @@ import re
 from pathlib import Path
 
 import pytest
-from conftest import run
+from conftest import ROOT, run
 
-ROOT = Path(__file__).parents[2]
 CORPUS = Path(os.environ["CORPUS"]).with_name("corpus-gguf-onnx")
 
 
 def published(pattern):
-    """Parameters for the corpus's files that have a table, or one that is skipped."""
+    """A pytest parameter for each corpus file that has a table; with none, the test is skipped."""
     tables = sorted(CORPUS.glob(f"{pattern}/*.expected.tsv"))
     absent = pytest.param(None, marks=pytest.mark.skip(reason="the corpus is not here"))
     return [
@@ -30,19 +29,14 @@ def sha256(data):
     return hashlib.sha256(data).hexdigest()
 
 
-def files_of(path):
-    """The bytes of a file, or of each in a folder."""
-    return {each.name: each.read_bytes() for each in (path.iterdir() if path.is_dir() else [path])}
-
-
 def recipes(page):
+    """The recipes in the first code block of a page of docs/, by the comment above each."""
     text = (ROOT / "docs" / page).read_text().split("```")[1]
     return dict(re.findall(r"^# (.*)\n((?:[^#\n].*\n)+)", text, re.M))
 
 
-def follow_recipe(m, commands, model, code=0):
-    """Runs a recipe in the folder above the mount, and gives what it prints."""
+def follow_recipe(m, commands, model):
+    """Runs a recipe in the folder above the mount, and then unmounts."""
     (m.dir.parent / "mnt").symlink_to(m.dir)
-    printed = run(commands.replace(f" {model} ", f" {m.path} "), m.dir.parent, code)
+    run(commands.replace(f" {model} ", f" {m.path} "), m.dir.parent)
     m.umount()
-    return printed

@@ -6,8 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import FIXTURES
-from with_spread import ROOT
+from conftest import FIXTURES, ROOT
 
 sys.path.append(str(ROOT / "scripts/fixtures"))
 from serving import Nginx, Seaweed

@@ -6,12 +6,7 @@ from pathlib import Path
 
 from conftest import FIXTURES, said
 
-ROOT = Path(__file__).parents[2]
 PUBLISHED = Path(os.environ["CORPUS"] + "-distributed")
-
-
-def files(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def copy_of(fixture, tmp_path):
@@ -19,7 +14,7 @@ def copy_of(fixture, tmp_path):
 
 
 def refusal(folder):
-    """Whatever the command, a checkpoint that is refused gives no result."""
+    """Checks that `convert` and `ls` both refuse a checkpoint, and gives the message of `ls`."""
     said(f"ckptfs convert {folder} {folder}.safetensors", code=1)
     assert not Path(f"{folder}.safetensors").exists()
     return said(f"ckptfs ls {folder}", code=1)

@@ -12,12 +12,18 @@ from conftest import run
 from safetensors.torch import load_file
 
 X = torch.tensor([[1.0, -2, 3, -4], [5, 6, -7, 8]])
-KEPT = []  # a flatbuffer module's tensors point into it
+# Loaded modules are kept alive here, as the tensors of a flatbuffer module point into the module.
+KEPT = []
 
 
 def raw(tensor):
     flat = tensor.detach().resolve_conj().reshape(-1).clone(memory_format=torch.contiguous_format)
     return bytes(flat.view(torch.uint8).numpy()) if tensor.numel() else b""
+
+
+def layout_of(tensor):
+    """The dtype and the shape, as index.tsv spells them."""
+    return str(tensor.dtype).removeprefix("torch."), ",".join(map(str, tensor.shape))
 
 
 def flatten(value, prefix=""):
