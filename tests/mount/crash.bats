@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
-# Killed daemons and writers, and what earlier releases left behind. $ROUNDS makes the first longer.
+# Killed daemons and writers, and what earlier releases left behind.
+# $ROUNDS makes the first test longer.
 load helpers
 
 # Fills each tensor in turn with one number, and notes the number once its close has succeeded.
@@ -70,7 +71,7 @@ number_in() {
     done
 }
 
-@test "a journal of version 1 is seen through, and then finished" {
+@test "a journal of version 1 shows in reads, and a mount then finishes it" {
     cp "$ROOT"/tests/kept/journal-1/* .
     [[ $(ckptfs cat a.safetensors params/w) == "new bytes, all!!" ]]
     cmp a.safetensors "$ROOT/tests/kept/journal-1/a.safetensors"
@@ -79,7 +80,7 @@ number_in() {
     [[ ! -e a.safetensors.ckptfs-journal ]]
 }
 
-@test "a journal of version 2, whose file has half of its new bytes, is seen through and then finished" {
+@test "a journal of version 2, whose file has half of its new bytes, shows in reads, and a mount then finishes it" {
     cp "$ROOT"/tests/kept/journal-2/* .
     [[ $(ckptfs cat a.safetensors params/new) == "an added tensor!" ]]
     cmp a.safetensors "$ROOT/tests/kept/journal-2/a.safetensors"

@@ -215,7 +215,7 @@ mount_nested() {
     [[ $(grep -c " $PWD/m " /proc/mounts) == 1 ]]
 }
 
-@test "max_read is kept to" {
+@test "max_read reaches the kernel, and a larger tensor still reads whole" {
     tensors_file ckpt 1 1000000
     mount_on m ckpt max_read=65536
     grep " $PWD/m .*max_read=65536" /proc/mounts
@@ -238,7 +238,7 @@ mount_nested() {
     refuses 2 "cannot write the output in" ckptfs -o output=train.pt/a/ train.pt m
 }
 
-@test "XATTR_CREATE and XATTR_REPLACE are kept to" {
+@test "XATTR_CREATE and XATTR_REPLACE are obeyed" {
     mount_net
     refuses 1 "File exists" call create "$W" user.shape 3,4
     refuses 1 "No data available" call replace "$W" user.lod '[]'

@@ -2,9 +2,14 @@
 # Commands that remove everything wait for the user's word, and can be undone after it.
 load helpers
 
-# on_terminal COMMAND
+# on_terminal COMMAND: runs it as if it were typed at a terminal
 on_terminal() {
     script -qec "$1" /dev/null </dev/null
+}
+
+# has_unsaved CKPT: a finished folder of unsaved edits lies beside the checkpoint or in it
+has_unsaved() {
+    [[ $(find "$1"* -path '*.unsaved/manifest.json') ]]
 }
 
 # is_guarded FIXTURE: each way of wiping a folder leaves its files as they were
@@ -18,7 +23,7 @@ is_guarded() {
         mount_on "$round/m" ckpt$round
         ln -s ../empty $round/empty
         (cd $round && eval "$wipe") || true
-        [[ $(find $round/m/params -type f | wc -l) -lt $(ckptfs cat ckpt$round index.tsv | wc -l) ]]
+        [[ $(find $round/m/params -type f | wc -l) -lt $(ckptfs cat ckpt$round index.tsv | tail -n +2 | wc -l) ]]
     done
     sleep 1.5
     for round in 1 2 3 4; do
@@ -28,8 +33,7 @@ is_guarded() {
     ckptfs revert 1/m
     ckptfs umount 1/m
     fusermount3 -u 2/m
-    eventually test -e "$(find . -path './ckpt2*' -name manifest.json | head -n 1)" ||
-        compgen -G 'ckpt2*.unsaved' || compgen -G 'ckpt2/*.unsaved'
+    eventually has_unsaved ckpt2
     run -1 on_terminal "ckptfs umount 3/m"
     ckptfs umount --discard 3/m
     for round in 1 2 3; do diff -r -x '*.unsaved' "$FIXTURES/$1" ckpt$round; done
@@ -56,7 +60,7 @@ is_guarded() {
     is_guarded paddle2/net
 }
 
-@test "commit, sync and umount in a script are each the word to empty, and undo brings all back" {
+@test "commit, sync and a script's umount each confirm an emptying, and undo brings all back" {
     for word in 'ckptfs commit m' 'sync m' 'ckptfs umount m'; do
         copy torch/shards
         mount_on m ckpt
@@ -110,7 +114,10 @@ is_guarded() {
     done
     [[ ! -e a.unsaved && -e b.unsaved/b ]]
     mount_on m other history_size=70K
-    for _ in 1 2 3; do scramble m/params/t0 && ckptfs commit m; done
+    for _ in 1 2 3; do
+        scramble m/params/t0
+        ckptfs commit m
+    done
     for name in a b; do
         ckptfs undo $name
         cmp $name before

@@ -12,7 +12,7 @@ pickle() {
     perl -e "print qq(\\x80\\x02), $2, '.'" >"$1"
 }
 
-# Under a cap on memory, unless the build is one that reserves terabytes.
+# Runs ckptfs under a cap on memory, except in a sanitized build, which reserves terabytes.
 capped() {
     (
         [[ ${SANITIZED:-} ]] || ulimit -v 262144
@@ -20,7 +20,7 @@ capped() {
     )
 }
 
-@test "what is no checkpoint" {
+@test "a file that is no checkpoint, a missing folder and an unknown option are each named" {
     refuses 2 "cannot open 'missing': No such file" mounting missing
     printf 'version https://git-lfs.github.com/spec/v1\r\noid sha256:0\r\n' >pointer.safetensors
     refuses 2 "Git LFS pointer" mounting pointer.safetensors
@@ -49,20 +49,20 @@ capped() {
     done
 }
 
-@test "a program that declares another number of parameters" {
+@test "a program that declares another number of parameters is refused" {
     copy paddle2/net
     cp "$FIXTURES/paddle2/loop/model.pdmodel" ckpt
     refuses 1 "it holds 8 records, but 'model.pdmodel' declares 4 parameters" mounting ckpt
 }
 
-@test "no /dev/fuse" {
+@test "a missing /dev/fuse is named" {
     unshare -rm true || skip "no namespace can be made to hide /dev/fuse in"
     mkdir m
     # shellcheck disable=SC2016
     refuses 2 "there is no /dev/fuse" unshare -rm sh -c 'mount -t tmpfs tmpfs /dev && ckptfs "$0" m' "$FIXTURES/torch/state.pt"
 }
 
-@test "shards that are missing, lack a tensor, or lie outside the folder" {
+@test "shards that are missing, lack a tensor, or lie outside the folder are refused" {
     copy torch/shards
     index=ckpt/model.safetensors.index.json
     cp $index index

@@ -16,7 +16,7 @@ teardown() {
     done < <(awk -v top="$BATS_TEST_TMPDIR/" 'index($2, top) == 1 { print $2 }' /proc/mounts | tac)
 }
 
-# copy FIXTURE [NAME]: a writable copy, by default named ckpt
+# copy FIXTURE [NAME]: makes a writable copy, by default named ckpt
 copy() {
     cp -r "$FIXTURES/$1" "${2:-ckpt}"
 }
@@ -27,7 +27,8 @@ mount_on() {
     ckptfs -o "${3:-}" "$2" "$1"
 }
 
-# The small Paddle model, as ckpt, mounted on m. $W is a tensor of 48 bytes, and new has as many.
+# mount_net [OPTIONS]: copies the small Paddle model to ckpt, and mounts it on m. $W is then a tensor
+# of 48 bytes, and the file new has 48 random bytes.
 mount_net() {
     copy paddle2/net
     cp ckpt/model.pdiparams before
@@ -37,6 +38,7 @@ mount_net() {
     mount_on m ckpt "${1:-}"
 }
 
+# The parameter file is still as mount_net copied it.
 unchanged() {
     cmp ckpt/model.pdiparams before
 }
@@ -46,6 +48,7 @@ holds() {
     ckptfs cat "$1" "params/$2" | cmp - "$3"
 }
 
+# daemon_of DIR: the process id of this test's daemon on that folder
 daemon_of() {
     pgrep -f "^ckptfs .* $1\$" | while read -r pid; do
         if grep -qzF "BATS_TEST_TMPDIR=$BATS_TEST_TMPDIR" "/proc/$pid/environ"; then echo "$pid"; fi
@@ -89,7 +92,8 @@ figure() {
     awk -v key="$3:" '$1 == key { print $2 }' "/proc/$1/$2"
 }
 
-# tamper DIR CALL HOW: strace, in the background, does that to the daemon's calls and logs to trace
+# tamper DIR CALL HOW: attaches strace to the daemon, in the background, to inject HOW into each such
+# system call. The calls are logged to the file trace.
 tamper() {
     rm -f trace
     strace -f -e "trace=$2" -e "inject=$2:$3" -p "$(daemon_of "$1")" 2>trace 3>&- &
@@ -101,7 +105,7 @@ sums() {
     find "$1" -type f -exec sha256sum {} + -printf '%p %m\n' | sort
 }
 
-# steps CKPT: how many can be undone
+# steps CKPT: how many steps can be undone
 steps() {
     ckptfs history "$1" | wc -l
 }

@@ -2,7 +2,7 @@
 # The folder of histories: where it is, what bounds it, and what is never applied from it.
 load helpers
 
-# change CKPT [OPTIONS]: one step, which loses all of t0
+# change CKPT [OPTIONS]: commits one step, which overwrites all of t0
 change() {
     # shellcheck disable=SC2016
     ckptfs edit "$1" -o "${2:-}" -- sh -c 'head -c $(stat -c %s params/t0) /dev/urandom >params/t0'
@@ -96,7 +96,7 @@ commits_without_undo() {
             cp $name "$name$i"
             head -c 10000 /dev/urandom >m$name/params/t0
             ckptfs commit m$name
-            # No test of time: it only keeps the two in step.
+            # This wait keeps the two loops in step.
             until [[ -e a$i && -e b$i ]]; do sleep 0.01; done
         done 3>&- &
         loops+=($!)
@@ -157,7 +157,7 @@ commits_without_undo() {
     cp -p ckpt older
     ckptfs edit ckpt -- sh -c 'printf x | dd of=params/t1 bs=1 seek=50001 conv=notrunc'
     cp present "$CKPTFS_HISTORY"/*/
-    # No ctime can be set, but a new link explains one.
+    # A ctime cannot be set back, but ckptfs accepts a changed one if the file has a new link.
     touch -r older ckpt && ln ckpt link
     ckptfs undo ckpt
     cmp ckpt older
@@ -190,16 +190,16 @@ commits_without_undo() {
     done
 }
 
-@test "a history of version 1 is listed, seen through, undone and redone" {
+@test "a history of version 1 is listed, read as CKPT@N, undone and redone" {
     kept=$ROOT/tests/kept/history-1
     mkdir ckpt
-    # A history's folder is named for its checkpoint's path, which a step here brings to light.
+    # A history's folder is named for its checkpoint's path, so a step is made here to create it.
     cp "$kept"/oldest/* ckpt
     ckptfs edit ckpt -- rm params/a
     rm ckpt/* "$CKPTFS_HISTORY"/*/*
     cp "$kept"/history/* "$CKPTFS_HISTORY"/*/
     cp "$kept"/now/* ckpt
-    # The files get the times that the history has. No ctime can be set, but a new link explains one.
+    # The files get the times that the history has, and a new link to account for their ctimes.
     while read -r name time; do touch -d "@$time" "ckpt/$name" && ln "ckpt/$name" "$name"; done <"$kept/times"
     diff <(TZ=UTC ckptfs history ckpt) "$kept/listing"
     ckptfs diff ckpt@2 "$kept/oldest"

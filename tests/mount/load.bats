@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Reads and writes under load. $CROWD_SECONDS and $COMMITS make them longer.
+# Reads and writes under load. $CROWD_SECONDS and $COMMITS make two of the tests longer.
 load helpers
 
 @test "eight readers and four writers see no wrong byte, and the file has what they left" {

@@ -2,8 +2,10 @@
 # The rules for names, shapes and dtypes, and for how a mount ends.
 load helpers
 
+# lacks CKPT NAME: the checkpoint on disk loads, and has no such tensor
 lacks() {
-    ! ckptfs cat "$1" index.tsv | grep -q "^$2"
+    local index
+    index=$(ckptfs cat "$1" index.tsv) && ! grep -q "^$2" <<<"$index"
 }
 
 mount_training() {
@@ -17,7 +19,7 @@ mount_training() {
     exec 7>>"$P/0.bias"
     rm "$P/3.bias"
     head -c 12 /dev/zero >"$P/1.bias"
-    run ! lacks ckpt model/3.bias
+    ckptfs cat ckpt index.tsv | grep -q ^model/3.bias
     exec 7>&-
     eventually lacks ckpt model/3.bias
 }

@@ -1,4 +1,5 @@
 #!/usr/bin/env bats
+# What a mount shows, and the ways of naming a checkpoint.
 load helpers
 
 @test "the root lists each tensor once, and hides the views" {
@@ -119,7 +120,7 @@ load helpers
     done
 }
 
-@test "the corpus's programs mount with their sub-blocks, and its accidents are named" {
+@test "the corpus's programs mount with their sub-blocks, and its files that are no checkpoints are named" {
     [[ -d $CORPUS ]] || skip "the corpus is not here"
     for each in pd-slanet-while:2 pir-ifelse:3 pir-ocr-v5-det:1; do
         mount_on m "$CORPUS/${each%:*}-progonly" ro

@@ -121,7 +121,7 @@ shows_checkpoint() {
     [[ $(sums ckpt) == "$after" ]]
 }
 
-# fifty_steps_go_back FIXTURE
+# fifty_steps_go_back FIXTURE: runs goes_back on fifty random edits, or fifteen under the sanitizers
 fifty_steps_go_back() {
     RANDOM=${SEED:-1}
     # shellcheck disable=SC2016

@@ -2,7 +2,7 @@
 # What is installed works with no source beside it.
 load ../mount/helpers
 
-# edits_with PROGRAM
+# edits_with PROGRAM: that copy of ckptfs mounts a model, commits an edit and unmounts
 edits_with() {
     copy paddle2/net
     head -c 48 /dev/urandom >new
@@ -42,7 +42,7 @@ edits_with() {
 }
 
 @test "mount -t fuse.ckptfs and the manual's fstab line work" {
-    unshare -m true || skip "only root can mount so"
+    unshare -m true || skip "only root can make a mount namespace"
     copy paddle2/net
     head -c 48 /dev/urandom >new
     mkdir m

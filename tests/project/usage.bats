@@ -10,7 +10,7 @@ long_options() {
     grep -oE -- '--[a-z][-a-z]*' | grep -vx -e --help -e --version | sort -u
 }
 
-# options_of COMMAND, and with no command, the mount options
+# options_of [COMMAND]: the command's long options, or with no command, the mount options
 options_of() {
     if (($#)); then
         ckptfs "$1" --help | long_options
@@ -23,7 +23,7 @@ formats() {
     ckptfs convert --help | sed -n 's/^Formats: //p' | tr -d , | tr ' ' '\n' | sort
 }
 
-# Each prints what is offered for the last of the words.
+# in_bash and in_zsh print the completions that the shell offers for the last of the words.
 in_bash() {
     # shellcheck disable=SC2016
     bash -c '. "$0"; COMP_WORDS=(ckptfs "$@") COMP_CWORD=$#
@@ -31,7 +31,7 @@ in_bash() {
         "$ROOT/packaging/ckptfs.bash" "$@" | tr -d = | sort
 }
 
-# A real shell on a terminal, where Ctrl-T lists the choices.
+# This runs a real zsh on a terminal, with Ctrl-T bound to list the choices.
 in_zsh() {
     mkdir -p .functions
     cp "$ROOT/packaging/ckptfs.zsh" .functions/_ckptfs
@@ -78,7 +78,7 @@ EOF
     for word in $(options_of) $(formats); do grep -E "^\| .$word\b" "$page"; done
 }
 
-@test "bash completes them" {
+@test "bash completes the commands, their options and the formats" {
     diff <(commands) <(in_bash "")
     for command in $(commands); do diff <(options_of "$command") <(in_bash "$command" -- | long_options); done
     diff <(options_of) <(in_bash -o "")
@@ -87,14 +87,14 @@ EOF
     [[ $(in_bash -o ro,ba) == ro,batch && $(in_bash mo) == $'model.pt\nmount' ]]
 }
 
-@test "zsh completes them" {
+@test "zsh completes the commands, their options and the formats" {
     diff <(commands) <(in_zsh "")
     for command in $(commands); do diff <(options_of "$command") <(in_zsh "$command" -- | long_options); done
     diff <(options_of) <(in_zsh mount -o "")
     diff <(formats) <(in_zsh convert --format "")
 }
 
-@test "both complete the names of tensors, and run none" {
+@test "bash and zsh complete the names of tensors, and run none" {
     # shellcheck disable=SC2016
     ckptfs convert --rename 's/^0.bias/$(touch ran)/' "$FIXTURES/torch/state.safetensors" m.safetensors
     for shell in in_bash in_zsh; do
