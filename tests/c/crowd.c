@@ -107,7 +107,8 @@ static void *writer(void *number)
     return NULL;
 }
 
-/* A file that is being written may be short, and between its two names for a moment. */
+/* While a tensor has a writer, it may read short, and for a moment neither of its two names may be
+ * found. */
 static void read_tensor(unsigned tensor, int flags)
 {
     _Alignas(4096) uint64_t words[WORDS];

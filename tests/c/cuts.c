@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* nftw() has no argument to carry these in. */
+/* This state is global, as nftw() passes no context to its callback. */
 static struct {
     Arena arena;
     const char *fixtures, *folder;
@@ -25,7 +25,8 @@ static int note_file(const char *path, const struct stat *st, int kind, struct F
     return 0;
 }
 
-/* Notes the hash of each tensor, or with `checking`, looks for it. Returns what is wrong. */
+/* Loads a checkpoint and adds the hash of each tensor to `hashes`, or with `checking`, looks for it
+ * there. Returns what is wrong, or NULL. */
 static const char *try_load(const char *path, bool salvage, Map *hashes, bool checking)
 {
     Model *model;

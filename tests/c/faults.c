@@ -1,8 +1,8 @@
-/* Fails, and cuts the power at, every call of each kind of commit, undo, redo and recovery. Prints
- * TAP. Usage: faults FIXTURES [quick|whole [NAME|even|odd]], where NAME is part of a scenario's,
- * and even and odd each take every other scenario. By default the checks that take long get a
- * history only in the first scenario, and are left out where there are many files. quick leaves
- * them all out. */
+/* Injects an error, and a power cut, at every call of each kind of commit, undo, redo and recovery.
+ * Prints TAP. Usage: faults FIXTURES [quick|whole [NAME|even|odd]], where NAME is part of a
+ * scenario's name, and even and odd each take every other scenario. By default, the slow checks run
+ * with a history only in the first scenario, and not at all where there are many files. quick
+ * leaves them all out. */
 #include "core/base/file.h"
 #include "core/base/path.h"
 #include "tests/c/files.h"
@@ -155,7 +155,8 @@ static void try_faults(Trial *t)
     }
 }
 
-/* After a cut, or with `killed`, after the death of the process alone. */
+/* Cuts the power at every call of the recovery that follows a power cut, or with `killed`, that
+ * follows the death of the process alone. */
 static void try_cuts_in_recovery(Trial *t)
 {
     for (int killed = 0; killed < 2; killed++) {
@@ -185,9 +186,11 @@ static void try_without_each_sync(Trial *t)
     }
 }
 
-/* A journal that is due, beside a checkpoint that differs only where the journal would write. */
+/* A journal that is due must not be replayed onto another checkpoint, even one that differs only
+ * where the journal would write. */
 static void try_a_stranger(Trial *t)
 {
+    bool was_due = false;
     for (int at = 1; at <= t->calls && !t->broken; at++) {
         trial_commit(t, (Fault){at, EIO, true, 0});
         Recovery recovery;
@@ -206,8 +209,11 @@ static void try_a_stranger(Trial *t)
         if (recovery.state == JOURNAL_DUE &&
             (trial_recover(t, (Fault){0}), trial_as_others_read(t) != before))
             t->broken = "the journal was applied";
+        was_due |= recovery.state == JOURNAL_DUE;
         arena_free(scratch);
     }
+    if (t->scenario->patches && !was_due && !t->broken)
+        t->broken = "no fault left a journal that was due";
 }
 
 static void try_all_cuts(Trial *t)
@@ -219,7 +225,7 @@ static const struct {
     void (*run)(Trial *);
     const char *promise;
     bool slow;
-    Act last; /* it is tried with the acts up to this one */
+    Act last; /* the check is tried with each act up to this one */
 } checks[] = {
     {try_all_cuts, "survives a power cut at every call", false, ACT_REDO},
     {try_faults, "survives EIO and ENOSPC at every call", false, ACT_REDO},

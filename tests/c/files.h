@@ -4,12 +4,13 @@
 
 #include "core/base/arena.h"
 
-/* In memory where there is such a place, as it is refilled thousands of times. */
+/* Makes a folder, in memory if possible, as the tests refill it thousands of times. */
 const char *folder_temporary(Arena *arena);
-/* These two pass over subfolders. The first is false if `from` is no folder. */
+/* folder_copy() and folder_empty() pass over subfolders. folder_copy() returns false if `from` is
+ * no folder. */
 bool folder_copy(const char *from, const char *to);
 void folder_empty(const char *folder);
-/* Of the name, mode and bytes of each file, but for those in subfolders. */
+/* Hashes the name, mode and bytes of each file, except those in subfolders. */
 uint64_t folder_digest(const char *folder);
 void file_copy(const char *from, const char *to);
 

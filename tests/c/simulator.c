@@ -14,7 +14,7 @@
 enum { MOST = 128, MOST_WRITES = 512, NAME = 256, FOLDER_FD = -1 };
 
 typedef struct {
-    int inode; /* 0 once a sync has kept or lost it */
+    int inode; /* 0 once a sync has kept or lost the write */
     uint64_t off;
     Buf bytes;
     bool truncates; /* it has no bytes, and ends the file at `off` */
@@ -36,7 +36,7 @@ typedef struct {
 
 static struct {
     const char *folder;
-    char open_folder[NAME]; /* the last that was opened, with a slash */
+    char open_folder[NAME]; /* the folder that was opened last, with a slash at its end */
     Fault fault;
     int calls, syncs, renames;
     struct {

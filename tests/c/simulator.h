@@ -11,7 +11,7 @@
 typedef struct {
     int at; /* the call that fails, counted from 1; 0 for none */
     int error;
-    bool lasting;  /* and every call after it */
+    bool lasting;  /* every later call fails too */
     int idle_sync; /* the sync that does nothing, as if it were not in the code; 0 for none */
 } Fault;
 
@@ -19,12 +19,13 @@ extern const Io simulator_io;
 
 /* Takes what the folder holds as durable, and begins counting calls. */
 void simulator_start(const char *folder, Fault fault);
-/* Begins counting again, with what is not durable still not so. */
+/* Sets a new fault and begins counting again. Nothing becomes durable by this. */
 void simulator_arm(Fault fault);
 int simulator_calls(void);
 int simulator_syncs(void);
 int simulator_renames(void);
-/* Seed 0 drops all that is not durable, seed 1 keeps it all, and others choose at random. */
+/* Cuts the power. Seed 0 drops all that is not durable, seed 1 keeps it all, and other seeds choose
+ * at random. */
 void simulator_cut(unsigned seed);
 
 #endif

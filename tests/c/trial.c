@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Of every name and byte; 0 if there is no model. */
+/* Hashes the name and bytes of every tensor, and frees the model. Returns 0 if there is none. */
 static uint64_t digest(Model *model)
 {
     uint64_t sum = model != NULL, hash;

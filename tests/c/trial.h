@@ -16,9 +16,9 @@ typedef enum {
 
 typedef struct {
     const char *name, *fixture;
-    Act last; /* it is tried with the acts up to this one */
+    Act last; /* the scenario is tried with each act up to this one */
     bool atomic;
-    bool patches;           /* so another loader may see it half done */
+    bool patches;           /* it writes in place, so other loaders may see it half done */
     const char *written[2]; /* tensors that get new bytes */
     const char *renamed, *removed;
     const char *added;                    /* a new tensor. With one, every file counts as large */
@@ -32,7 +32,7 @@ typedef struct {
     const char *fixture, *top;
     /* The rest is set by trial_prepare(). */
     const char *folder, *checkpoint, *history;
-    const char *keystone; /* its path, or NULL */
+    const char *keystone; /* the path of the model's keystone file, or NULL */
     Location location;
     uint64_t states[3]; /* as the fixture is, after the earlier step, and after the edit */
     uint64_t old, new;  /* before and after the act */
@@ -47,8 +47,8 @@ int trial_prepare(Trial *t, Err *err);
 bool trial_commit(Trial *t, Fault fault);
 bool trial_recover(const Trial *t, Fault fault);
 bool trial_has_journal(const Trial *t);
-/* A digest, with no regard to any journal. A missing file is 0, and all else that fails to load
- * is 1. */
+/* Returns a digest of the checkpoint as other loaders read it, ignoring any journal. A missing file
+ * gives 0, and any other failure to load gives 1. */
 uint64_t trial_as_others_read(const Trial *t);
 /* Sets `broken` if the checkpoint, its recovery or its history is not as promised. */
 void trial_judge(Trial *t, bool done);

@@ -35,7 +35,8 @@ static void set_lock(Tree *tree, Lock lock)
     held = lock;
 }
 
-/* These two take the place of the C library's. One byte of a file is read to refresh its times. */
+/* This pread() and pwrite() take the place of the C library's. A read of one byte is allowed, as
+ * that is how a file's times are refreshed. */
 ssize_t pread(int fd, void *to, size_t len, off_t off)
 {
     struct stat st;

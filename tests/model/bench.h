@@ -41,7 +41,7 @@ _Noreturn void finding(const char *format, ...) PRINTF(1, 2);
 void bench_mount(Bench *bench);
 void bench_unmount(Bench *bench);
 
-/* NULL if there is none. */
+/* Returns the node at a path, or NULL if there is none. */
 Node *bench_resolve(Tree *tree, const char *path);
 Str bench_read(Arena *arena, Tree *tree, Node *file);
 /* What a user would find in params/ and meta/ and through the handles, and the names that are gone.

@@ -209,15 +209,17 @@ static int run(void *context, Err *err)
     Round round = {.fixtures = argv[1],
                    .folder = path_join(&arena, folder, "round"),
                    .seed = argv[3] ? strtoull(argv[3], NULL, 10) : 1};
-    int failures = 0;
+    int failures = 0, tried = 0;
     setenv("TMPDIR", folder, 1);
     setenv("CKPTFS_HISTORY", path_join(&arena, round.folder, "history"), 1);
     for (round.fixture = fixtures; round.fixture < fixtures + COUNT(fixtures); round.fixture++)
-        if (!only || strcmp(only, round.fixture->name) == 0)
+        if (!only || strcmp(only, round.fixture->name) == 0) {
             failures += !survives(round, strtoull(argv[2], NULL, 10));
+            tried++;
+        }
     folder_remove(folder);
     arena_free(&arena);
-    return failures;
+    return tried ? failures : FAIL(err, EINVAL, "the test has no fixture '%s'", only);
 }
 
 int main(int argc, char **argv)

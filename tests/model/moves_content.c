@@ -83,7 +83,8 @@ static void set_xattr(Step *s, Node *node, File *file, bool shape, const char *t
         *(shape ? &file->shape : &file->dtype) = text;
 }
 
-/* As cp does, or cp -a. The bytes are as many as the path or some other file has. */
+/* Writes a whole file as cp does, or cp -a. It gets as many bytes as the path or some other file
+ * has. */
 static void write_whole(Step *s)
 {
     const Name *like = pick_file(s);

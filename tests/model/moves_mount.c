@@ -36,7 +36,8 @@ static bool is_all_valid(Step *s)
     return s->bench->fixture->free && !disk_is_full;
 }
 
-/* The command gives a view that was refused another try, unless its tensor has changed since. */
+/* `ckptfs commit` gives a view that was refused another try, unless its tensor has changed
+ * since. */
 static void take_refused_views(Step *s)
 {
     EACH_NAME (name, s->plain) {
@@ -54,7 +55,7 @@ static void commit(Step *s)
     bool valid = is_all_valid(s);
     Node *listing = bench_resolve(s->tree, "program/listing.txt");
     bool foreseen = listing && !s->ed->writers;
-    /* The command takes holes as zeros, and tries again what was refused. */
+    /* `ckptfs commit` takes holes as zeros, and tries again what was refused. */
     EACH_CHANGE (change, s->tree) {
         const Stage *stage = change_content(change) ? change_content(change)->stage : NULL;
         foreseen &= !change->refusal && !(stage && stage_holes(stage));
@@ -134,7 +135,8 @@ static void travel(Step *s)
     s->effect = TRAVELS;
 }
 
-/* These small checkpoints refuse few changes, so this refuses any one, as a format might. */
+/* Refuses a random change of a name, as a format might. The small fixtures refuse few changes by
+ * themselves. */
 static void refuse(Step *s)
 {
     size_t n = 0;

@@ -9,7 +9,7 @@ typedef enum { FOLDER, LIST, PLAIN_FILE, TENSOR, SHARING_TENSOR, VALUE } Sort;
 
 typedef struct File {
     Sort sort;
-    const Node *node; /* what it was read from; it is compared, and never followed */
+    const Node *node; /* the node that it was read from, or NULL if the model made it */
     Str bytes;
     const char *shape, *dtype; /* as the xattrs give them, or NULL */
     struct File *tensors;      /* of a folder of meta/: the folder of params/ with the same dict */

@@ -7,7 +7,8 @@
 /* The files in this folder are the oldest state. */
 void states_start(const char *folder);
 uint64_t states_digest(void);
-/* Called whenever there may have been a commit. It has begun a step, or joined an open one. */
+/* Checks the history after what may have been a commit. A commit must have begun a step, or joined
+ * an open one. */
 void states_note(Bench *bench);
 /* How many steps can be undone, or redone. */
 size_t states_depth(Stack stack);

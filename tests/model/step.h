@@ -5,11 +5,11 @@
 #include "tests/model/bench.h"
 
 typedef enum {
-    LEAVES_CHECKPOINT, /* it cannot commit */
-    MAY_COMMIT,        /* it is a flush, which commits unless under batch */
+    LEAVES_CHECKPOINT, /* the step cannot commit */
+    MAY_COMMIT,        /* the step is a flush, which commits unless under batch */
     COMMITS,
-    RESETS,  /* it has checked its own result, which the plain model does not predict */
-    TRAVELS, /* the same, and it may put another state in the checkpoint */
+    RESETS,  /* the step checks its own result, which the plain model does not predict */
+    TRAVELS, /* as RESETS, and the step may put another state in the checkpoint */
 } Effect;
 
 typedef struct {
