@@ -269,10 +269,11 @@ static int run(void *arguments, Err *err)
     setlinebuf(stdout);
     const char *top = folder_temporary(&arena);
     Extent extent = !argv[2] ? USUAL : strcmp(argv[2], "whole") == 0 ? WHOLE : QUICK;
-    int failures = 0;
+    int failures = 0, chosen = 0;
     for (const Scenario *s = scenarios; s < scenarios + COUNT(scenarios); s++) {
         if (argv[2] && argv[3] && !is_chosen(s, argv[3]))
             continue;
+        chosen++;
         for (Act act = 0; act <= (extent == WHOLE ? ACT_REDO : s->last); act++) {
             Trial t = {s, act, &arena, path_join(&arena, argv[1], s->fixture), .top = top};
             TRY(trial_prepare(&t, err));
@@ -281,7 +282,7 @@ static int run(void *arguments, Err *err)
     }
     folder_remove(top);
     arena_free(&arena);
-    return failures;
+    return chosen ? failures : FAIL(err, EINVAL, "no scenario has '%s' in its name", argv[3]);
 }
 
 int main(int argc, char **argv)

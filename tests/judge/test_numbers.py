@@ -43,7 +43,9 @@ def test_casts_are_bit_equal_to_torch(mount, tmp_path, source):
     save_file(inputs, tmp_path / "a.safetensors")
     m = mount(tmp_path / "a.safetensors")
     m.sh("cd params; for t in *; do setfattr -n user.cast -v $t $t; done; ckptfs commit .")
-    for target, found in load_file(m.path).items():
+    cast = load_file(m.path)
+    assert cast.keys() == inputs.keys()
+    for target, found in cast.items():
         wanted = inputs[target].to(getattr(torch, target))
         # The bits of torch's own NaNs differ between its vector and its scalar code.
         nan = wanted.double().isnan()

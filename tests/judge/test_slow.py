@@ -40,9 +40,8 @@ def test_published_model_matches_and_the_cache_is_untouched(tmp_path, repository
         m.write(key, raw(state[key]))
     finally:
         m.umount()
-    assert all(
-        tensor.equal(state[k]) for k, tensor in load_file(tmp_path / "edited.safetensors").items()
-    )
+    edited = load_file(tmp_path / "edited.safetensors")
+    assert edited.keys() == state.keys() and all(edited[k].equal(state[k]) for k in state)
     assert run(listing) == before
 
 

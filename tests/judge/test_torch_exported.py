@@ -28,9 +28,9 @@ def test_the_weights_have_their_names(mount, tmp_path):
     assert (m.xattr("first.bias", "kind"), m.xattr("turned", "kind")) == ("parameter", "buffer")
     assert (m.dir / "params/first.weight").samefile(m.dir / "params/second.weight")
     run(f"ckptfs convert {SOURCE} a.safetensors", tmp_path)
-    assert all(
-        tensor.equal(wanted[name]) for name, tensor in load_file(tmp_path / "a.safetensors").items()
-    )
+    converted = load_file(tmp_path / "a.safetensors")
+    assert converted.keys() == wanted.keys()
+    assert all(tensor.equal(wanted[name]) for name, tensor in converted.items())
 
 
 @pytest.mark.parametrize("deflated", [False, True])

@@ -67,14 +67,15 @@ def test_every_name_of_every_fixture_has_its_bytes_and_its_key(tmp_path):
         finally:
             run(f"ckptfs umount {tmp_path}")
 
-    paths = sorted(FIXTURES.glob("*/*"))
-    for path in paths[:: 4 if os.environ.get("SANITIZED") else 1]:
+    stride, mounted = 4 if os.environ.get("SANITIZED") else 1, 0
+    for path in sorted(FIXTURES.glob("*/*"))[::stride]:
         if os.system(f"ckptfs ls {path} > /dev/null 2>&1") == 0:
             nested, flat = tensors("ro,nest"), tensors("ro")
             # A name that is too long for a file is cut at another place.
             assert sorted(each[1:] for each in nested) == sorted(each[1:] for each in flat), path
             assert all(each in nested for each in flat if "%~" not in each[0]), path
-    assert len(paths) > 90
+            mounted += 1
+    assert mounted > 90 // stride
 
 
 @pytest.mark.parametrize("fixture", [*STATE_DICTS, "names.safetensors", OTHERS[0]])
