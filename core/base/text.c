@@ -111,6 +111,12 @@ void text_line(Buf *out, Str s)
     buf_byte(out, '\n');
 }
 
+void text_line_after(Buf *out, const char *start, Str s)
+{
+    buf_puts(out, start);
+    text_line(out, s);
+}
+
 void text_unescape(Buf *out, Str s)
 {
     decode_hex(out, s, "\\x");

@@ -21,6 +21,8 @@ bool name_decode(Buf *out, Str name);
 void text_escape(Buf *out, Str s);
 /* Appends `s` as text_escape() does, and a newline. */
 void text_line(Buf *out, Str s);
+/* Appends `start` as it is, and then `s` as text_line() does. */
+void text_line_after(Buf *out, const char *start, Str s);
 void text_unescape(Buf *out, Str s);
 
 /* Drops the white space around `s`, and a byte-order mark before it. */

@@ -78,6 +78,17 @@ static int take_lock(Store *store, Err *err)
                : 0;
 }
 
+/* Gives 1 if the lock had to be waited for, in which case its holder may have changed the files. */
+static int wait_for_lock(Store *store, int64_t deadline, Err *err)
+{
+    int rc, waited = 0;
+    while ((rc = take_lock(store, err)) == -EBUSY && clock_steady() < deadline) {
+        usleep(LOCK_RETRY * 1000);
+        waited = 1;
+    }
+    return rc < 0 ? rc : waited;
+}
+
 /* Gives 1 if there was a journal. */
 static int recover(Store *store, Err *err)
 {
@@ -153,7 +164,7 @@ static int open_guarded(void *context, Err *err)
 {
     const Opening *o = context;
     Store *store = o->store;
-    int64_t deadline = clock_steady() + LOCK_PATIENCE;
+    int64_t deadline = 0;
     /* A recovery changes the files, and so may a mount that is ending, so they are loaded again. */
     for (int recovered = 1; recovered;) {
         model_free(store->model);
@@ -183,12 +194,11 @@ static int open_guarded(void *context, Err *err)
                      reason));
             return 0;
         }
-        int rc = take_lock(store, err);
-        rc = rc < 0 ? rc : store_check(store, err);
-        if ((rc == -EBUSY || rc == -ESTALE) && clock_steady() < deadline) {
-            usleep(LOCK_RETRY * 1000);
+        deadline = deadline ? deadline : clock_steady() + LOCK_PATIENCE;
+        int rc = wait_for_lock(store, deadline, err);
+        rc = rc ? rc : store_check(store, err);
+        if (rc > 0 || (rc == -ESTALE && clock_steady() < deadline))
             continue;
-        }
         TRY(rc);
         TRY(recovered = recover(store, err));
     }

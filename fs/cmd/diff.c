@@ -299,7 +299,7 @@ int cmd_diff(const Args *args, Err *err)
     say_unmeasured(diff.tensors);
     print_diff(&out, &diff, manner, args->option[OPT_JSON]);
     TRY(write_out(buf_view(&out), err));
-    if (args->option[OPT_RTOL] || args->option[OPT_ATOL])
+    if (options.tolerance.given)
         say_if_only_renamed(&diff);
     return count_differences(&diff) ? EXIT_FINDING : 0;
 }

@@ -157,12 +157,6 @@ static int save_content(Saver *s, const Node *file, const char *path, Err *err)
     return write_stage(s, path, stage, &(bool){0}, err);
 }
 
-static void say(Saver *s, const char *what, const char *path)
-{
-    buf_puts(&s->report, what);
-    text_line(&s->report, str(path));
-}
-
 /* A tensor that was edited under a scratch name has bytes that are nowhere else, as a backup has.
  */
 static int save_scratch(Saver *s, const Link *link, const char *path, Err *err)
@@ -173,7 +167,7 @@ static int save_scratch(Saver *s, const Link *link, const char *path, Err *err)
         return 0;
     bool readable = !file->tensor || store_check_tensor(&s->tree->store, file->tensor, err) == 0;
     if (!(file->tensor || file->content->making == MADE_AS_BACKUP) || !(stage || readable)) {
-        say(s, "dropped the scratch file ", path);
+        text_line_after(&s->report, "dropped the scratch file ", str(path));
         return 0;
     }
     Json *entry = describe_file(s, file, path);
@@ -305,7 +299,7 @@ static int save(void *context, Err *err)
         json_set(&s->arena, root, "paths", json_string(&s->arena, buf_view(&path)));
     }
     TRY(write_manifest(s, root, err));
-    say(s, "kept the uncommitted changes in ", s->folder);
+    text_line_after(&s->report, "kept the uncommitted changes in ", str(s->folder));
     return 1;
 }
 

@@ -12,18 +12,12 @@
 
 enum { COMMITTED, REFUSED, TROUBLE };
 
-static void add_line(Buf *report, const char *start, Str rest)
-{
-    buf_puts(report, start);
-    text_line(report, rest);
-}
-
 /* Whatever way the mount ended, what is valid is committed and the rest is kept. */
 static int conclude_mount(Editor *ed, Buf *report, Err *err)
 {
     Err failure;
     if (!ed->batch && ed->tree.changes && edit_commit(ed, CONSENT_NONE, &failure) < 0)
-        add_line(report, "", str(failure.msg));
+        text_line(report, str(failure.msg));
     TRY(edit_save(ed, UNSAVED_BESIDE, report, err));
     return 0;
 }
@@ -35,14 +29,15 @@ static int commit_all(Editor *ed, Buf *report)
     int rc = edit_commit(ed, CONSENT_NONE, &failure),
         pending = rc < 0 ? 0 : edit_last_status(ed, &text, &failure);
     if (rc < 0 || pending < 0) {
-        add_line(report, "the commit failed: ", str(failure.msg));
+        text_line_after(report, "the commit failed: ", str(failure.msg));
     } else if (pending) {
         buf_puts(report, "nothing is committed, as some of these changes are not ready:\n");
         buf_str(report, buf_view(&text));
     } else {
         summary_print(&text, &ed->committed);
-        add_line(report, text.n ? "committed one step that " : "there were no changes to commit",
-                 buf_view(&text));
+        text_line_after(report,
+                        text.n ? "committed one step that " : "there were no changes to commit",
+                        buf_view(&text));
     }
     buf_free(&text);
     return rc < 0 || pending < 0 ? TROUBLE : pending ? REFUSED : COMMITTED;
@@ -69,7 +64,7 @@ static int conclude_edit(Daemon *d, bool commit, Buf *report, Err *err)
     int kept = edit_save(ed, UNSAVED_IN_HISTORY, report, err);
     TRY(kept);
     if (kept)
-        add_line(
+        text_line_after(
             report,
             store->input
                 ? "to get those changes back, run 'ckptfs restore .' inside 'ckptfs edit', with "

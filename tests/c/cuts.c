@@ -25,10 +25,17 @@ static int note_file(const char *path, const struct stat *st, int kind, struct F
     return 0;
 }
 
-/* Loads a checkpoint and adds the hash of each tensor to `hashes`, or with `checking`, looks for it
- * there. Returns what is wrong, or NULL. */
-static const char *try_load(const char *path, bool salvage, Map *hashes, bool checking)
+typedef enum {
+    TO_LEARN,   /* adds the hash of each tensor to the known ones */
+    TO_COMPARE, /* each tensor must read, and have a known hash */
+    TO_READ,    /* each tensor must read */
+    TO_SALVAGE, /* a tensor may fail to read */
+} Aim;
+
+/* Loads a checkpoint and hashes its tensors. Returns what is wrong, or NULL. */
+static const char *try_load(const char *path, Aim aim, Map *hashes)
 {
+    bool salvage = aim == TO_SALVAGE;
     Model *model;
     Err err = {""};
     const char *wrong = NULL;
@@ -42,9 +49,9 @@ static const char *try_load(const char *path, bool salvage, Map *hashes, bool ch
         Str key = {(char *)&hash, sizeof hash};
         if (blob_xxh3(blob_whole(model->tensors.at[i]->bytes), &hash, &err) < 0)
             wrong = salvage ? NULL : arena_printf(&all.arena, "it loads, but %s", err.msg);
-        else if (!checking)
+        else if (aim == TO_LEARN)
             *map_slot(&all.arena, hashes, arena_str(&all.arena, key)) = hashes;
-        else if (!salvage && !map_get(hashes, key))
+        else if (aim == TO_COMPARE && !map_get(hashes, key))
             wrong = "a tensor has bytes that none had";
     }
     model_free(model);
@@ -62,19 +69,19 @@ static bool survives_cuts(const char *fixture)
         file_copy(fixture, path);
     else
         folder_copy(path_folder(&all.arena, fixture), all.folder);
-    const char *wrong =
-        stat(path, &st) < 0 ? "it is missing" : try_load(path, false, &hashes, false);
+    const char *wrong = stat(path, &st) < 0 ? "it is missing" : try_load(path, TO_LEARN, &hashes);
     /* A file that does not open alone, as a rank's may not, is opened by its folder. */
     const char *model = path;
     if (!wrong && !hashes.n) {
-        wrong = try_load(all.folder, false, &hashes, false);
+        wrong = try_load(all.folder, TO_LEARN, &hashes);
         model = hashes.n ? all.folder : path;
     }
     while (!wrong && st.st_size-- > 0) {
         wrong = truncate(path, st.st_size) < 0 ? "it cannot be cut"
-                                               : try_load(model, false, &hashes, true);
-        wrong = wrong ? wrong : try_load(model, true, &hashes, true);
-        wrong = wrong || model == path ? wrong : try_load(path, true, &hashes, true);
+                                               : try_load(model, TO_COMPARE, &hashes);
+        wrong = wrong ? wrong : try_load(model, TO_SALVAGE, &hashes);
+        wrong = wrong || model == path ? wrong : try_load(path, TO_READ, &hashes);
+        wrong = wrong || model == path ? wrong : try_load(path, TO_SALVAGE, &hashes);
     }
     if (wrong)
         printf("not ok - %s cut at %ld: %s\n", name, (long)st.st_size, wrong);
