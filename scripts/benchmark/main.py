@@ -20,6 +20,7 @@ from timing import (
     Trial,
     duration,
     heading,
+    judged,
     mounting,
     on_mount,
     peer,
@@ -60,7 +61,7 @@ def measure_reads() -> None:
         "10× faster",
         "",
         "",
-        f"{loading / times[2]:.0f}×",
+        judged(f"{loading / times[2]:.0f}×", loading >= 10 * times[2]),
         "",
     )
 
@@ -179,7 +180,7 @@ def measure_text() -> None:
     heading("Pickle protocol 2", "Beside", "Target", "`.pdparams`")
     ratios("`cp` over all 256 tensors, `-o batch`", "`cp` and `sync`", "3", [ours], [copy])
     ratios("The same writes by `cp` alone", "`cp` and `sync`", "3", [floor], [copy])
-    row("The daemon's peak memory", "", "32 MiB", Daemons.take_peak())
+    row("The daemon's peak memory", "", "32 MiB", Daemons.take_peak(32))
     run("rm text.pdparams")
 
 
@@ -208,7 +209,7 @@ def measure(parts: list[str]) -> None:
             "Work", "Beside", "Target", "safetensors", "`torch.save`", "`.pdiparams`", "`.pdparams`"
         )
         measure_chosen(TABLE, parts)
-        row("The daemon's peak memory", "", "32 MiB", Daemons.take_peak(), "", "", "")
+        row("The daemon's peak memory", "", "32 MiB", Daemons.take_peak(32), "", "", "")
     measure_chosen(WITH_MODELS, parts)
     run("rm -rf a.* export.* raw tuned*")
     measure_chosen(ALONE, parts)

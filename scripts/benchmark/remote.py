@@ -29,7 +29,7 @@ def measure_with(server: Nginx) -> None:
         *times, download = race([Trial(each, after=CLEAR) for each in commands])
         beside = [download + local for local in times[len(MODELS) :]]
         ratios(work, "`curl`, and a local `convert`", "1.5", times[: len(MODELS)], beside)
-    peaks = [peak(f"ckptfs convert {address} out --format safetensors") for address in addresses]
+    peaks = [peak(f"ckptfs convert {each} out --format safetensors", 128) for each in addresses]
     row("The peak memory of `convert`", "", "128 MiB", *peaks)
 
 

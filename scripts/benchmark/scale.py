@@ -13,6 +13,7 @@ from timing import (
     duration,
     heading,
     judged,
+    memory,
     mounting,
     on_mount,
     peer,
@@ -53,8 +54,7 @@ def peak_bytes(trial: Trial) -> int:
 
 
 def daemon_peak(trial: Trial, most_mib: float = math.inf) -> str:
-    mib = peak_bytes(trial) >> 20
-    return judged(f"{mib} MiB", mib <= most_mib)
+    return memory(peak_bytes(trial) >> 10, most_mib)
 
 
 def kept_by_rename(model: str) -> str:

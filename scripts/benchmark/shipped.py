@@ -12,7 +12,7 @@ def compare_listing(model: str, name: str, command: str) -> None:
     Daemons.take_peak()
     times = race([ours, Trial(command)])
     ratios(f"Mount and list `{model}`", name, "20 faster", times[:1], times[1:])
-    row("The daemon's peak memory", "", "32 MiB", Daemons.take_peak())
+    row("The daemon's peak memory", "", "32 MiB", Daemons.take_peak(32))
 
 
 def measure() -> None:

@@ -1,5 +1,6 @@
 """Timing whole processes against each other, and printing the results as rows of a table."""
 
+import math
 import os
 import statistics
 import subprocess
@@ -42,9 +43,9 @@ class Daemons:
                     cls.peak = max(cls.peak, int(line.split()[1]))
 
     @classmethod
-    def take_peak(cls) -> str:
+    def take_peak(cls, most_mib: float = math.inf) -> str:
         peak, cls.peak = cls.peak, 0
-        return f"{peak / 1024:.0f} MiB"
+        return memory(peak, most_mib)
 
 
 def peer(environment: str, call: str) -> str:
@@ -78,11 +79,16 @@ def race(trials: list[Trial], runs: int = RUNS) -> list[float]:
     return [statistics.median(own) for own in times]
 
 
-def peak(command: str) -> str:
+def peak(command: str, most_mib: float = math.inf) -> str:
     """The most memory that a command takes. What it has written as `out` is removed."""
-    usage = os.wait4(subprocess.Popen(f"exec {command}", shell=True).pid, 0)[2]
+    # A child of this process would start with this process's own peak, so GNU time measures it.
+    run(f"/usr/bin/time -f %M -o peak {command}")
     run(CLEAR)
-    return f"{usage.ru_maxrss / 1024:.0f} MiB"
+    return memory(int(Path("peak").read_text()), most_mib)
+
+
+def memory(kib: int, most_mib: float) -> str:
+    return judged(f"{kib / 1024:.0f} MiB", kib <= most_mib * 1024)
 
 
 def duration(seconds: float) -> str:
